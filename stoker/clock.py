@@ -1,0 +1,48 @@
+"""The one clock of a process: real by default, accelerated and shared on the bench."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+from stoker.errors import InputError
+
+DAY_S = 86_400
+WEEK_S = 7 * DAY_S
+_FIRST_MONDAY_S = 4 * DAY_S  # 5 January 1970
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """An instant, twice: for durations, and for schedules."""
+
+    utc_s: float
+    local_s: float  # wall-clock seconds since a Monday at 00:00
+
+    @classmethod
+    def of(cls, now: datetime) -> "Moment":
+        offset = now.utcoffset()
+        if offset is None:
+            raise InputError("now has no time zone; pass an aware datetime")
+        utc_s = now.timestamp()
+        return cls(utc_s, utc_s + offset.total_seconds() - _FIRST_MONDAY_S)
+
+
+class Clock:
+    """Runs `speed` times faster than real time.
+
+    Processes that are given the same speed and epoch agree on the time. The epoch is a pair: a real Unix time,
+    and the time that the clock shows then. Certificates and I/O timeouts never use this clock.
+    """
+
+    def __init__(self, speed: float = 1.0, epoch: tuple[float, float] | None = None) -> None:
+        if not 0 < speed <= 1e6:
+            raise InputError(f"--speed must be above 0 and at most 1000000, not {speed}")
+        self.speed = speed
+        self._real_s, self._shown_s = epoch or (time.time(),) * 2
+
+    def time(self) -> float:
+        """Unix time. It jumps when the system clock is set."""
+        return self._shown_s + (time.time() - self._real_s) * self.speed
+
+    def monotonic(self) -> float:
+        return time.monotonic() * self.speed

@@ -1,0 +1,130 @@
+"""Buildings as a running plant: readings out, commands in, and the indicators of the run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.plants.heating import draws, physics
+from stoker.plants.heating.building import Building
+
+YEAR_START = Moment.of(datetime(2029, 1, 1, tzinfo=UTC))  # a Monday, and the year has 365 days
+STEP_MIN = 5
+UNSCORED_MIN = 2 * draws.DAY_MIN
+PRIMARY_FACTOR = 2.5
+_KWH = 3.6e6
+
+
+@dataclass(frozen=True)
+class Indicators:
+    """One building's figures over the scored days."""
+
+    primary_kwh: float
+    corrected_kwh: float  # as if the unmet heat had been made electrically
+    discomfort_pct: float
+    worst_discomfort_pct: float
+    high_share_pct: float
+    coordination: float
+    peak_kw: float
+    disinfection_gap_days: float
+    below_50_hours_a_day: float  # at the top of the tank, mean over dwellings
+
+
+class HeatingPlant:
+    """Simulates buildings side by side, each `copies` times over. Their dwellings form one batch of agents."""
+
+    def __init__(self, buildings: Sequence[Building], copies: int = 1, oracle: bool = False) -> None:
+        self.days = buildings[0].days
+        self.minute = 0
+        self._scored_from = 0
+        self._flow = np.hstack([building.flow for building in buildings])
+        self._outdoor_c = np.stack([building.outdoor_c for building in buildings], axis=1)
+        self._oracle = oracle
+        self._random = np.random.default_rng(0)
+
+        sizes = np.array([building.dwellings for building in buildings])
+        source = np.repeat(np.arange(len(buildings)), copies)
+        self.circuits = circuits = np.zeros(len(source), physics.CIRCUIT)
+        circuits["column"], circuits["dwellings"] = source, sizes[source]
+        circuits["first"] = sizes[source].cumsum() - sizes[source]
+        self.circuit_of = np.repeat(np.arange(len(source)), sizes[source])
+        self.agents = len(self.circuit_of)
+
+        def equipment(name: str) -> Array:
+            return np.array([getattr(building.equipment, name) for building in buildings])[source]
+
+        circuits["supply_c"] = circuits["history_c"] = 35.0
+        circuits["high_c"] = equipment("supply_c")
+        circuits["capacity_j_k"] = (200_000 + 60_000 * sizes[source]) * equipment("circuit")
+        circuits["max_w"] = (10_000 + 3000 * sizes[source]) * equipment("heat_pump")
+
+        self.position = np.arange(self.agents) - circuits["first"][self.circuit_of]
+        self._occupants = draws.occupants(sizes.max())[self.position].astype(float)
+        self._meter = np.where(equipment("flow_meters"), 1.0, np.nan)[self.circuit_of]
+        self._noise_k = equipment("sensor_noise_k")[self.circuit_of]
+        self.tanks = tanks = np.zeros(self.agents, physics.TANK)
+        tanks["layers_c"] = 55.0
+        tanks["layer_l"] = (60 + 15 * self._occupants) / 4 * equipment("tanks")[self.circuit_of]
+        tanks["coil_w_k"] = 420 * equipment("coils")[self.circuit_of]
+        tanks["delay"] = 2 + self.position // 6
+        tanks["column"] = (sizes.cumsum() - sizes)[source][self.circuit_of] + self.position
+
+    @property
+    def now(self) -> Moment:
+        seconds = (self.days.start * draws.DAY_MIN + self.minute) * 60
+        return Moment(YEAR_START.utc_s + seconds, YEAR_START.local_s + seconds)
+
+    @property
+    def steps_left(self) -> int:
+        """Until the last day ends. A plant that runs on lives the same days again."""
+        return (len(self._flow) - self.minute) // STEP_MIN
+
+    def readings(self) -> Arrays:
+        layers_c = self.tanks["layers_c"]
+        sensors = np.array([layers_c[:, 0], layers_c[:, 2], self.circuits["supply_c"][self.circuit_of]])
+        if self._noise_k.any():
+            noise = self._random.standard_normal((3, self._flow.shape[1]))  # copies share theirs
+            sensors += noise[:, self.tanks["column"]] * self._noise_k
+        readings = dict(zip(("tank_top_c", "tank_lower_c", "supply_c"), sensors, strict=True))
+        readings |= {"drawn_l": self.tanks["drawn_l"] * self._meter, "occupants": self._occupants}
+        if self._oracle:
+            row = self.minute % len(self._flow)
+            readings["demand_flag"] = self._flow[row : row + 60].any(axis=0)[self.tanks["column"]].astype(float)
+        return readings
+
+    def step(self, commands: Array) -> None:
+        charge = np.ascontiguousarray(commands[:, 0], float)
+        physics.advance(self.tanks, self.circuits, charge, self._flow, self._outdoor_c, self.minute, STEP_MIN)
+        self.minute += STEP_MIN
+        if self.minute == UNSCORED_MIN:
+            self.start_scoring()
+
+    def start_scoring(self) -> None:
+        self._scored_from = self.minute
+        for name in ("tapping", "cold", "below_50", "longest_gap", "gap", "hot_run"):
+            self.tanks[name] = 0
+        for name in ("electric_j", "heat_j", "used_j", "unmet_j", "peak_w", "high", "coordination"):
+            self.circuits[name] = 0
+
+    def indicators(self) -> list[Indicators]:
+        minutes = max(self.minute - self._scored_from, 1)
+        results = []
+        for circuit in self.circuits:
+            tanks = self.tanks[circuit["first"] :][: circuit["dwellings"]]
+            discomfort = 100 * tanks["cold"] / np.maximum(tanks["tapping"], 1)
+            figures = (
+                PRIMARY_FACTOR * circuit["electric_j"] / _KWH,
+                PRIMARY_FACTOR * (circuit["electric_j"] + circuit["unmet_j"]) / _KWH,
+                discomfort.mean(),
+                discomfort.max(),
+                100 * circuit["high"] / minutes,
+                circuit["coordination"] / max(circuit["high"], 1),
+                circuit["peak_w"] / 1000,
+                tanks["longest_gap"].max() / draws.DAY_MIN,
+                24 * tanks["below_50"].mean() / minutes,
+            )
+            results.append(Indicators(*map(float, figures)))
+        return results

@@ -1,0 +1,43 @@
+"""The reference rules, exactly as specified: no mask and no filter. Latches start off."""
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import DAY_S, Moment
+
+RULES = ("rbc", "lazy", "threshold", "timetable", "always-hot")
+_WINDOWS_MIN = ((355, 415, 95), (460, 505, 95), (1170, 1250, 0))  # start, end, and how much later at weekends
+
+
+class ReferenceRule:
+    def __init__(self, name: str, agents: int) -> None:
+        self._choose = getattr(self, "_" + name.replace("-", "_"))
+        self._latches = np.zeros((2, agents), bool)
+
+    def __call__(self, readings: Arrays, now: Moment) -> Array:
+        return self._choose(readings, now).astype(float)[:, None]
+
+    def _latch(self, index: int, value: Array, set_below: float, clear_from: float) -> Array:
+        self._latches[index] = (self._latches[index] | (value < set_below)) & (value < clear_from)
+        return self._latches[index]
+
+    def _rbc(self, readings: Arrays, now: Moment) -> Array:
+        urgent = self._latch(0, readings["tank_top_c"], 40, 58)
+        willing = self._latch(1, readings["tank_lower_c"], 45, 58)
+        return np.where(urgent, 1, 2 * willing)
+
+    def _always_hot(self, readings: Arrays, now: Moment) -> Array:
+        return np.ones_like(readings["tank_top_c"])
+
+    def _lazy(self, readings: Arrays, now: Moment) -> Array:
+        return np.where(readings["tank_top_c"] < 45, 1, 2)
+
+    def _threshold(self, readings: Arrays, now: Moment) -> Array:
+        return np.where(self._latch(0, readings["tank_top_c"], 42, 44), 1, 2)
+
+    def _timetable(self, readings: Arrays, now: Moment) -> Array:
+        day, second = divmod(now.local_s, DAY_S)
+        weekend = day % 7 >= 5
+        window = any(start <= second / 60 - later * weekend < end for start, end, later in _WINDOWS_MIN)
+        wanted = self._latch(0, readings["tank_top_c"], 24, 40) | (window & (readings["tank_lower_c"] < 51))
+        return np.where(wanted & (readings["supply_c"] < 63), 1, 2)

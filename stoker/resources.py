@@ -1,0 +1,8 @@
+"""Where the shipped data lives: inside the package in a wheel, beside it in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+_INSTALLED = (_PACKAGE / "data").is_dir()
+
+MODELS = _PACKAGE / "data/models" if _INSTALLED else _PACKAGE.parent / "models"
