@@ -1,0 +1,149 @@
+"""One control tick for a batch of agents, without I/O. The field, the wired bench and training all run this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.tasks.task import Task
+
+GOOD, MISSING, IMPLAUSIBLE, FROZEN = range(4)
+_FAULT_WORDS = ("", "missing", "implausible", "frozen")
+LONGEST_STEP = 3.5  # periods; a longer wait, or a step back, is a gap that no timer counts
+SAVED_EXPLORATION = 4.0  # unused exploration that an agent can save up, in ticks
+
+Actor = Callable[[Array], Array]  # normalised features -> logits
+
+
+@dataclass(slots=True)
+class Percept:
+    """What the agents know before they act."""
+
+    now: Moment
+    readings: Arrays  # NaN where a reading cannot be trusted
+    faults: Array  # (signals, agents)
+    features: Array  # (agents, features), within -1..1
+    mask: Array
+    reward: Array  # for the period that just ended
+    usable: Array  # the policy may act
+    follows: bool  # the tick before this one was a period ago
+
+
+@dataclass(slots=True)
+class Step:
+    """What the agents decided."""
+
+    percept: Percept
+    logits: Array
+    action: Array
+    sampled: Array  # the action was drawn from the policy's distribution
+    by_policy: Array  # the policy proposed; otherwise the fallback did
+    commands: Array
+    rule: Array  # index in the task's rules, or -1
+    trouble: str  # why no agent's policy could act, if that is so
+
+
+class Control:
+    """Readings -> features -> mask -> policy -> safety filter."""
+
+    def __init__(self, task: Task, explore: float = 0.0, seed: int | None = None) -> None:
+        self.task = task
+        self.explore = explore
+        self.random = np.random.default_rng(seed)
+        signals = task.signals
+        self._low, self._high, self._frozen_s, self._required = (
+            np.array(column)[:, None]
+            for column in zip(*((s.low, s.high, s.frozen_s, not s.optional) for s in signals), strict=True)
+        )
+        spans = np.array([(span.low, span.high) for span in task.features], np.float32)
+        self._centre = spans.mean(axis=1, keepdims=True)
+        self._gain = 2 / np.diff(spans)
+        task.memory |= {
+            "last_utc_s": np.full(task.agents, np.nan),
+            "last_values": np.full((task.agents, len(signals)), np.nan, order="F"),
+            "unchanged_s": np.zeros((task.agents, len(signals)), order="F"),
+            "explore_credit": np.zeros(task.agents),
+        }
+
+    def step(self, readings: Arrays, now: Moment, actor: Actor, trouble: str = "") -> Step:
+        """A whole tick. With `trouble`, such as a missed deadline, the fallback acts."""
+        percept = self.perceive(readings, now)
+        logits = np.full(percept.mask.shape, np.nan, np.float32)
+        if not trouble:
+            try:
+                logits[:] = actor(percept.features)
+            except Exception as error:  # whatever a policy does, the plant stays under control
+                trouble = f"the policy failed: {error}"
+        by_policy = percept.usable & np.isfinite(logits).all(axis=1)
+        action, sampled = self._choose(np.where(percept.mask & by_policy[:, None], logits, -np.inf))
+        commands, rule = self.act(percept, action, by_policy)
+        return Step(percept, logits, action, sampled & by_policy, by_policy, commands, rule, trouble)
+
+    def perceive(self, readings: Arrays, now: Moment) -> Percept:
+        task, m = self.task, self.task.memory
+        elapsed_s = now.utc_s - float(m["last_utc_s"][0])
+        m["last_utc_s"][:] = now.utc_s
+        if not 0 <= elapsed_s <= LONGEST_STEP * task.period_s:
+            elapsed_s = 0.0
+        values, faults = self._screen(np.array([readings[signal.name] for signal in task.signals]), elapsed_s)
+        trusted = {signal.name: value for signal, value in zip(task.signals, values, strict=True)}
+        features = (np.array(task.observe(trusted, now, elapsed_s), np.float32) - self._centre) * self._gain
+        mask = task.mask(trusted)
+        # int8 arithmetic turns NaN into ordinary-looking output, so it must be caught here.
+        usable = ~((faults > 0) & self._required).any(axis=0) & np.isfinite(features.sum(axis=0)) & mask.any(axis=1)
+        features = np.fmin(np.fmax(features, -1), 1).T
+        follows = abs(elapsed_s / task.period_s - 1) < 0.5
+        return Percept(now, trusted, faults, features, mask, task.reward(trusted), usable, follows)
+
+    def act(self, percept: Percept, action: Array, by_policy: Array) -> tuple[Array, Array]:
+        """The only way to a command: the policy's or the fallback's proposal, through the filter."""
+        proposed = self.task.command(action)
+        if not by_policy.all():
+            proposed = np.where(by_policy[:, None], proposed, self.task.fallback(percept.readings, percept.now))
+        return self.task.filter(percept.readings, proposed)
+
+    def explain(self, step: Step, agent: int) -> tuple[str, str]:
+        """The source and the reason of one agent's decision."""
+        rule = self.task.rules[step.rule[agent]].reason if step.rule[agent] >= 0 else ""
+        if step.by_policy[agent]:
+            if rule:
+                return "safety", rule
+            explored = step.sampled[agent] and step.action[agent] != self._best(step, agent)
+            return "policy", f"the policy {'explored' if explored else 'chose'} {self.task.choices[step.action[agent]]}"
+        faults = [
+            f"{signal.name} is {_FAULT_WORDS[fault]}"
+            for signal, fault in zip(self.task.signals, step.percept.faults[:, agent], strict=True)
+            if fault and not signal.optional
+        ]
+        cause = ", ".join(faults) or step.trouble
+        if not cause:
+            cause = "the policy's output is not finite" if step.percept.mask[agent].any() else "the mask is empty"
+        return "fallback", f"{cause}; {rule}" if rule else cause
+
+    @staticmethod
+    def _best(step: Step, agent: int) -> int:
+        return int(np.where(step.percept.mask[agent], step.logits[agent], -np.inf).argmax())
+
+    def _screen(self, values: Array, elapsed_s: float) -> tuple[Array, Array]:
+        m = self.task.memory
+        plausible = (values >= self._low) & (values <= self._high)
+        # A gap in the readings neither clears a stuck sensor nor counts against it.
+        last, unchanged_s = m["last_values"].T, m["unchanged_s"].T
+        unchanged_s = np.where(plausible, (unchanged_s + elapsed_s) * (values == last), unchanged_s)
+        m["last_values"], m["unchanged_s"] = np.where(plausible, values, last).T, unchanged_s.T
+        faults = np.where(plausible, FROZEN * (unchanged_s >= self._frozen_s), IMPLAUSIBLE - np.isnan(values))
+        return np.where(faults == GOOD, values, np.nan), faults
+
+    def _choose(self, logits: Array) -> tuple[Array, Array]:
+        """The best allowed action, or a sample while the budget lasts. Only a sample that differs is charged."""
+        best = logits.argmax(axis=1)
+        if not self.explore:
+            return best, np.zeros(len(best), bool)
+        m = self.task.memory
+        credit = np.minimum(m["explore_credit"] + self.explore, SAVED_EXPLORATION)
+        sampled = credit >= 1
+        action = np.where(sampled, (logits + self.random.gumbel(size=logits.shape)).argmax(axis=1), best)
+        m["explore_credit"] = credit - (action != best)
+        return action, sampled

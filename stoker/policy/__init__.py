@@ -1,0 +1,1 @@
+"""From weights to an int8 ONNX policy, and the runtime that executes it."""

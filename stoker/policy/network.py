@@ -1,0 +1,81 @@
+"""Networks as plain arrays: tanh layers named `actor.0.weight`, `actor.0.bias`, `critic.0.weight` and so on."""
+
+import hashlib
+from itertools import pairwise
+
+import numpy as np
+import safetensors.numpy
+
+from stoker.arrays import Array, Arrays
+from stoker.tasks.task import Task
+
+
+def new_network(name: str, sizes: tuple[int, ...], random: np.random.Generator, last_gain: float = 1.0) -> Arrays:
+    weights = {}
+    for index, (inputs, outputs) in enumerate(pairwise(sizes)):
+        gain = last_gain if index == len(sizes) - 2 else 1.0
+        weights[f"{name}.{index}.weight"] = random.normal(0, gain / inputs**0.5, (inputs, outputs)).astype(np.float32)
+        weights[f"{name}.{index}.bias"] = np.zeros(outputs, np.float32)
+    return weights
+
+
+def new_weights(task: type[Task], random: np.random.Generator) -> Arrays:
+    """An actor that starts undecided, and a critic."""
+    body = (len(task.features), *task.hidden)
+    return new_network("actor", (*body, len(task.choices)), random, 0.01) | new_network("critic", (*body, 1), random)
+
+
+def layers(weights: Arrays, name: str) -> list[tuple[Array, Array]]:
+    count = sum(key.startswith(f"{name}.") and key.endswith(".weight") for key in weights)
+    return [(weights[f"{name}.{index}.weight"], weights[f"{name}.{index}.bias"]) for index in range(count)]
+
+
+def forward(weights: Arrays, x: Array, name: str = "actor") -> Array:
+    """In fp32. Weights with a leading axis, as `Layout.split` gives for several vectors, run side by side."""
+    for index, (weight, bias) in enumerate(layers(weights, name)):
+        x = (np.tanh(x) if index else x) @ weight + bias[..., None, :]
+    return x
+
+
+def log_softmax(logits: Array, mask: Array) -> Array:
+    """Forbidden choices get a finite, very low value, so that differences stay finite."""
+    logits = np.where(mask, logits, -1e9)
+    logits = logits - logits.max(axis=-1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True))
+
+
+def weights_hash(weights: Arrays) -> bytes:
+    """Names a set of weights. It covers names, shapes and values, and not the way that a file lays them out."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(f"{name}{weights[name].shape}".encode() + weights[name].astype("<f4").tobytes())
+    return digest.digest()[:16]
+
+
+def pack(arrays: Arrays) -> bytes:
+    return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+
+def unpack(data: bytes) -> Arrays:
+    try:
+        return {name: array.copy() for name, array in safetensors.numpy.load(data).items()}
+    except (safetensors.SafetensorError, KeyError) as error:  # KeyError: a type that numpy lacks
+        raise ValueError(f"not a readable safetensors file: {error}") from error
+
+
+class Layout:
+    """Where each array lies in the flat vector that deltas refer to: in order of name."""
+
+    def __init__(self, weights: Arrays) -> None:
+        self.parts: dict[str, tuple[slice, tuple[int, ...]]] = {}
+        self.size = 0
+        for name in sorted(weights):
+            self.parts[name] = (slice(self.size, self.size + weights[name].size), weights[name].shape)
+            self.size += weights[name].size
+
+    def flatten(self, weights: Arrays) -> Array:
+        return np.concatenate([weights[name].ravel() for name in self.parts]).astype(np.float32)
+
+    def split(self, flat: Array) -> Arrays:
+        """Views of a vector, or of a stack of vectors. It works on torch tensors too."""
+        return {name: flat[..., part].reshape(*flat.shape[:-1], *shape) for name, (part, shape) in self.parts.items()}

@@ -1,0 +1,24 @@
+"""Runs a policy's ONNX graph."""
+
+import numpy as np
+import onnxruntime
+
+from stoker.arrays import Array
+
+CPU = "CPUExecutionProvider"
+
+
+class Runtime:
+    def __init__(self, onnx: bytes, provider: str = CPU) -> None:
+        if provider not in onnxruntime.get_available_providers():
+            raise ValueError(f"ONNX Runtime has no {provider}, only {', '.join(onnxruntime.get_available_providers())}")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1  # a pool would spin between ticks
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(onnx, options, providers=[provider])
+        except Exception as error:  # its errors share no narrower base class
+            raise ValueError(f"ONNX Runtime cannot load the policy: {error}") from error
+
+    def __call__(self, features: Array) -> Array:
+        return self._session.run(["outputs"], {"features": np.ascontiguousarray(features, np.float32)})[0]

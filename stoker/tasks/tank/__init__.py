@@ -1,0 +1,1 @@
+"""Hot-water tanks on a shared heating circuit."""

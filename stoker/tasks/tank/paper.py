@@ -1,0 +1,47 @@
+"""`hot-water-tank-paper`: the observations, mask and rewards of Ghane et al., Energy and AI, 2025, 100506.
+
+Its demand flag says whether water will be drawn in the next hour. No device can know that, so results are "oracle".
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.tasks.tank.base import SIGNALS, Tank
+from stoker.tasks.tank.limits import HOT_SUPPLY_C, TAP_C, TankLimits
+from stoker.tasks.task import Signal, Span
+
+
+class PaperLimits(TankLimits):
+    cold_penalty: float = 0.0  # the paper's variants take 0.2 or 1 while the top is below 40 °C
+
+
+class PaperTank(Tank):
+    name = "hot-water-tank-paper"
+    signals = (*SIGNALS, Signal("demand_flag", 0, 1))
+    features = (Span("top_c", 20, 65), Span("supply_c", 30, 70), Span("occupants", 0, 5), Span("demand_flag", 0, 1))
+    choices = ("none", "guaranteed", "conditional")
+    limits_type = PaperLimits
+    limits: PaperLimits
+    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.997, "rate": 0.005, "final_rate": 1e-6, "steps": 288}
+
+    def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
+        self.guard(readings, now, elapsed_s)
+        return [readings[name] for name in ("tank_top_c", "supply_c", "occupants", "demand_flag")]
+
+    def reward(self, readings: Arrays) -> Array:
+        shared = np.clip((50 - readings["supply_c"]) / 10, -1, 1)
+        return shared - self.limits.cold_penalty * (readings["tank_top_c"] < TAP_C)
+
+    def mask(self, readings: Arrays) -> Array:
+        top_c = readings["tank_top_c"]
+        none = (top_c > 50) | ((top_c >= 45) & (readings["demand_flag"] == 0))
+        return np.stack([none, top_c <= 50, top_c >= 45], axis=1)
+
+    def command(self, action: Array) -> Array:
+        return action[:, None].astype(float)
+
+    def indicators(self, readings: Arrays) -> Arrays:
+        return {"cold": readings["tank_top_c"] < TAP_C, "hot_supply": readings["supply_c"] >= HOT_SUPPLY_C}

@@ -1,0 +1,114 @@
+"""What a control task defines. Every method works on a batch of agents, with numpy alone and no I/O."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A reading. A value outside low..high is implausible, and counts as missing."""
+
+    name: str
+    low: float
+    high: float
+    optional: bool = False  # the policy works without it
+    frozen_s: float = np.inf  # a sensor that does not move for this long is stuck
+
+
+@dataclass(frozen=True)
+class Span:
+    """A feature or a command, and its fixed range."""
+
+    name: str
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A safety rule, as a decision names it."""
+
+    reason: str
+    intervention: bool = True  # it corrects the policy; a scheduled duty does not
+    urgent: bool = False  # it does not wait for an output's minimum time
+
+
+class Limits(BaseModel):
+    """The `[limits]` table of a site file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Task(ABC):
+    """One kind of plant, seen from the device. All that changes between ticks is in `memory`.
+
+    A tick calls `observe`, `reward`, `mask`, then `command` or `fallback`, and last `filter`. A missing reading
+    is NaN in all of them.
+    """
+
+    name: ClassVar[str]
+    period_s: ClassVar[float]
+    signals: ClassVar[tuple[Signal, ...]]
+    features: ClassVar[tuple[Span, ...]]
+    commands: ClassVar[tuple[Span, ...]]
+    choices: ClassVar[tuple[str, ...]]  # the policy's actions
+    rules: ClassVar[tuple[Rule, ...]] = ()
+    parts: ClassVar[tuple[str, ...]] = ()  # see `split`
+    limits_type: ClassVar[type[Limits]] = Limits
+    hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
+    tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults
+
+    def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
+        self.agents = agents
+        self.limits = limits or self.limits_type()
+        self.memory: Arrays = {}
+
+    @classmethod
+    def spec_hash(cls) -> bytes:
+        """Changes whenever a policy's inputs or outputs change their meaning."""
+        spans = [(span.name, float(span.low), float(span.high)) for span in (*cls.features, *cls.commands)]
+        return hashlib.sha256(repr((cls.name, float(cls.period_s), spans, cls.choices)).encode()).digest()[:16]
+
+    @abstractmethod
+    def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
+        """Take in a tick's readings, and return each feature in its own unit."""
+
+    @abstractmethod
+    def reward(self, readings: Arrays) -> Array:
+        """The reward for the period that these readings end."""
+
+    @abstractmethod
+    def mask(self, readings: Arrays) -> Array:
+        """Which choices the policy has: (agents, choices) booleans."""
+
+    @abstractmethod
+    def command(self, action: Array) -> Array:
+        """The commands that the policy's actions stand for: (agents, commands)."""
+
+    @abstractmethod
+    def fallback(self, readings: Arrays, now: Moment) -> Array:
+        """The commands of the classical rule, from whatever readings are left."""
+
+    @abstractmethod
+    def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
+        """Safe commands for any proposal, and the index in `rules` of the rule that decided, or -1."""
+
+    def split(self, readings: Arrays, commands: Array) -> Arrays:
+        """The commands as the on/off `parts` that plain wiring needs, such as a valve and a heat request."""
+        return {}
+
+    def alarms(self) -> Arrays:
+        """For each alarm, which agents have it."""
+        return {}
+
+    def indicators(self, readings: Arrays) -> Arrays:
+        """Costs of the last period, between 0 and 1. Their daily means decide whether a release is kept."""
+        return {}
