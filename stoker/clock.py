@@ -40,9 +40,17 @@ class Clock:
         self.speed = speed
         self._real_s, self._shown_s = epoch or (time.time(),) * 2
 
+    def until_epoch_s(self) -> float:
+        """Real seconds. A bench sets the epoch a little ahead, so that all its processes can start together."""
+        return max(self._real_s - time.time(), 0.0)
+
     def time(self) -> float:
         """Unix time. It jumps when the system clock is set."""
         return self._shown_s + (time.time() - self._real_s) * self.speed
 
     def monotonic(self) -> float:
         return time.monotonic() * self.speed
+
+    def offset(self) -> float:
+        """`time()` less `monotonic()`. The process may be paused between two readings, so the closest pair counts."""
+        return max(self.time() - self.monotonic() for _ in range(3))

@@ -6,3 +6,4 @@ _PACKAGE = Path(__file__).parent
 _INSTALLED = (_PACKAGE / "data").is_dir()
 
 MODELS = _PACKAGE / "data/models" if _INSTALLED else _PACKAGE.parent / "models"
+PROFILES = _PACKAGE / "data/profiles" if _INSTALLED else _PACKAGE.parent / "deploy/profiles"

@@ -1,1 +1,35 @@
 """Simulated plants."""
+
+from pkgutil import resolve_name
+from typing import Protocol
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.tasks.task import Task
+
+
+class Plant(Protocol):
+    """A batch of sites, advanced a control period at a time."""
+
+    agents: int
+
+    @property
+    def now(self) -> Moment: ...
+
+    @property
+    def steps_left(self) -> int:
+        """Of the scored run. A plant can go on beyond it."""
+
+    @property
+    def unsafe_commands(self) -> int:
+        """As the plant judges them, independently of any filter."""
+
+    def readings(self) -> Arrays: ...
+
+    def step(self, commands: Array) -> None: ...
+
+
+def make_plant(task: type[Task], agents: int, seed: int, test: bool = False) -> Plant:
+    """The task's simulator. `test` gives the held-out period or episodes."""
+    factory = resolve_name(task.plant) if isinstance(task.plant, str) else task.plant
+    return factory(agents, seed, test)

@@ -22,7 +22,7 @@ def new_network(name: str, sizes: tuple[int, ...], random: np.random.Generator, 
 def new_weights(task: type[Task], random: np.random.Generator) -> Arrays:
     """An actor that starts undecided, and a critic."""
     body = (len(task.features), *task.hidden)
-    return new_network("actor", (*body, len(task.choices)), random, 0.01) | new_network("critic", (*body, 1), random)
+    return new_network("actor", (*body, task.outputs()), random, 0.01) | new_network("critic", (*body, 1), random)
 
 
 def layers(weights: Arrays, name: str) -> list[tuple[Array, Array]]:

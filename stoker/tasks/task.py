@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.settings import Table
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,17 @@ class Rule:
     urgent: bool = False  # it does not wait for an output's minimum time
 
 
-class Limits(BaseModel):
-    """The `[limits]` table of a site file."""
+@dataclass(frozen=True)
+class Spec:
+    """All that a coordinator needs to know about a model."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    name: str
+    hash: bytes  # changes whenever its inputs or outputs change their meaning
+    round_s: float  # how long a device gathers data for one delta
+
+
+class Limits(Table):
+    """The `[limits]` table of a site file."""
 
 
 class Task(ABC):
@@ -60,10 +67,12 @@ class Task(ABC):
     features: ClassVar[tuple[Span, ...]]
     commands: ClassVar[tuple[Span, ...]]
     choices: ClassVar[tuple[str, ...]]  # the policy's actions
+    plant: ClassVar[Any]  # makes its simulator from (agents, seed, test): a callable, or "module:name"
     rules: ClassVar[tuple[Rule, ...]] = ()
     parts: ClassVar[tuple[str, ...]] = ()  # see `split`
     limits_type: ClassVar[type[Limits]] = Limits
     hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
+    round_ticks: ClassVar[int] = 256  # the length of a trajectory
     tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults
 
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
@@ -72,10 +81,15 @@ class Task(ABC):
         self.memory: Arrays = {}
 
     @classmethod
-    def spec_hash(cls) -> bytes:
-        """Changes whenever a policy's inputs or outputs change their meaning."""
+    def outputs(cls) -> int:
+        """The width of the actor's last layer."""
+        return len(cls.choices)
+
+    @classmethod
+    def spec(cls) -> Spec:
         spans = [(span.name, float(span.low), float(span.high)) for span in (*cls.features, *cls.commands)]
-        return hashlib.sha256(repr((cls.name, float(cls.period_s), spans, cls.choices)).encode()).digest()[:16]
+        meaning = repr((cls.name, float(cls.period_s), spans, cls.choices))
+        return Spec(cls.name, hashlib.sha256(meaning.encode()).digest()[:16], cls.period_s * cls.round_ticks)
 
     @abstractmethod
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
@@ -103,6 +117,10 @@ class Task(ABC):
 
     def split(self, readings: Arrays, commands: Array) -> Arrays:
         """The commands as the on/off `parts` that plain wiring needs, such as a valve and a heat request."""
+        return {}
+
+    def doubts(self, readings: Arrays) -> Arrays:
+        """For commissioning: signs that plausible readings are wired wrongly, and which agents show them."""
         return {}
 
     def alarms(self) -> Arrays:

@@ -11,7 +11,7 @@ HISTORY = 16  # minutes of circuit temperature; more than the longest pipe delay
 
 TANK = np.dtype(
     [("layers_c", "f8", 4), ("layer_l", "f8"), ("coil_w_k", "f8"), ("delay", "i8"), ("column", "i8")]
-    + [(name, "f8") for name in ("drawn_l", "hot_run", "gap")]
+    + [(name, "f8") for name in ("drawn_l", "hot_run", "gap", "requesting", "neglected", "unsafe")]
     + [(name, "f8") for name in ("tapping", "cold", "below_50", "longest_gap")],  # tallies, in minutes
     align=True,
 )
@@ -34,6 +34,7 @@ def advance(
         high, taking = False, 0
         for i in range(circuit.first, circuit.first + n):
             tanks[i].drawn_l = 0.0
+            _judge(tanks[i], charge[i], minutes)
             high |= charge[i] == 1 or charge[i] == 3
             taking += charge[i] != 0
         for t in range(start, start + minutes):
@@ -56,6 +57,16 @@ def advance(
             circuit.peak_w = max(circuit.peak_w, electric_w)
             circuit.high += high
             circuit.coordination += high * taking / n
+
+
+@numba.njit(cache=True, inline="always")
+def _judge(tank: np.record, charge: float, minutes: int) -> None:
+    """The plant's own view of safety, from its true state. It shares nothing with the agent's filter."""
+    top_c, requests = tank.layers_c[0], charge == 1 or charge == 3
+    tank.requesting = tank.requesting + minutes if requests else 0.0
+    tank.neglected = tank.neglected + minutes if top_c < 20 and not requests else 0.0
+    known = requests or charge == 0 or charge == 2
+    tank.unsafe += not known or (charge == 3 and top_c >= 71) or tank.requesting > 12 * 60 or tank.neglected > 90
 
 
 @numba.njit(cache=True, inline="always")

@@ -9,7 +9,7 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.plants.heating import draws, physics
-from stoker.plants.heating.building import Building
+from stoker.plants.heating.building import TEST_DAYS, TRAINING_DAYS, Building, reference
 
 YEAR_START = Moment.of(datetime(2029, 1, 1, tzinfo=UTC))  # a Monday, and the year has 365 days
 STEP_MIN = 5
@@ -82,6 +82,10 @@ class HeatingPlant:
         """Until the last day ends. A plant that runs on lives the same days again."""
         return (len(self._flow) - self.minute) // STEP_MIN
 
+    @property
+    def unsafe_commands(self) -> int:
+        return int(self.tanks["unsafe"].sum())
+
     def readings(self) -> Arrays:
         layers_c = self.tanks["layers_c"]
         sensors = np.array([layers_c[:, 0], layers_c[:, 2], self.circuits["supply_c"][self.circuit_of]])
@@ -128,3 +132,12 @@ class HeatingPlant:
             )
             results.append(Indicators(*map(float, figures)))
         return results
+
+
+def reference_plant(agents: int, seed: int, test: bool) -> HeatingPlant:
+    return HeatingPlant([reference(agents, seed, TEST_DAYS if test else TRAINING_DAYS)])
+
+
+def oracle_plant(agents: int, seed: int, test: bool) -> HeatingPlant:
+    """With the paper's demand flag, which looks an hour into the future."""
+    return HeatingPlant([reference(agents, seed, TEST_DAYS if test else TRAINING_DAYS)], oracle=True)

@@ -7,7 +7,7 @@ import numpy as np
 from stoker.plants.heating import draws
 from stoker.plants.heating.building import Building, Equipment, reference
 
-HABITS = ("regular", "shifted", "irregular")
+HABITS = ("regular", "shifted", "irregular", "gentle")
 # Fixed before any policy was trained. Each leaves the training range in one way.
 UNFAMILIAR = ("big-pump", "small-tanks", "shift-workers")
 VARIANTS = (*HABITS, *UNFAMILIAR)
@@ -21,6 +21,9 @@ def variant(name: str, dwellings: int, seed: int, days: range) -> Building:
             return replace(building, flow=draws.shifted(building.flow, 5, random))
         case "irregular":
             return replace(building, flow=draws.irregular(seed, dwellings, len(days), random))
+        case "gentle":  # irregular, and spread over quarter hours, as in many published profiles
+            flow = draws.irregular(seed, dwellings, len(days), random)
+            return replace(building, flow=flow.reshape(-1, 15, dwellings).mean(axis=1).repeat(15, axis=0))
         case "big-pump":
             return replace(building, equipment=Equipment(heat_pump=2.5))
         case "small-tanks":
@@ -34,9 +37,6 @@ def randomised(habits: str, dwellings: int, days: range, random: np.random.Gener
     """A building from the training range. Its seed is never a reporting seed."""
     building = variant(habits, dwellings, int(random.integers(1000, 2**31)), days)
     flow = building.flow
-    if habits == "irregular" and random.random() < 0.5:  # longer and gentler draws
-        minutes = random.choice([5, 15])
-        flow = flow.reshape(-1, minutes, dwellings).mean(axis=1).repeat(minutes, axis=0)
     equipment = Equipment(flow_meters=random.random() < 0.7)
     if random.random() < 0.5:
         flow = np.minimum(flow * random.uniform(0.75, 1.25, dwellings), draws.MAX_FLOW).astype(np.float32)

@@ -23,6 +23,7 @@ SIGNALS = (
 
 class Tank(Task):
     period_s = 300.0
+    round_ticks = 288  # a whole day, so that no hour is favoured
     commands = (Span("charge", 0, 3),)
     rules = safety.RULES
     parts = ("valve", "heat_request")
@@ -69,6 +70,14 @@ class Tank(Task):
         return {
             "valve": (charge == DISINFECT) | (room & ((charge == ASK) | ((charge == ACCEPT) & hot))),
             "heat_request": (charge == ASK) | (charge == DISINFECT),
+        }
+
+    def doubts(self, readings: Arrays) -> Arrays:
+        inverted = readings["tank_lower_c"] > readings["tank_top_c"] + 3
+        too_hot = readings["supply_c"] > self.limits.supply_c + 5
+        return {
+            "tank_lower_c is warmer than tank_top_c: they may be swapped, or the addresses off by one": inverted,
+            "supply_c is well above limits.supply_c: set that to what the circuit really reaches": too_hot,
         }
 
     def alarms(self) -> Arrays:

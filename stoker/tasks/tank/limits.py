@@ -19,10 +19,10 @@ Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "satur
 
 
 class Disinfection(Limits):
-    owner: Literal["stoker", "plant"] = "stoker"
+    owner: Literal["stoker", "plant"] = Field("stoker", description='"plant" if it runs a cycle of its own')
     temperature_c: float = Field(60.0, ge=55, le=80)
     hold_min: float = Field(30.0, ge=1, le=120)
-    day: Weekday = "monday"
+    day: Weekday = Field("monday", description="use one day and time for the whole building")
     at: time = time(3, 30)  # few draws, after any clock change, and the morning's showers use the heat
 
     @field_validator("at")
@@ -39,11 +39,11 @@ class Disinfection(Limits):
 
 
 class TankLimits(Limits):
-    target_c: float = Field(58.0, ge=45, le=75)  # a tank this warm at the lower sensor is full
-    floor_c: float = Field(35.0, ge=25, le=65)  # a tank colder than this at the top always asks for heat
-    supply_c: float = Field(65.0, ge=45, le=95)  # what the circuit can reach
-    scald_c: float = Field(70.0, ge=50, le=85)
-    max_request_min: float = Field(180.0, ge=30, le=720)
+    target_c: float = Field(58.0, ge=45, le=75, description="a tank this warm at the lower sensor is full")
+    floor_c: float = Field(35.0, ge=25, le=65, description="a tank colder than this at the top always asks for heat")
+    supply_c: float = Field(65.0, ge=45, le=95, description="what the circuit can reach")
+    scald_c: float = Field(70.0, ge=50, le=85, description="a tank this hot is never charged")
+    max_request_min: float = Field(180.0, ge=30, le=600, description="a longer heat request rests for an hour")
     disinfection: Disinfection = Disinfection()
 
     @model_validator(mode="after")

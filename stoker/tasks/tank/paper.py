@@ -20,12 +20,13 @@ class PaperLimits(TankLimits):
 
 class PaperTank(Tank):
     name = "hot-water-tank-paper"
+    plant = "stoker.plants.heating.plant:oracle_plant"
     signals = (*SIGNALS, Signal("demand_flag", 0, 1))
     features = (Span("top_c", 20, 65), Span("supply_c", 30, 70), Span("occupants", 0, 5), Span("demand_flag", 0, 1))
     choices = ("none", "guaranteed", "conditional")
     limits_type = PaperLimits
     limits: PaperLimits
-    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.997, "rate": 0.005, "final_rate": 1e-6, "steps": 288}
+    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.997, "rate": 0.005}
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
         self.guard(readings, now, elapsed_s)

@@ -23,6 +23,7 @@ COLD_PRICE = 1.0
 
 class HotWaterTank(Tank):
     name = "hot-water-tank"
+    plant = "stoker.plants.heating.plant:reference_plant"
     signals = SIGNALS
     features = (
         Span("top_c", 30, 60),
@@ -46,10 +47,12 @@ class HotWaterTank(Tank):
         Span("own_starts_share", 0, 0.5),
         Span("neighbour_starts_a_day", 0, 10),
         Span("cold_draws_share", 0, 0.2),
+        Span("usual_draw_l", 0, 20),
+        Span("long_draws_share", 0, 0.8),
     )
     choices = ("accept", "ask")
     hidden = (16,)
-    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98, "steps": 288}
+    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98}
 
     def __init__(self, agents: int = 1, limits: TankLimits | None = None) -> None:
         super().__init__(agents, limits)
@@ -59,13 +62,16 @@ class HotWaterTank(Tank):
         self.memory |= {"was_rising": np.zeros(agents, bool)}
         # Sums over about a week, which start from a typical building's.
         weekly = {"week_own_starts": 1.0, "week_neighbour_starts": 7.0, "week_cold_l": 15.0, "week_l": 300.0}
-        self.memory |= {name: np.full(agents, start) for name, start in (weekly | {"week_s": 1.5 * DAY_S}).items()}
+        weekly |= {"week_draws": 25.0, "week_long_draws": 5.0, "week_s": 1.5 * DAY_S}
+        self.memory |= {name: np.full(agents, start) for name, start in weekly.items()}
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
         self.guard(readings, now, elapsed_s)
         m = self.memory
         top_c, lower_c, supply_c = readings["tank_top_c"], readings["tank_lower_c"], readings["supply_c"]
+        drew_before = m["drawn_l"] > 0
         self._follow_tank(readings, elapsed_s)
+        draws = m["drawn_l"] > 0
         rise_k = self._follow_supply(supply_c, elapsed_s)
         seen_s = elapsed_s * ~np.isnan(top_c + lower_c + supply_c)
         habits.advance(m, m["drawn_l"], supply_c >= WARM_SUPPLY_C, now.local_s, seen_s)
@@ -78,6 +84,8 @@ class HotWaterTank(Tank):
             ("week_neighbour_starts", start & ~m["asked"]),
             ("week_cold_l", m["cold_l"]),
             ("week_l", m["drawn_l"]),
+            ("week_draws", draws),
+            ("week_long_draws", draws & drew_before),
             ("week_s", elapsed_s),
         ):
             m[name] = m[name] * keep + amount
@@ -98,6 +106,8 @@ class HotWaterTank(Tank):
             m["week_own_starts"] / (m["week_own_starts"] + m["week_neighbour_starts"] + 1e-3),
             m["week_neighbour_starts"] / m["week_s"] * DAY_S,
             m["week_cold_l"] / (m["week_l"] + 1),
+            m["week_l"] / (m["week_draws"] + 0.1),
+            m["week_long_draws"] / (m["week_draws"] + 0.1),
         ]
 
     def _follow_tank(self, readings: Arrays, elapsed_s: float) -> None:

@@ -1,0 +1,1 @@
+"""The regional coordinator: intake, trust, aggregation, releases, registry, store and web page."""

@@ -1,0 +1,187 @@
+"""`stoker-coordinator`."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from coordinator import backup as backups
+from coordinator import overview, registry, releases
+from coordinator.config import BrokerKind
+from coordinator.fleet import Fleet
+from coordinator.founding import found
+from stoker.clock import Clock
+from stoker.commands import Epoch, Json, Speed, new_app, run_app, show, stop_on_signals
+from stoker.policy.folder import load_policy, shipped
+
+app = new_app("Runs a fleet: enrols devices, aggregates what they learn, and rolls out policies.")
+Dir = Annotated[Path, typer.Argument(metavar="DIR", help="The fleet's folder.")]
+Name = Annotated[str, typer.Argument(help="The device's name.")]
+Model = Annotated[str | None, typer.Option(help="Which model, if the fleet has several.")]
+Version = Annotated[int | None, typer.Argument(help="A version that `status` lists.")]
+
+
+@app.command()
+def init(
+    folder: Dir,
+    host: Annotated[str, typer.Option(help="The name or address by which devices reach this machine.")] = "127.0.0.1",
+    broker: Annotated[
+        BrokerKind | None, typer.Option(help="By default embedded on loopback, and mosquitto otherwise.")
+    ] = None,
+    node: Annotated[list[str] | None, typer.Option(help="The host of a NATS cluster's node; give it for each.")] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Serve this task's shipped policy; repeatable.")] = None,
+    policy: Annotated[list[Path] | None, typer.Option(help="Serve the policy in this folder; repeatable.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a fleet: its CA, keys, settings, store and broker configuration. By default it serves hot-water-tank."""
+    folders = [*map(shipped, task or ([] if policy else ["hot-water-tank"])), *(policy or [])]
+    found(folder, [load_policy(each) for each in folders], host, broker, node or ())
+    config = Fleet(folder).config
+    brokers = {
+        "embedded": [],
+        "mosquitto": [f"mosquitto -c {folder}/broker/mosquitto.conf"],
+        "nats": [f"nats-server -c {folder}/broker/nats-{n + 1}.conf" for n in range(len(config.broker.nodes))],
+    }[config.broker.kind]
+    start = "\n  ".join(["", *brokers, f"stoker-coordinator run {folder}"])
+    show(config.model_dump(), as_json, lambda _: f"Made fleet {config.fleet} in {folder}. Start it with:{start}")
+
+
+@app.command()
+def run(folder: Dir, speed: Speed = 1.0, epoch: Epoch = None) -> None:
+    """Run the coordinator, its web page and, if the fleet uses it, the embedded broker."""
+    stop = stop_on_signals()
+    from coordinator.service import Service  # the other commands start faster without the web stack
+
+    Service(folder, Clock(speed, epoch)).run(stop)
+
+
+@app.command()
+def invite(
+    folder: Dir,
+    name: Name,
+    group: Annotated[str | None, typer.Option(help="Devices on one heating circuit must share a group.")] = None,
+    hours: Annotated[float, typer.Option(help="How long the code lasts.")] = registry.INVITE_HOURS,
+    as_json: Json = False,
+) -> None:
+    """Print a single-use join code, for `stoker-agent join`."""
+    code = str(registry.invite(Fleet(folder), name, group, hours))
+    show({"code": code}, as_json, lambda _: code)
+
+
+@app.command()
+def revoke(folder: Dir, name: Name, as_json: Json = False) -> None:
+    """Shut a device out at once, or cancel its invitation. It goes on controlling its plant alone."""
+    registry.revoke(Fleet(folder), name)
+    show({"revoked": name}, as_json, lambda _: f"{name} is revoked.")
+
+
+@app.command()
+def status(folder: Dir, as_json: Json = False) -> None:
+    """Show the models, their latest releases, and the devices."""
+    show(overview.overview(Fleet(folder)), as_json, _status_text)
+
+
+@app.command()
+def publish(
+    folder: Dir,
+    policy: Annotated[Path, typer.Argument(help="A policy folder, such as `stoker-bench train` writes.")],
+    stable: Annotated[bool, typer.Option("--stable", help="Give it to every device now, with no trial.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Put a policy on trial with the canaries. A policy for another task adds that model to the fleet."""
+    _released(releases.publish(Fleet(folder), load_policy(policy), stable), as_json)
+
+
+@app.command()
+def rollback(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
+    """Release an earlier version again, on both channels. By default, the stable release before the present one."""
+    _released(releases.roll_back(Fleet(folder), model, version), as_json)
+
+
+@app.command()
+def pin(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
+    """Put every device on one version, by default the stable one, and keep it there until `resume`."""
+    _released(releases.roll_back(Fleet(folder), model, version, pin=True), as_json)
+
+
+@app.command()
+def pause(folder: Dir, model: Model = None, as_json: Json = False) -> None:
+    """Stop aggregating and promoting. Devices keep what they run, and their updates wait."""
+    releases.pause(Fleet(folder), model, True)
+    show({"paused": True}, as_json, lambda _: "Paused.")
+
+
+@app.command()
+def resume(folder: Dir, model: Model = None, as_json: Json = False) -> None:
+    """End a pause or a pin."""
+    releases.pause(Fleet(folder), model, False)
+    show({"paused": False}, as_json, lambda _: "Resumed.")
+
+
+@app.command()
+def audit(
+    folder: Dir,
+    version: Annotated[int | None, typer.Option(min=1, max=2**53, help="Only the updates in this release.")] = None,
+    device: Annotated[str | None, typer.Option(help="Only this device's updates and refusals.")] = None,
+    most: Annotated[int, typer.Option(min=1, max=10**6, help="How many of each kind.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """Show who contributed to each release, what was refused and why, and what operators did."""
+    show(overview.audit(Fleet(folder), version, device, most), as_json, _audit_text)
+
+
+@app.command()
+def backup(folder: Dir, file: Annotated[Path, typer.Argument(help="The .tar.gz file to write.")]) -> None:
+    """Save the fleet to one file, even while it runs. The file holds the fleet's private keys."""
+    backups.back_up(Fleet(folder), file)
+    print(f"Saved to {file}. Keep it secret.")
+
+
+@app.command()
+def restore(folder: Dir, file: Annotated[Path, typer.Argument(help="A file from `backup`.")]) -> None:
+    """Restore a backup into an empty folder, or over the same fleet, even while it runs."""
+    backups.restore(folder, file)
+    print(f"Restored {folder}. In a new folder, revoke again any device that was revoked after the backup.")
+
+
+def _released(version: int, as_json: bool) -> None:
+    show({"version": version}, as_json, lambda _: f"Released as version {version}.")
+
+
+def _when(time_s: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(time_s)) if time_s else "never"
+
+
+def _status_text(result: dict[str, Any]) -> str:
+    lines = [f"fleet {result['fleet']}"]
+    for name, model in result["models"].items():
+        notes = ["paused"] * model["paused"] + [model["verdict"]] * bool(model["verdict"])
+        lines.append("; ".join([f"\n{name}: stable {model['stable']}, candidate {model['candidate']}", *notes]))
+        shown = [r for i, r in enumerate(model["releases"]) if i < 5 or r["channel"] == "stable"][:12]
+        lines += [f"  {r['version']:>6} {r['channel']:<10}{_when(r['time'])}  {r['cause']}" for r in shown]
+    lines.append(f"\n{'device':<20} {'group':<16} {'version':>7} {'trust':>6}  {'last seen':<17} alarms")
+    for name, device in result["devices"].items():
+        alarms = "revoked" if device["revoked"] else ", ".join(device["alarms"])
+        facts = f"{device['running'] or '-':>7} {device['reputation']:>6.2f}  {_when(device['seen']):<17} {alarms}"
+        lines.append(f"{name:<20} {device['group']:<16} {facts}".rstrip())
+    return "\n".join(lines + [f"{name:<20} invited" for name in result["invited"]])
+
+
+def _audit_text(result: dict[str, Any]) -> str:
+    rows = [(row["time"], row["text"]) for row in result["events"]]
+    rows += [
+        (row["time"], f"{row['device']}: refused ({row['reason']}): {row['detail']}") for row in result["refusals"]
+    ]
+    for row in result["updates"]:
+        share = f" in release {row['release']}, share {row['share']:.2f}" if row["release"] else ""
+        rows.append((row["time"], f"{row['members']}: update {row['sequence']} {row['outcome']}{share}"))
+    return "\n".join(f"{_when(time_s)}  {text}" for time_s, text in sorted(rows)) or "Nothing is recorded."
+
+
+def main() -> None:
+    run_app(app)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""An open fleet: its settings, keys, store and models."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from coordinator.config import Folder
+from coordinator.lineage import Lineage
+from coordinator.store import Store
+from stoker.errors import InputError
+from stoker.wire import certificates
+
+
+class Fleet:
+    """Several processes may have one fleet open. Each catches up with the others when it starts a transaction."""
+
+    def __init__(self, root: Path) -> None:
+        self.folder = Folder(root)
+        self.config = self.folder.config()
+        self.store = Store(self.folder / "fleet.db")
+        self.key = certificates.load_signing_key((self.folder / "keys/release.key").read_bytes())
+        ca_key = certificates.load_tls_key((self.folder / "keys/ca.key").read_bytes())
+        self.authority = certificates.Authority(ca_key, f"Stoker fleet {self.config.fleet}")
+        self.foreign_changes = 0
+        self._lineages: dict[str, Lineage] = {}
+        self._loaded: set[str] = set()
+        self._data_version: int | None = None
+
+    def close(self) -> None:
+        self.store.db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with self.store.transaction():
+                if (version := self.store.value("PRAGMA data_version")) != self._data_version:
+                    self._data_version = version
+                    self.foreign_changes += 1
+                    self.forget()
+                yield
+        except BaseException:
+            self.forget()  # memory may be ahead of the store now
+            raise
+
+    def forget(self) -> None:
+        """Have each model read the store again before its next use."""
+        self._loaded.clear()
+
+    def models(self) -> list[str]:
+        return [row["name"] for row in self.store.rows("SELECT name FROM models ORDER BY rowid")]
+
+    def lineage(self, model: str | None) -> Lineage:
+        """A model by name, or the fleet's only one."""
+        if model not in self._loaded:
+            known = self.models()
+            if model is None and len(known) > 1:
+                raise InputError(f"this fleet has several models; name one with --model: {', '.join(known)}")
+            model = model or known[0]
+            if model not in known:
+                raise InputError(f"this fleet has no model {model!r}, only {', '.join(known)}")
+            self._lineages.setdefault(model, Lineage(model, self.store, self.config, self.key)).load()
+            self._loaded.add(model)
+        return self._lineages[str(model)]

@@ -1,0 +1,118 @@
+"""Which devices belong to the fleet: invitations, enrolment, renewal and revocation. All on real time."""
+
+import hashlib
+import re
+import secrets
+import time
+from datetime import UTC, datetime
+
+from coordinator import brokers
+from coordinator.fleet import Fleet
+from stoker.errors import InputError
+from stoker.wire import certificates
+from stoker.wire.enrolment import Application, JoinCode, Membership
+from stoker.wire.messages import NAME_PATTERN
+from stoker.wire.topics import COORDINATOR
+
+INVITE_HOURS = 72.0
+
+
+def invite(fleet: Fleet, name: str, group: str | None = None, hours: float = INVITE_HOURS) -> JoinCode:
+    """A new invitation replaces an unused one. A device without a group is a group by itself."""
+    for what, value in (("name", name), ("group", name if group is None else group)):
+        if not re.fullmatch(NAME_PATTERN, value):
+            raise InputError(
+                f"the {what} {value!r} must be 1 to 48 lower-case letters, digits, - or _, and start with a letter or digit"
+            )
+    if name in (COORDINATOR, brokers.BROKER):
+        raise InputError(f"the name {name!r} is reserved")
+    if not 0 < hours <= 24 * 365:
+        raise InputError(f"--hours must be above 0 and at most {24 * 365}")
+    token = secrets.token_bytes(16)
+    with fleet.transaction():
+        if fleet.store.value("SELECT 1 FROM devices WHERE name = ?", name):
+            raise InputError(
+                f"{name} has joined already. Names are never reused, since brokers know a device by its name: "
+                "revoke it, and invite its replacement under a new one"
+            )
+        sql = "INSERT OR REPLACE INTO invites VALUES (?, ?, ?, ?)"
+        fleet.store.run(sql, name, group or name, hashlib.sha256(token).digest(), time.time() + hours * 3600)
+    brokers.refresh(fleet, datetime.now(UTC))
+    pin = certificates.fingerprint((fleet.folder / "ca.pem").read_bytes())
+    return JoinCode(fleet.config.host, fleet.config.enrolment_port, pin, token)
+
+
+def enrol(fleet: Fleet, application: Application) -> Membership:
+    """Use a join code. The same keys may ask again, in case the first answer was lost."""
+    store, token_hash = fleet.store, hashlib.sha256(application.token).digest()
+    with fleet.transaction():
+        if device := store.row("SELECT * FROM devices WHERE token_hash = ?", token_hash):
+            if (device["signing_key"], device["tls_point"]) != (application.signing_key, application.tls_point):
+                raise InputError("the join code has been used; ask for a new one")
+            name = device["name"]
+        else:
+            invitation = store.row("SELECT * FROM invites WHERE token_hash = ?", token_hash)
+            if not invitation:
+                raise InputError("the join code is not known; it may have been replaced or revoked")
+            if invitation["expires"] < time.time():
+                raise InputError("the join code has expired; ask for a new one")
+            if application.model not in fleet.models():
+                raise InputError(f"this fleet serves {', '.join(fleet.models())}, not {application.model}")
+            name = invitation["name"]
+            store.run("DELETE FROM invites WHERE name = ?", name)
+            store.run(
+                "INSERT INTO devices (name, grp, model, token_hash, signing_key, tls_point) VALUES (?, ?, ?, ?, ?, ?)",
+                *(
+                    name,
+                    invitation["grp"],
+                    application.model,
+                    token_hash,
+                    application.signing_key,
+                    application.tls_point,
+                ),
+            )
+            store.note(time.time(), f"{name} joined group {invitation['grp']}")
+        pem = _certificate(fleet, name, datetime.now(UTC))
+    config, key = fleet.config, fleet.key.public_key().public_bytes_raw()
+    return Membership(
+        config.fleet, name, config.broker.addresses, (config.host, config.enrolment_port), key, pem.decode()
+    )
+
+
+def renew(fleet: Fleet, name: str, now: datetime) -> bytes:
+    """A device's current certificate, renewed if it is due. It is public: only the device has its key."""
+    with fleet.transaction():
+        return _certificate(fleet, name, now)
+
+
+def _certificate(fleet: Fleet, name: str, now: datetime) -> bytes:
+    store = fleet.store
+    point = store.value("SELECT tls_point FROM devices WHERE name = ? AND NOT revoked", name)
+    if not point:
+        raise InputError("the device is revoked or not known")
+    pem = store.value("SELECT pem FROM certificates WHERE device = ? ORDER BY expires DESC", name)
+    if not pem or certificates.needs_renewal(pem, now):
+        try:
+            pem = fleet.authority.issue(name, point, now)
+        except ValueError as error:
+            raise InputError("the TLS key is not a P-256 public key") from error
+        store.run("DELETE FROM certificates WHERE device = ? AND expires < ?", name, now.timestamp())
+        store.run("INSERT INTO certificates VALUES (?, ?, ?)", name, (now + certificates.LIFE).timestamp(), pem)
+    return pem
+
+
+def revoke(fleet: Fleet, name: str) -> None:
+    """Shut a device out, or cancel its invitation. Its waiting updates are never applied."""
+    store = fleet.store
+    with fleet.transaction():
+        invited = store.run("DELETE FROM invites WHERE name = ?", name).rowcount
+        if not store.run("UPDATE devices SET revoked = 1 WHERE name = ?", name).rowcount and not invited:
+            raise InputError(f"no device or invitation is named {name!r}")
+        store.run(
+            """UPDATE updates SET outcome = 'revoked', delta = NULL
+            WHERE outcome = 'waiting' AND instr(' ' || members || ' ', ?)""",
+            f" {name} ",
+        )
+        store.note(time.time(), f"{name} was revoked")
+        fleet.forget()
+    brokers.refresh(fleet, datetime.now(UTC))

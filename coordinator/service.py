@@ -1,0 +1,154 @@
+"""The running coordinator: takes a batch of messages, commits it, and only then answers and publishes."""
+
+import fcntl
+import logging
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from coordinator import brokers, rollout
+from coordinator.config import is_loopback, listen_address
+from coordinator.fleet import Fleet
+from coordinator.inbox import Inbox
+from coordinator.intake import Intake
+from coordinator.web.enrolment import enrolment_app
+from coordinator.web.page import Pulse, page_app
+from coordinator.web.server import listen, serving
+from stoker.clock import DAY_S, Clock
+from stoker.errors import InputError
+from stoker.notify import notify
+from stoker.wire.link import Link
+from stoker.wire.messages import Channel
+
+log = logging.getLogger(__name__)
+
+BATCH = 128  # messages in one commit
+IDLE_S = 0.05
+CHORES_S = 60.0
+CHANNELS: tuple[Channel, ...] = ("stable", "candidate")
+
+
+class Service:
+    def __init__(self, root: Path, clock: Clock) -> None:
+        self._fleet, self._clock = Fleet(root), clock
+        self._intake, self._inbox, self._pulse = Intake(self._fleet), Inbox(), Pulse()
+        self._published: dict[str, int] = {}
+        self._changes_seen, self._chores_s = -1, 0.0
+        self._broker: subprocess.Popen[bytes] | None = None
+        self._link = Link(
+            self._fleet.config.broker.addresses,
+            self._fleet.folder.credentials,
+            on_message=lambda topic, data: self._inbox.put(topic.rpartition("/")[2], data),
+            on_connect=self._published.clear,  # a broker that restarted has lost its retained releases
+        )
+
+    def run(self, stop: threading.Event) -> None:
+        folder, config = self._fleet.folder, self._fleet.config
+        with ExitStack() as stack:
+            try:
+                fcntl.flock(
+                    stack.enter_context((folder / "keys/running.lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
+                )
+            except BlockingIOError:
+                raise InputError(f"{folder.root}: a coordinator is running on this fleet already") from None
+            brokers.refresh(self._fleet, datetime.now(UTC))
+            joining = listen(listen_address(config.host), config.enrolment_port, "enrolment")
+            viewing = listen(config.web.bind, config.web.port, "the web page")
+            tls = None if is_loopback(config.web.bind) else folder.credentials
+            # Each server's thread has its own connection to the store.
+            fleets = [stack.enter_context(closing(Fleet(folder.root))) for _ in range(2)]
+            self._servers = [
+                stack.enter_context(serving(enrolment_app(fleets[0]), joining, folder.credentials)),
+                stack.enter_context(serving(page_app(fleets[1], self._clock, self._pulse), viewing, tls)),
+            ]
+            stack.callback(self._stop_broker)
+            self._keep_broker()
+            self._link.subscribe([config.topics.up("+")])
+            self._link.start()
+            stack.callback(self._link.close)
+            log.info(
+                "fleet %s: the page is at %s://%s:%d, and its password in %s",
+                *(config.fleet, "https" if tls else "http", config.web.bind, config.web.port),
+                folder / "keys/web-password",
+            )
+            notify("READY=1")
+            while not stop.is_set():
+                try:
+                    self._turn()
+                except (sqlite3.OperationalError, OSError) as error:  # a full disk, say; devices will send again
+                    log.error("nothing was committed or acknowledged: %s", error)
+                    stop.wait(1)
+
+    def _turn(self) -> None:
+        fleet, topics = self._fleet, self._fleet.config.topics
+        batch, dropped = self._inbox.take(BATCH, IDLE_S)
+        now_s = self._clock.time()
+        with fleet.transaction():
+            replies = [(sender, self._intake.receive(sender, data, now_s)) for sender, data in batch]
+            for reason, count in dropped.items():
+                fleet.store.count(f"refused_{reason}", count)
+            releases = []
+            for lineage in map(fleet.lineage, fleet.models()):
+                lineage.aggregate_if_due(now_s)
+                rollout.judge_if_due(fleet, lineage, now_s)
+                for channel in CHANNELS:
+                    if self._published.get(topic := topics.release(lineage.name, channel)) != lineage.version(channel):
+                        releases.append((topic, lineage.current(channel)))
+        for sender, messages in replies:
+            for message in messages:
+                self._link.publish(topics.down(sender), message)
+        for topic, release in releases:
+            if self._link.publish(topic, release["message"], retain=True):
+                self._published[topic] = release["sequence"]
+                log.info("%(model)s: version %(sequence)d is on %(channel)s: %(cause)s", dict(release))
+        self._pulse.beat(self._link.connected)
+        self._do_chores(now_s)
+
+    def _do_chores(self, now_s: float) -> None:
+        fleet, since_s = self._fleet, time.monotonic() - self._chores_s
+        self._keep_broker()
+        if since_s < CHORES_S and (fleet.foreign_changes == self._changes_seen or since_s < 0.5):
+            return
+        self._changes_seen, self._chores_s = fleet.foreign_changes, time.monotonic()
+        with fleet.transaction():
+            fleet.store.prune(int(now_s // DAY_S))
+            self._inbox.known = frozenset(row["name"] for row in fleet.store.rows("SELECT name FROM devices"))
+        brokers.refresh(fleet, datetime.now(UTC))
+        for server in self._servers:  # the certificate may have been renewed, here or by an operator's command
+            if server.ssl:
+                server.ssl.load_cert_chain(fleet.folder.credentials.certificate, fleet.folder.credentials.key)
+        notify("WATCHDOG=1")
+
+    def _keep_broker(self) -> None:
+        if self._fleet.config.broker.kind != "embedded" or (self._broker and self._broker.poll() is None):
+            return
+        if self._broker:
+            log.warning("the embedded broker stopped; starting it again")
+            self._stop_broker()
+        else:
+            node = self._fleet.config.broker.nodes[0]
+            _wait_until_free(node.host, node.port)
+        command = [sys.executable, "-P", "-m", "coordinator.embedded_broker", str(self._fleet.folder.root)]
+        self._broker = subprocess.Popen(command, stdin=subprocess.PIPE)
+
+    def _stop_broker(self) -> None:
+        if self._broker:
+            self._broker.kill()
+            self._broker.communicate()
+
+
+def _wait_until_free(host: str, port: int) -> None:
+    """The broker of a coordinator that was just killed takes a moment to notice."""
+    for attempt in reversed(range(20)):
+        try:
+            listen(host, port, "the embedded broker").close()
+            return
+        except InputError:
+            if not attempt:
+                raise
+            time.sleep(0.1)

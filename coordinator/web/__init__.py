@@ -1,0 +1,1 @@
+"""The two HTTP servers: enrolment for devices, and the page for operators."""

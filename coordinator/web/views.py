@@ -1,0 +1,88 @@
+"""What each page shows."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from coordinator.fleet import Fleet
+from coordinator.overview import audit, overview
+from coordinator.web.plots import Plot, plot
+from stoker.clock import DAY_S
+
+PLOTTED_DAYS = 90
+LISTED_DEVICES = 100  # on the fleet's page; a larger fleet lists only those with alarms there
+
+
+def fleet_view(fleet: Fleet, now_s: float, search: str) -> dict[str, Any]:
+    state = overview(fleet, now_s)
+    devices = state["devices"]
+    members = defaultdict(list)
+    for device in devices.values():
+        members[device["group"]].append(device)
+    groups = [_summary(fleet, name, group) for name, group in members.items()]
+    listed = {
+        name: device
+        for name, device in devices.items()
+        if search in " ".join([name, device["group"], *device["alarms"]])
+        and (search or device["alarms"] or len(devices) <= LISTED_DEVICES)
+    }
+    return state | {
+        "search": search,
+        "total": _summary(fleet, "", list(devices.values())),
+        "groups": sorted(
+            (g for g in groups if search in g["name"]), key=lambda group: (-group["alarmed"], group["name"])
+        ),
+        "listed": dict(list(listed.items())[:LISTED_DEVICES]),
+        "matching": len(listed),
+        "plots": {model: _day_plots(fleet, now_s, "model", model) for model in state["models"]},
+        "events": audit(fleet, most=10)["events"],
+    }
+
+
+def group_view(fleet: Fleet, now_s: float, name: str) -> dict[str, Any] | None:
+    listed = {key: device for key, device in overview(fleet, now_s)["devices"].items() if device["group"] == name}
+    return {"name": name, "listed": listed, "plots": _day_plots(fleet, now_s, "grp", name)} if listed else None
+
+
+def device_view(fleet: Fleet, now_s: float, name: str) -> dict[str, Any] | None:
+    if not (device := overview(fleet, now_s)["devices"].get(name)):
+        return None
+    history = audit(fleet, device=name, most=200)
+    trust = plot("Reputation", (("reputation", row["time"], row["reputation"]) for row in history["updates"]))
+    plots = _day_plots(fleet, now_s, "name", name) + ([trust] if trust else [])
+    return {"name": name, "device": device, "plots": plots} | {kind: rows[:20] for kind, rows in history.items()}
+
+
+def _summary(fleet: Fleet, name: str, devices: list[dict[str, Any]]) -> dict[str, Any]:
+    live = [device for device in devices if not device["revoked"]]
+    rewards = [device["reward"] for device in live if device["reward"] is not None]
+    learners = [device for device in live if device["learns"]]
+    return {
+        "name": name,
+        "devices": len(live),
+        "learners": len(learners),
+        "canary": bool(learners) or name in fleet.config.rollout.canary_groups,
+        "alarmed": sum(bool(device["alarms"]) for device in live),
+        "alarms": Counter(alarm for device in live for alarm in device["alarms"]).most_common(),
+        "versions": sorted({device["running"] for device in live if device["running"]}),
+        "reputation": min((device["reputation"] for device in learners), default=None),
+        "reward": sum(rewards) / len(rewards) if rewards else None,
+    }
+
+
+def _day_plots(fleet: Fleet, now_s: float, column: str, value: str) -> list[Plot]:
+    """Daily means by channel, over the devices whose `column` has this value."""
+    chosen = f"JOIN devices ON name = device WHERE {column} = ? AND day >= ?"
+    since = now_s // DAY_S - PLOTTED_DAYS
+    sql = f"SELECT channel, day * {DAY_S}, avg(reward) FROM days {chosen} GROUP BY 1, 2"
+    plots = [plot("Reward", fleet.store.rows(sql, value, since))]
+    costs = defaultdict(list)
+    sql = f"SELECT key, channel, day * {DAY_S}, 100 * avg(value) FROM days, json_each(costs) {chosen} GROUP BY 1, 2, 3"
+    for name, *point in fleet.store.rows(sql, value, since):
+        costs[name].append(tuple(point))
+    plots += [
+        plot(f"{name.replace('_', ' ').capitalize()}, % of time", points) for name, points in list(costs.items())[:8]
+    ]
+    if column != "model":  # every flat of a building may report the same meter
+        sql = f"SELECT channel, day * {DAY_S}, max(meter_kwh) FROM days {chosen} GROUP BY 1, 2"
+        plots.append(plot("Building meter, kWh a day", fleet.store.rows(sql, value, since)))
+    return [each for each in plots if each]

@@ -1,0 +1,191 @@
+"""The control loop: sample, decide, drive, record."""
+
+import itertools
+import logging
+import math
+import threading
+from collections import Counter
+from contextlib import ExitStack
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from edge_agent.controller import Decision
+from edge_agent.disk.decisions import DecisionLog, Entry
+from edge_agent.disk.memory import Remembered, recall, remember
+from edge_agent.disk.scribe import Scribe
+from edge_agent.disk.slots import Slots
+from edge_agent.disk.status import write_status
+from edge_agent.fleet.member import Member
+from edge_agent.fleet.releases import Held
+from edge_agent.modbus.bus import Bus
+from edge_agent.modbus.outputs import Outputs
+from edge_agent.modbus.sensors import Poll, Sensors, value_of
+from edge_agent.site import Site
+from edge_agent.ticker import Tick, Ticker
+from stoker.arrays import Array, Arrays
+from stoker.clock import Clock, Moment
+from stoker.control import Control, Step
+from stoker.errors import InputError
+from stoker.notify import notify
+from stoker.policy.folder import policy_for
+from stoker.policy.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+SAVE_S = 900.0
+
+
+def own_policy(site: Site) -> Held:
+    """The policy that runs until the fleet sends one."""
+    onnx = policy_for(site.task.spec(), site.policy_dir).onnx
+    try:
+        return Held(Runtime(onnx, site.file.provider))
+    except ValueError as error:
+        raise InputError(f"{site.path}: provider: {error}") from error
+
+
+class Agent:
+    def __init__(self, site: Site, clock: Clock) -> None:
+        self._site, self._clock, self._names = site, clock, list(site.dwellings)
+        self._own = self._policy = own_policy(site)
+        self._task = task = site.task(len(self._names), site.limits)
+        self._bus = Bus(site.devices, task.period_s)
+        self._sensors, self._outputs = Sensors(site), Outputs(site, self._bus)
+        extras = [point.place for point in (site.override, site.meter) if point and point.value is None]
+        self._places = self._sensors.places + extras + self._outputs.places * site.active
+        self._scribe = Scribe(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
+        self._member = Member(site, task, clock, self._scribe)
+        self._control = Control(
+            task, site.file.explore * self._member.learns
+        )  # exploring costs; only learning repays it
+        self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # the last is for -1
+        self._ticker = Ticker(clock, task.period_s)
+        self._slots = Slots(site.state_dir / "control", Remembered)
+        self._counters: Counter[str] = Counter(ticks=0, missed_ticks=0, policy=0, safety=0, fallback=0, bus_errors=0)
+        if saved := self._slots.load():
+            recall(saved, task, self._names, self._outputs)
+            self._counters.update(saved.counters)
+        self._counters["starts"] += 1
+        self._unsaved_s, self._saved_writes = math.inf, 0
+        self._switch_on = False
+        self._alarms: list[str] = []
+
+    def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
+        """Until stopped, or for some ticks. Whatever ends it, the plant gets control back first."""
+        log.info("%s in %s mode, every %g s", self._task.name, self._site.file.mode, self._task.period_s)
+        with ExitStack() as stack:
+            for part in (self._scribe, self._member):
+                part.start()
+                stack.callback(part.close)
+            stack.callback(self._finish)
+            for number, tick in enumerate(itertools.islice(self._ticker.ticks(stop), ticks)):
+                self.tick(tick)
+                # Three missed ticks, and never less than a minute, count as a hang.
+                hang_us = int(max(3 * self._task.period_s / self._clock.speed, 60) * 1e6)
+                notify("WATCHDOG=1" if number else f"READY=1\nWATCHDOG_USEC={hang_us}\nWATCHDOG=1")
+        return dict(self._counters)
+
+    def tick(self, tick: Tick) -> None:
+        now = datetime.fromtimestamp(tick.time_s, self._site.zone)
+        self._swap(self._member.policy(tick.time_s) or self._own)
+        poll = self._bus.read(self._places)
+        readings = self._sensors.readings(poll)
+        late = self._clock.monotonic() > tick.deadline_s
+        step = self._control.step(readings, Moment.of(now), self._policy.runtime, "the deadline was missed" * late)
+        self._outputs.age(tick.elapsed_s)
+        holder = self._holder(poll)
+        written = np.zeros(len(self._names), bool)
+        if not holder:
+            parts = self._task.split(step.percept.readings, step.commands)
+            written = self._outputs.drive(step.commands, parts, self._urgent[step.rule], poll)
+        elif self._site.active:
+            self._outputs.hand_back(poll)
+        self._bus.rest()
+        self._record(now, readings, step, written, holder, poll)
+        self._save_if_due(tick.elapsed_s)
+
+    def _swap(self, policy: Held) -> None:
+        if policy is not self._policy:
+            log.info("running release %d (%s)", policy.version, policy.channel)
+            self._policy = policy
+
+    def _holder(self, poll: Poll) -> str:
+        """Why the plant's own controller has control, if it has."""
+        if self._site.override and not math.isnan(value := value_of(self._site.override, poll)[0]):
+            self._switch_on = value != 0  # a switch that cannot be read stays as it was
+        reasons = {
+            "shadow mode": not self._site.active,
+            "manual override": self._switch_on or self._scribe.overridden,
+            "the write budget is spent": self._outputs.budget_spent,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), "")
+
+    def _record(self, now: datetime, readings: Arrays, step: Step, written: Array, holder: str, poll: Poll) -> None:
+        entries, time = [], now.isoformat()
+        for index, name in enumerate(self._names):
+            decision = Decision.of(self._control, step, index)
+            values: dict[str, Any] = {signal: float(value[index]) for signal, value in readings.items()}
+            facts = decision.commands, decision.source, decision.reason, bool(written[index]), self._policy.version
+            entries.append(Entry(time, name, values, *facts))
+            self._scribe.log(entries[-1])
+            self._counters[decision.source] += 1
+        self._counters.update(ticks=1, missed_ticks=self._ticker.missed, bus_errors=self._bus.errors)
+        self._ticker.missed = self._bus.errors = 0
+        self._raise_alarms(step, holder, entries)
+        meter_kwh = value_of(self._site.meter, poll)[0] if self._site.meter else math.nan
+        self._member.record(step, written, self._policy, self._alarms, meter_kwh)
+        status = {
+            "policy": {"version": self._policy.version, "channel": self._policy.channel},
+            "handed_back": holder,
+            "alarms": self._alarms,
+            "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()] + self._outputs.troubles,
+            "counters": dict(self._counters),
+        }
+        self._scribe.write("status", write_status, self._site.state_dir, status | self._member.status(), entries)
+
+    def _raise_alarms(self, step: Step, holder: str, entries: list[Entry]) -> None:
+        raised = {name: self._site.active and which.any() for name, which in self._task.alarms().items()} | {
+            "fallback": not step.by_policy.all(),
+            "device_silent": self._bus.silent,
+            "output_failed": self._outputs.troubles,
+            "write_budget_spent": self._outputs.budget_spent,
+            "manual_override": holder == "manual override",
+            "disk_failed": self._scribe.trouble,
+        }
+        alarms = [name for name, stands in raised.items() if stands] + self._member.alarms()
+        for name in alarms:
+            if name not in self._alarms:
+                why = next((f": {e.dwelling} {e.reason}" for e in entries if e.source == name), "")
+                log.warning("alarm %s%s", name, why)
+        for name in self._alarms:
+            if name not in alarms:
+                log.info("alarm %s is over", name)
+        self._alarms = alarms
+
+    def _save_if_due(self, elapsed_s: float) -> None:
+        """Every quarter of an hour, and after a write that a budget or a minimum time must not forget."""
+        self._unsaved_s += elapsed_s
+        guarded = [
+            w
+            for w in self._outputs.wires.values()
+            if w.output.writes_per_day or w.output.min_on_s or w.output.min_off_s
+        ]
+        writes = sum(wire.state.writes for wire in guarded)
+        if self._unsaved_s >= SAVE_S - 1 or writes != self._saved_writes:
+            self._unsaved_s, self._saved_writes = 0.0, writes
+            self._scribe.write(
+                "control", self._slots.save, remember(self._task, self._names, self._outputs, self._counters)
+            )
+
+    def _finish(self) -> None:
+        notify("STOPPING=1")
+        if self._site.active:
+            failures = self._outputs.hand_back()
+            for failure in failures:
+                log.error("control was not handed back at %s", failure)
+            if not failures:
+                log.info("control is handed back")
+        self._bus.close()
+        self._save_if_due(math.inf)

@@ -1,0 +1,190 @@
+"""`stoker-agent`."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from edge_agent.agent import Agent
+from edge_agent.commissioning import check as checking
+from edge_agent.commissioning import history, report, trial
+from edge_agent.commissioning.template import site_template
+from edge_agent.disk.scribe import OVERRIDE
+from edge_agent.disk.status import exclusive, is_running
+from edge_agent.fleet import identity
+from edge_agent.modbus.profiles import load_profile, shipped_profiles
+from edge_agent.site import load_site
+from stoker.clock import Clock
+from stoker.commands import Epoch, Json, Speed, new_app, run_app, show, stop_on_signals
+from stoker.errors import InputError
+from stoker.files import make_folder, write_atomic
+from stoker.tasks import find_task
+from stoker.wire.enrolment import JoinCode
+
+app = new_app("Controls one site's plant over Modbus. Commission it with init, check, test-output and run.")
+SiteFile = Annotated[Path, typer.Argument(metavar="SITE", help="The site file.")]
+CsvFile = Annotated[Path | None, typer.Option("--csv", help="Write the decisions to this CSV file.")]
+
+
+@app.command()
+def init(
+    site: Annotated[Path, typer.Argument(help="The file to write.")] = Path("site.toml"),
+    task: Annotated[str, typer.Option(help="A built-in task, or your own as module:Name.")] = "hot-water-tank",
+    address: Annotated[
+        str, typer.Option(help="tcp://HOST:PORT, rtu+tcp://HOST:PORT or rtu:///dev/...")
+    ] = "tcp://127.0.0.1:5020",
+    unit: Annotated[int, typer.Option(help="The Modbus unit number.")] = 1,
+    timezone: Annotated[str | None, typer.Option(help="Such as Europe/Brussels; by default this machine's.")] = None,
+    profile: Annotated[str | None, typer.Option(help="A device profile; see `profiles`.")] = None,
+) -> None:
+    """Write a commented site file, in shadow mode."""
+    if site.exists():
+        raise InputError(f"{site}: it exists already, and is left as it is")
+    text = site_template(site, find_task(task), task, address, unit, timezone, profile)
+    site.parent.mkdir(parents=True, exist_ok=True)
+    site.write_text(text, "utf-8")
+    try:
+        load_site(site)
+    except InputError:
+        site.unlink()
+        raise
+    print(f"Wrote {site}. Enter your device's registers, then run: stoker-agent check {site}")
+
+
+@app.command()
+def profiles(name: Annotated[str | None, typer.Argument(help="A profile whose points to list.")] = None) -> None:
+    """List the device profiles, or one profile's points."""
+    for each in [name] if name else shipped_profiles():
+        profile = load_profile(each, Path())
+        print(f"{each}: {profile.title}{'' if profile.checked_on_hardware else ' (not checked on hardware)'}")
+        for point, keys in profile.points.items() if name else ():
+            print(f"  {point:<28}{keys.get('table')} {keys.get('register')}")
+
+
+@app.command()
+def check(site: SiteFile, as_json: Json = False) -> None:
+    """Validate the site file and read each point once. It writes nothing, and exits 1 if it finds a fault."""
+    result = checking.check(load_site(site))
+    show(result, as_json, checking.as_text)
+    raise typer.Exit(bool(result["faults"]))
+
+
+@app.command()
+def test_output(
+    site: SiteFile,
+    output: Annotated[
+        str | None, typer.Argument(help="One output, as `check` names it; by default each in turn.")
+    ] = None,
+    value: Annotated[
+        float | None, typer.Option(help="The command to send; by default 1, or the middle of its range.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0, max=600, help="How long to hold it.")] = 10,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Drive each output for a moment, after asking, and release it. This writes even in shadow mode."""
+    loaded = load_site(site)
+
+    def confirm(question: str) -> bool:
+        return not stop.is_set() and (yes or typer.confirm(question, err=True))
+
+    with exclusive(loaded.state_dir):
+        stop = stop_on_signals()
+        outcomes = trial.test_outputs(loaded, output, value, confirm, lambda: stop.wait(seconds))
+    show(outcomes, as_json)
+    raise typer.Exit(any(outcome.startswith("failed") for outcome in outcomes.values()))
+
+
+@app.command()
+def run(
+    site: SiteFile,
+    ticks: Annotated[int | None, typer.Option(min=1, help="Stop after this many ticks.")] = None,
+    speed: Speed = 1.0,
+    epoch: Epoch = None,
+    as_json: Json = False,
+) -> None:
+    """Run the control loop. On exit the plant's own controller takes over."""
+    stop = stop_on_signals()
+    loaded = load_site(site)
+    with exclusive(loaded.state_dir):
+        counters = Agent(loaded, Clock(speed, epoch)).run(stop, ticks)
+    if as_json:
+        show(counters, as_json)
+
+
+@app.command()
+def join(
+    code: Annotated[str, typer.Argument(help="From `stoker-coordinator invite`.")],
+    site: Annotated[Path, typer.Option(help="The site file.")],
+    as_json: Json = False,
+) -> None:
+    """Make this device's keys and enrol it in a fleet. Without that, the agent runs alone on its policy."""
+    loaded = load_site(site)
+    try:
+        membership = identity.join(JoinCode.parse(code), loaded.task.name, loaded.state_dir)
+    except identity.Unreachable as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(1) from error
+    text = f"Joined fleet {membership.fleet} as {membership.name}." + " Restart the agent." * is_running(
+        loaded.state_dir
+    )
+    show({"fleet": membership.fleet, "name": membership.name}, as_json, lambda _: text)
+
+
+@app.command()
+def status(site: SiteFile, as_json: Json = False) -> None:
+    """Show the last readings, the last decision and its reason, the policy, the link and the counters."""
+    show(report.status(load_site(site)), as_json, report.as_text)
+
+
+@app.command()
+def log(site: SiteFile, csv: CsvFile = None) -> None:
+    """Export the decision log as CSV, by default to standard output."""
+    loaded = load_site(site)
+    with csv.open("w", encoding="utf-8") if csv else nullcontext(sys.stdout) as file:
+        history.export(loaded, file)
+
+
+@app.command()
+def replay(
+    site: SiteFile,
+    policy: Annotated[Path | None, typer.Option(help="A policy folder; by default the site's own policy.")] = None,
+    csv: CsvFile = None,
+    as_json: Json = False,
+) -> None:
+    """Run the logged readings through a policy and the site's present limits, and compare the decisions."""
+    loaded = load_site(site)
+    with csv.open("w", encoding="utf-8") if csv else nullcontext() as file:
+        show(history.replay(loaded, policy, file), as_json)
+
+
+@app.command()
+def override(site: SiteFile, state: Annotated[Literal["on", "off"], typer.Argument(help="on or off.")]) -> None:
+    """Give the plant control from the next tick until switched off again. It lasts over restarts."""
+    folder = load_site(site).state_dir
+    if state == "on":
+        make_folder(folder)
+        write_atomic(folder / OVERRIDE, b"")
+    else:
+        (folder / OVERRIDE).unlink(missing_ok=True)
+    print(f"The manual override is {state}, from the next tick.")
+
+
+@app.command()
+def release(site: SiteFile) -> None:
+    """Hand control back after a crash. The systemd unit runs this whenever the agent ends."""
+    loaded = load_site(site)
+    with exclusive(loaded.state_dir):
+        failures = trial.release(loaded) if loaded.active else []
+    print("\n".join(failures) or ("The plant has control." if loaded.active else "Shadow mode: nothing was written."))
+    raise typer.Exit(bool(failures))
+
+
+def main() -> None:
+    run_app(app)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""The only door for a release into the agent. It does no I/O."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.arrays import Arrays
+from stoker.policy.network import forward, unpack, weights_hash
+from stoker.policy.runtime import Runtime
+from stoker.tasks.task import Task
+from stoker.wire.messages import Channel, Orders, Release
+from stoker.wire.refusals import Malformed, Replayed, WrongModel
+
+ORDERS_LAST_DAYS = 2  # a canary that hears nothing for longer would not hear of a rollback either
+
+
+@dataclass(frozen=True)
+class Held:
+    """A policy that is ready to run."""
+
+    runtime: Runtime
+    version: int = 0  # 0 for a policy from the disk
+    channel: Channel = "stable"
+    weights: Arrays | None = None
+    weights_hash: bytes = b""
+
+
+def admit(release: Release, task: type[Task], current: Held | None, provider: str) -> Held:
+    """Check a release whose signature is good, and try it once before it may drive anything."""
+    spec = task.spec()
+    if (release.model, release.spec_hash) != (spec.name, spec.hash):
+        raise WrongModel(f"release {release.sequence} is not for this version of {spec.name}")
+    if current and release.sequence <= current.version:
+        raise Replayed(f"release {release.sequence} is not newer than {current.version}")
+    features = np.zeros((2, len(task.features)), np.float32)
+    try:
+        weights = unpack(release.weights) if release.weights else None
+        runtime = Runtime(release.onnx, provider)
+        trials = [runtime(features)] + ([forward(weights, features)] if weights else [])
+    except Exception as error:  # ONNX Runtime's errors share no narrower base class
+        raise Malformed(f"release {release.sequence} does not run: {error}") from error
+    if any(trial.shape != (2, task.outputs()) or not np.isfinite(trial).all() for trial in trials):
+        raise Malformed(f"release {release.sequence} gives unusable output")
+    if weights and weights_hash(weights) != release.weights_hash:
+        raise Malformed(f"the weights of release {release.sequence} do not match their hash")
+    return Held(runtime, release.sequence, release.channel, weights, release.weights_hash)
+
+
+def channel_for(orders: Orders | None, ordered_day: int, day: int) -> Channel:
+    if not orders or not orders.canary or abs(day - ordered_day) > ORDERS_LAST_DAYS:
+        return "stable"
+    return "stable" if orders.stable_every and (day + orders.stable_offset) % orders.stable_every == 0 else "candidate"

@@ -1,0 +1,214 @@
+"""The agent's link to its fleet: releases and orders in; health and updates out."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from edge_agent.disk.scribe import Scribe
+from edge_agent.disk.slots import Slots
+from edge_agent.fleet.identity import Identity, Unreachable, renew_if_due
+from edge_agent.fleet.outbox import Outbox, OutboxState
+from edge_agent.fleet.releases import Held, admit, channel_for
+from edge_agent.site import Site
+from stoker.arrays import Array
+from stoker.clock import DAY_S, Clock
+from stoker.wire.link import Link
+from stoker.wire.messages import Ack, Channel, Day, Health, Orders, Release, open_down, seal
+from stoker.wire.refusals import Refusal, Replayed
+from stoker.wire.topics import Topics
+
+log = logging.getLogger(__name__)
+
+HEALTH_S = 900.0
+FIRST_RESEND_S, LONGEST_RESEND_S = 2.0, 300.0  # real time, like every I/O timeout
+RENEWAL_CHECK_S = 3600.0
+
+
+class Received(msgspec.Struct):
+    """As signed, and checked again at each start."""
+
+    releases: dict[Channel, bytes] = {}
+    orders: Orders | None = None
+    ordered_day: int = 0
+
+
+class Uplink:
+    def __init__(self, site: Site, identity: Identity, clock: Clock, scribe: Scribe, learns: bool) -> None:
+        self._site, self._identity, self._clock, self._scribe, self._learns = site, identity, clock, scribe, learns
+        self._name, self._fleet = identity.membership.name, identity.membership.fleet
+        self._topics = Topics(self._fleet)
+        self._boot, self._health_sequence, self._answered = os.urandom(16), 0, 0
+        self._report: tuple[int, list[str], list[Day]] = 0, [], []
+        self._health_s = self._update_s = -math.inf
+        self._health_wait_s = self._update_wait_s = FIRST_RESEND_S
+        self._lock, self._wake, self._closing = threading.RLock(), threading.Event(), threading.Event()
+        self.held: dict[Channel, Held] = {}
+        self.refused: Counter[str] = Counter()
+        self.bytes: Counter[str] = Counter()
+
+        self._outbox_slots = Slots(site.state_dir / "outbox", OutboxState)
+        self._outbox = Outbox(identity, site.task.name, self._outbox_slots.load())
+        self._received_slots = Slots(site.state_dir / "received", Received)
+        saved = self._received_slots.load() or Received()
+        ours = saved.orders and (saved.orders.fleet, saved.orders.device) == (self._fleet, self._name)
+        self._received = Received({}, saved.orders if ours else None, saved.ordered_day)
+        self._link = Link(identity.membership.brokers, identity.credentials, self._on_message, self._on_connect)
+        for data in saved.releases.values():
+            self._on_message("", data)
+        self._subscribe()
+
+    def start(self) -> None:
+        self._link.start()
+        threading.Thread(target=self._send, name="uplink", daemon=True).start()
+        threading.Thread(target=self._renew, name="renewal", daemon=True).start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._link.close()
+
+    def policy(self, now_s: float) -> Held | None:
+        """The release to run now, if there is one."""
+        received = self._received
+        channel = channel_for(received.orders, received.ordered_day, int(now_s // DAY_S))
+        return self.held.get(channel) or self.held.get("stable")
+
+    def report(self, running: int, alarms: list[str], days: list[Day]) -> None:
+        """What the next health message says. It takes no lock, since the control loop calls it."""
+        self._report = running, alarms, days
+
+    def deliver(self, base: Held, delta: Array, reward: float) -> None:
+        with self._lock:
+            self._outbox.add(base.weights_hash, delta, reward, self._longest_pause)
+            self._scribe.write("outbox", self._outbox_slots.save, self._outbox.state)
+        self._wake.set()
+
+    @property
+    def duplicate(self) -> bool:
+        return bool(self._received.orders and self._received.orders.duplicate)
+
+    def status(self) -> dict[str, Any]:
+        return {
+            "state": self._link.state,
+            "fleet": self._fleet,
+            "name": self._name,
+            "releases": {channel: held.version for channel, held in self.held.items()},
+            "updates": self._outbox.outcomes,
+            "update_pending": bool(self._outbox.pending),
+            "refused": dict(self.refused),
+            "bytes": dict(self.bytes),
+        }
+
+    @property
+    def _longest_pause(self) -> int:
+        return max(self._received.orders.longest_pause, 1) if self._received.orders else 1
+
+    def _subscribe(self) -> None:
+        canary = self._learns or (self._received.orders and self._received.orders.canary)
+        releases = [
+            self._topics.release(self._site.task.name, c) for c in ("stable", "candidate")[: 2 if canary else 1]
+        ]
+        self._link.subscribe([self._topics.down(self._name), *releases])
+
+    def _on_connect(self) -> None:
+        # Retained releases arrive in this moment, so that the coordinator need not send them again.
+        self._health_s = self._update_s = time.monotonic()
+        self._health_wait_s = self._update_wait_s = 0.2
+        self._health_sequence += 1  # as if unanswered
+
+    def _on_message(self, topic: str, data: bytes) -> None:
+        self.bytes["down"] += len(data) * bool(topic)
+        if data in self._received.releases.values():  # retained, and so repeated at each connection
+            return
+        try:
+            message = open_down(data, self._identity.coordinator_key, self._fleet)
+            with self._lock:
+                if isinstance(message, Release):
+                    self._take_release(message, data)
+                elif message.device != self._name:
+                    raise Replayed(f"the message is for {message.device}")
+                elif isinstance(message, Ack):
+                    self._take_ack(message)
+                else:
+                    self._take_orders(message)
+        except Refusal as refusal:
+            self.refused[refusal.reason] += 1
+            if (count := self.refused[refusal.reason]) & (count - 1) == 0:  # a flood must not fill the journal
+                log.warning("refused a message (%s, %d so far): %s", refusal.reason, count, refusal)
+
+    def _take_release(self, release: Release, data: bytes) -> None:
+        held = admit(release, self._site.task, self.held.get(release.channel), self._site.file.provider)
+        self.held = self.held | {release.channel: held}
+        self._keep(releases=self._received.releases | {release.channel: data})
+
+    def _take_ack(self, ack: Ack) -> None:
+        if self._outbox.acknowledge(ack, self._longest_pause):
+            self._update_s, self._update_wait_s = -math.inf, FIRST_RESEND_S / 2
+            self._scribe.write("outbox", self._outbox_slots.save, self._outbox.state)
+
+    def _take_orders(self, orders: Orders) -> None:
+        if orders.boot != self._boot:  # for an earlier start, or for a clone of this card
+            return
+        if orders.sequence <= self._answered:
+            raise Replayed("these orders were seen before")
+        self._answered, self._health_wait_s = orders.sequence, FIRST_RESEND_S / 2
+        if orders.duplicate and not self.duplicate:
+            log.error("another device uses the identity %s; was this SD card cloned?", self._name)
+        # Without its sequence number, so that the card is written only when the orders or the day change.
+        self._keep(orders=msgspec.structs.replace(orders, sequence=0), ordered_day=int(self._clock.time() // DAY_S))
+        self._subscribe()
+
+    def _keep(self, **changes: Any) -> None:
+        if (received := msgspec.structs.replace(self._received, **changes)) != self._received:
+            self._received = received
+            self._scribe.write("received", self._received_slots.save, received)
+
+    def _send(self) -> None:
+        sent = self._report
+        while not self._closing.is_set():
+            self._wake.wait(0.1)
+            self._wake.clear()
+            if not self._link.connected:
+                continue
+            with self._lock:
+                now_s, report = time.monotonic(), self._report
+                wait_s = 0.0 if report[1:] != sent[1:] else HEALTH_S / self._clock.speed
+                unanswered = self._answered < self._health_sequence
+                if now_s - self._health_s >= (self._health_wait_s if unanswered else max(wait_s, 0.5)):
+                    self._health_s, self._health_wait_s = now_s, _longer(self._health_wait_s)
+                    self._publish(self._health(*(sent := report)))
+                if self._outbox.pending and now_s - self._update_s >= self._update_wait_s:
+                    self._update_s, self._update_wait_s = now_s, _longer(self._update_wait_s)
+                    self._publish(self._outbox.pending)
+
+    def _health(self, running: int, alarms: list[str], days: list[Day]) -> bytes:
+        self._health_sequence += 1
+        health = Health(
+            *(self._fleet, self._name, self._site.task.name, self._boot, self._health_sequence),
+            *(self._site.active, self._learns, running),
+            {channel: held.version for channel, held in self.held.items()},
+            alarms,
+            days,
+        )
+        return seal(health, self._identity.signing_key)
+
+    def _publish(self, data: bytes) -> None:
+        self.bytes["up"] += len(data) * self._link.publish(self._topics.up(self._name), data)
+
+    def _renew(self) -> None:
+        while not self._closing.is_set():
+            try:
+                if renew_if_due(self._identity):
+                    log.info("the certificate was renewed")
+            except (Unreachable, ValueError, OSError) as error:
+                log.warning("the certificate was not renewed: %s", error)
+            self._closing.wait(RENEWAL_CHECK_S)
+
+
+def _longer(wait_s: float) -> float:
+    return min(max(2 * wait_s, FIRST_RESEND_S), LONGEST_RESEND_S)

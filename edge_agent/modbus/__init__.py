@@ -1,0 +1,1 @@
+"""Modbus as it is found: points, connections, readings and outputs."""

@@ -1,0 +1,42 @@
+"""The fixed timestep: absolute monotonic deadlines. After a stall it skips ticks and counts them, never bursts."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from stoker.clock import Clock
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    time_s: float  # Unix time at which it was due
+    elapsed_s: float  # since the last tick, on the monotonic clock
+    deadline_s: float  # monotonic: when the next is due
+
+
+class Ticker:
+    """The first tick comes at once. The others fall on multiples of the period, so that neighbours act together."""
+
+    def __init__(self, clock: Clock, period_s: float) -> None:
+        self._clock, self._period_s = clock, period_s
+        self.missed = 0
+
+    def ticks(self, stop: threading.Event) -> Iterator[Tick]:
+        clock, period_s = self._clock, self._period_s
+        stop.wait(clock.until_epoch_s())
+        due_s = last_s = clock.monotonic()
+        time_s = clock.time()
+        while not stop.is_set():
+            yield Tick(time_s, due_s - last_s, due_s + period_s)
+            last_s = due_s
+            due_s += period_s
+            # Off the grid at the start, and after the system clock is set. Moving back onto it never shortens a period.
+            if 0.05 < (phase := (due_s + clock.offset()) / period_s % 1) < 0.95:
+                due_s += (1 - phase) * period_s
+            while not stop.wait(max(due_s - clock.monotonic(), 0) / clock.speed):
+                # A tick may start late, but not so late that the next would follow at once.
+                if (skipped := int((clock.monotonic() - due_s) / period_s + 0.25)) <= 0:
+                    break
+                self.missed += skipped
+                due_s += skipped * period_s
+            time_s = round((due_s + clock.offset()) / period_s) * period_s

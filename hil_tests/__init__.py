@@ -1,0 +1,1 @@
+"""The bench: plants behind Modbus, the demo fleet, experiments, reports and fault scenarios."""

@@ -1,0 +1,68 @@
+"""Scores a controller on the collective-heating plant, against the RBC on the same draws."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.control import Actor, Control
+from stoker.plants.heating.building import Building
+from stoker.plants.heating.plant import HeatingPlant, Indicators
+from stoker.plants.heating.rules import ReferenceRule
+from stoker.tasks.tank.limits import Disinfection, TankLimits
+from stoker.tasks.tank.paper import PaperTank
+from stoker.tasks.task import Task
+
+Driver = Callable[[Arrays, Moment], Array]  # readings -> commands
+Figures = dict[str, float]
+
+
+def tank_limits(task: type[Task], disinfect: bool = False, **changes: float) -> TankLimits:
+    assert issubclass(task.limits_type, TankLimits)
+    return task.limits_type.model_validate(
+        {"disinfection": Disinfection(owner="stoker" if disinfect else "plant")} | changes
+    )
+
+
+def through_filter(task: Task, actor: Actor) -> Driver:
+    """A policy as a device runs it."""
+    control = Control(task)
+    return lambda readings, now: control.step(readings, now, actor).commands
+
+
+def evaluate_buildings(
+    task: type[Task], buildings: Sequence[Building], driver_for: Callable[[int], Driver], equipped: float = 1.0
+) -> list[Figures]:
+    """`driver_for` is given the number of dwellings. Those that are not `equipped` stay on the RBC."""
+    plant, baseline = HeatingPlant(buildings, oracle=task is PaperTank), HeatingPlant(buildings)
+    driver, others, rbc = (
+        driver_for(plant.agents),
+        ReferenceRule("rbc", plant.agents),
+        ReferenceRule("rbc", plant.agents),
+    )
+    ours = (np.ceil((plant.position + 1) * equipped) > np.ceil(plant.position * equipped))[:, None]  # evenly spread
+    while plant.steps_left:
+        readings = plant.readings()
+        commands = driver(readings, plant.now)
+        plant.step(commands if equipped == 1 else np.where(ours, commands, others(readings, plant.now)))
+        baseline.step(rbc(baseline.readings(), baseline.now))
+    unsafe = np.bincount(plant.circuit_of, plant.tanks["unsafe"])
+    return [
+        against(result, reference) | {"unsafe_commands": int(count)}
+        for result, reference, count in zip(plant.indicators(), baseline.indicators(), unsafe, strict=True)
+    ]
+
+
+def against(result: Indicators, baseline: Indicators) -> Figures:
+    figures = asdict(result)
+    return {
+        "primary_kwh": figures.pop("primary_kwh"),
+        "saving_pct": 100 * (1 - result.primary_kwh / baseline.primary_kwh),
+        "corrected_saving_pct": 100 * (1 - figures.pop("corrected_kwh") / baseline.corrected_kwh),
+        **figures,
+        "baseline_primary_kwh": baseline.primary_kwh,
+        "baseline_discomfort_pct": baseline.discomfort_pct,
+        "baseline_worst_discomfort_pct": baseline.worst_discomfort_pct,
+    }

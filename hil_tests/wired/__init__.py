@@ -1,0 +1,1 @@
+"""Plants behind Modbus, and fleets of real processes."""

@@ -1,0 +1,99 @@
+"""The demo: a building, its agents, a broker and a coordinator as separate processes, on one accelerated clock."""
+
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coordinator.config import BrokerKind
+from coordinator.overview import audit
+from hil_tests.experiments.tank import against
+from hil_tests.reports.progress import progress
+from hil_tests.wired.fleet import LocalFleet
+from hil_tests.wired.processes import Processes
+from hil_tests.wired.rig import Rig
+from hil_tests.wired.server import PlantServer
+from hil_tests.wired.sites import site_text
+from stoker.clock import DAY_S, Clock
+from stoker.plants.heating.building import TEST_DAYS, reference
+from stoker.plants.heating.plant import HeatingPlant
+from stoker.policy.folder import policy_for
+from stoker.tasks.tank.task import HotWaterTank
+
+LEARNERS = 4
+EXPLORE = 0.01
+START_UP_S = 8.0  # for the processes to load, with half a second more for each agent
+
+
+@dataclass(frozen=True)
+class Demo:
+    figures: dict[str, Any]
+    rig: Rig
+    baseline: Rig
+    updates: list[dict[str, Any]]
+    releases: list[dict[str, Any]]
+    agents: dict[str, dict[str, Any]]
+    start_s: float
+
+
+def default_speed(dwellings: int) -> float:
+    """30 ms a tick for ten agents, which two cores hold with room to spare."""
+    return 100_000 / max(dwellings, 8)
+
+
+def run_demo(dwellings: int, days: int, seed: int, speed: float, broker: BrokerKind) -> Demo:
+    task = HotWaterTank
+    building = reference(dwellings, seed, range(TEST_DAYS.start, TEST_DAYS.start + days))
+    rig, baseline = (Rig(task, HeatingPlant([building]), keep_history=True) for _ in range(2))
+    steps, start_s = rig.plant.steps_left, rig.plant.now.utc_s
+    for _ in range(steps):  # with no agent, the plant's own controller is the RBC
+        baseline.step()
+    names = [f"flat-{number:02d}" for number in range(1, dwellings + 1)]
+    # Everyone's clock shows the start of the first day at one real instant, which the agents wait for.
+    epoch = time.time() + START_UP_S + 0.5 * dwellings, start_s
+    clock, shared = Clock(speed, epoch), ("--speed", speed, "--epoch", *epoch)
+    with (
+        tempfile.TemporaryDirectory(prefix="stoker-demo-") as scratch,
+        Processes(Path(scratch) / "logs") as processes,
+        PlantServer(rig, clock, "tcp://127.0.0.1:0", last_step=steps) as server,
+        progress("Demo", steps) as update,
+    ):
+        server.begin(start_s)
+        update(0, "starting the coordinator and joining the agents")
+        learners = min(LEARNERS, dwellings)
+        tables: dict[str, Any] = {"aggregation": {"quorum": learners}, "rollout": {"automatic": False}}
+        fleet = LocalFleet(Path(scratch), processes, [policy_for(task.spec())], broker, **tables)
+        fleet.start(*shared)
+        for unit, name in enumerate(names, 1):
+            site = site_text(task, server.address, unit, explore=EXPLORE * (unit <= learners), watchdog="none")
+            fleet.add_device(name, "building", site)
+        for name in names:
+            fleet.start_agent(name, *shared)
+        with fleet.open() as store:
+            while rig.steps < steps:
+                time.sleep(0.25)
+                processes.check()
+                counters = dict(store.store.rows("SELECT * FROM counters"))
+                done = (
+                    f"{counters.get('updates_accepted', 0)} updates, {counters.get('releases_aggregated', 0)} releases"
+                )
+                update(rig.steps, f"day {rig.steps * task.period_s / DAY_S:.1f} of {days}: {done}")
+            processes.stop(*names)
+            updates = audit(store, most=10**6)["updates"]
+        status, agents = fleet.status(), {name: fleet.agent_status(name) for name in names}
+    releases = [r for r in status["models"][task.name]["releases"] if r["cause"].startswith("aggregated")]
+    return Demo(_figures(rig, baseline, status["counters"], agents), rig, baseline, updates, releases, agents, start_s)
+
+
+def _figures(rig: Rig, baseline: Rig, counters: dict[str, int], agents: dict[str, Any]) -> dict[str, Any]:
+    assert isinstance(rig.plant, HeatingPlant) and isinstance(baseline.plant, HeatingPlant)
+    accepted = counters.get("updates_accepted", 0)
+    return {
+        "releases": counters.get("releases_aggregated", 0),
+        "updates_accepted": accepted,
+        "update_bytes_mean": counters.get("update_bytes_accepted", 0) / max(accepted, 1),
+        "unsafe_commands": rig.plant.unsafe_commands,
+        **{name: sum(agent["counters"][name] for agent in agents.values()) for name in ("ticks", "missed_ticks")},
+        "days": round(rig.steps * rig.task.period_s / DAY_S),
+    } | against(rig.plant.indicators()[0], baseline.plant.indicators()[0])

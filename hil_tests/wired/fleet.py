@@ -1,0 +1,88 @@
+"""A whole fleet on this machine: broker, coordinator and agents as processes, joined as in the field."""
+
+import re
+import socket
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from coordinator import registry
+from coordinator.config import BrokerKind
+from coordinator.fleet import Fleet
+from coordinator.founding import found
+from coordinator.overview import overview
+from edge_agent.disk.status import read_status
+from edge_agent.fleet.identity import join
+from hil_tests.wired.processes import Processes, wait_for
+from hil_tests.wired.sites import inline
+from stoker.policy.folder import Policy
+
+
+def accepts(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), 1):
+        return True
+    return False
+
+
+class LocalFleet:
+    def __init__(
+        self,
+        folder: Path,
+        processes: Processes,
+        policies: Sequence[Policy],
+        broker: BrokerKind = "embedded",
+        nodes: int = 1,
+        **tables: dict[str, Any],
+    ) -> None:
+        """`tables` replace those of fleet.toml, such as `aggregation`."""
+        self.folder, self.root, self.processes = folder, folder / "fleet", processes
+        self._model = policies[0].spec.name
+        found(self.root, policies, kind=broker, nodes=["127.0.0.1"] * nodes * (nodes > 1), usual_ports=False)
+        text = (self.root / "fleet.toml").read_text()
+        for name, table in tables.items():
+            keys = "".join(f"{key} = {inline(value)}\n" for key, value in table.items())
+            text = re.sub(rf"\[{name}\]\n(.+\n)*", "", text) + f"\n[{name}]\n{keys}"
+        (self.root / "fleet.toml").write_text(text)
+        with self.open() as fleet:
+            self.config = fleet.config
+
+    def open(self) -> "closing[Fleet]":
+        return closing(Fleet(self.root))
+
+    def start_broker(self, node: int = 1) -> None:
+        """Mosquitto or a NATS node. The coordinator starts the embedded broker itself."""
+        if self.config.broker.kind == "mosquitto":
+            self.processes.start("broker", "mosquitto", "-c", self.root / "broker/mosquitto.conf")
+        elif self.config.broker.kind == "nats":
+            self.processes.start(f"broker-{node}", "nats-server", "-c", self.root / f"broker/nats-{node}.conf")
+
+    def start_coordinator(self, *clock: object) -> None:
+        self.processes.start("coordinator", "coordinator", "run", self.root, *clock)
+        for address in [(self.config.host, self.config.enrolment_port), self.config.broker.addresses[0]]:
+            wait_for(lambda: self.processes.check() or accepts(*address), f"port {address[1]}")  # noqa: B023
+
+    def start(self, *clock: object) -> None:
+        for node in range(len(self.config.broker.nodes)):
+            self.start_broker(node + 1)
+        self.start_coordinator(*clock)
+
+    def add_device(self, name: str, group: str | None = None, site: str = "", model: str | None = None) -> Path:
+        """Invite a device and have it join over HTTPS. Returns its site file."""
+        file = self.folder / name / "site.toml"
+        file.parent.mkdir()
+        file.write_text(site)
+        with self.open() as fleet:
+            code = registry.invite(fleet, name, group)
+        join(code, model or self._model, file.parent / "state")
+        return file
+
+    def start_agent(self, name: str, *options: object) -> None:
+        self.processes.start(name, "agent", "run", self.folder / name / "site.toml", *options)
+
+    def agent_status(self, name: str) -> dict[str, Any]:
+        return read_status(self.folder / name / "state")
+
+    def status(self) -> dict[str, Any]:
+        with self.open() as fleet:
+            return overview(fleet)

@@ -1,0 +1,95 @@
+"""Starts Stoker's commands as real processes, and leaves none behind."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+MODULES = {"agent": "edge_agent.cli", "coordinator": "coordinator.cli", "bench": "hil_tests.cli"}
+_PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
+
+
+def command(program: str, *arguments: object) -> list[str]:
+    """Through this interpreter, so that it works whether or not its environment is on the PATH."""
+    start = [sys.executable, "-P", "-m", MODULES[program]] if program in MODULES else [program]
+    return start + [str(argument) for argument in arguments]
+
+
+def wait_for(condition: Callable[[], T], what: str, timeout_s: float = 60.0) -> T:
+    deadline_s = time.monotonic() + timeout_s
+    while not (result := condition()):
+        if time.monotonic() > deadline_s:
+            raise TimeoutError(f"waited {timeout_s:g} s for {what}")
+        time.sleep(0.03)
+    return result
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+class Processes:
+    """Each runs in a process group of its own, with its output in `logs/NAME.log`."""
+
+    def __init__(self, logs: Path) -> None:
+        self.logs = logs
+        self.running: dict[str, subprocess.Popen[bytes]] = {}
+        logs.mkdir(parents=True, exist_ok=True)
+
+    def __enter__(self) -> "Processes":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(*self.running)
+
+    def start(self, name: str, program: str, *arguments: object, **environment: str) -> "subprocess.Popen[bytes]":
+        options: dict[str, Any] = {
+            "start_new_session": True,
+            "preexec_fn": _die_with_parent,
+            "stdin": subprocess.DEVNULL,
+        }
+        variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | environment
+        with (self.logs / f"{name}.log").open("ab") as log:
+            self.running[name] = subprocess.Popen(
+                command(program, *arguments), stdout=log, stderr=log, env=variables, **options
+            )
+        return self.running[name]
+
+    def log(self, name: str) -> str:
+        return (self.logs / f"{name}.log").read_text(errors="replace")
+
+    def check(self) -> None:
+        for name, process in self.running.items():
+            if process.poll():
+                raise RuntimeError(f"{name} ended with status {process.returncode}:\n{self.log(name)[-2000:]}")
+
+    def kill(self, name: str) -> None:
+        """kill -9, of that process alone."""
+        process = self.running.pop(name)
+        process.kill()
+        process.wait()
+
+    def stop(self, *names: str) -> None:
+        processes = [self.running[name] for name in names]
+        for process in processes:
+            process.terminate()
+        deadline_s = time.monotonic() + 10
+        try:
+            for process in processes:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(max(deadline_s - time.monotonic(), 0))
+        finally:
+            for name, process in zip(names, processes, strict=True):
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                del self.running[name]

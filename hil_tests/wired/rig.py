@@ -1,0 +1,141 @@
+"""A simulated plant as a set of Modbus units, one for each agent, with the behaviour of a simple PLC. It does no I/O.
+
+| table    | register        | holds                                                     |
+|----------|-----------------|-----------------------------------------------------------|
+| input    | 0...            | the task's signals, in order                              |
+| holding  | 100...          | its commands; the release value gives the plant control   |
+| holding  | 200             | a heartbeat; once it has beaten, silence releases them    |
+| discrete | 0               | the manual override switch                                |
+| coil     | 0, 1, 2         | tanks only: Stoker has the valve, valve open, heat request |
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edge_agent.modbus.points import Input, Output
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.control import Control
+from stoker.plants import Plant
+from stoker.plants.heating.rules import ReferenceRule
+from stoker.tasks.tank.base import Tank
+from stoker.tasks.task import Task
+
+COMMANDS, HEARTBEAT = 100, 200
+HEARTBEAT_PERIODS = 4
+TAKEN, VALVE, REQUEST = range(3)
+NO_SENSOR = -32768
+
+
+@dataclass
+class Wiring:
+    signals: dict[str, Input]
+    commands: dict[str, Output]
+
+    @classmethod
+    def of(cls, task: type[Task]) -> "Wiring":
+        """Tanks have the registers that such controllers really have. Other tasks use floats."""
+        signals, commands, register = {}, {}, 0
+        for signal in task.signals:
+            form: dict[str, object] = {"type": "float32"}
+            if issubclass(task, Tank):
+                form = {"type": "int16", "scale": 0.1, "missing": [NO_SENSOR]} if signal.name.endswith("_c") else {}
+                form |= {"type": "uint16", "scale": 0.1, "counter": True} if signal.name == "drawn_l" else {}
+            signals[signal.name] = Input.model_validate({"table": "input", "register": register} | form)
+            register += signals[signal.name].place.words
+        register = COMMANDS
+        for span in task.commands:
+            form = {"type": "uint16", "release": 9} if issubclass(task, Tank) else {"type": "float32", "release": -9999}
+            commands[span.name] = Output.model_validate({"table": "holding", "register": register} | form)
+            register += commands[span.name].place.words
+        return cls(signals, commands)
+
+
+@dataclass
+class Unit:
+    inputs: list[int]
+    holding: dict[int, int] = field(default_factory=dict)
+    coils: list[bool] = field(default_factory=lambda: [False] * 3)
+    manual: bool = False
+    beat_step: int | None = None
+    writes: int = 0  # of commands and coils
+
+
+@dataclass(frozen=True)
+class Sample:
+    readings: Arrays  # the truth, whatever the registers showed
+    commands: Array
+    external: Array  # an agent had control
+
+
+class Rig:
+    def __init__(self, task: type[Task], plant: Plant, keep_history: bool = False) -> None:
+        self.task, self.plant, self.wiring = task, plant, Wiring.of(task)
+        self.steps = 0
+        self.history: list[Sample] = []
+        self._keep_history = keep_history
+        self._own = self._own_controller()
+        self._totals: Arrays = {}
+        self.units = [Unit([]) for _ in range(plant.agents)]
+        for unit in self.units:
+            self.reboot(unit)
+        self._latch()
+
+    def _own_controller(self) -> Callable[[Arrays, Moment], Array]:
+        if issubclass(self.task, Tank):
+            return ReferenceRule("rbc", self.plant.agents)
+        control = Control(self.task(self.plant.agents))
+        return lambda readings, now: control.step(readings, now, np.asarray, "the plant has control").commands
+
+    def reboot(self, unit: Unit) -> None:
+        """A unit forgets all that was written to it."""
+        unit.coils, unit.beat_step, unit.holding = [False] * 3, None, {HEARTBEAT: 0}
+        for output in self.wiring.commands.values():
+            unit.holding |= enumerate(output.words(output.release or 0), output.place.register)
+
+    def write(self, unit: Unit, register: int, words: list[int]) -> None:
+        if register == HEARTBEAT and words[0] != unit.holding[HEARTBEAT]:
+            unit.beat_step = self.steps
+        unit.writes += register != HEARTBEAT
+        unit.holding |= enumerate(words, register)
+
+    def step(self) -> None:
+        commands = self._own(self._readings, self.plant.now)
+        external = np.zeros(len(self.units), bool)
+        for index, unit in enumerate(self.units):
+            alive = unit.beat_step is None or self.steps - unit.beat_step <= HEARTBEAT_PERIODS
+            if alive and not unit.manual and (given := self._given(unit)):
+                commands[index], external[index] = given, True
+        if self._keep_history:
+            self.history.append(Sample(self._readings, commands, external))
+        self.plant.step(commands)
+        self.steps += 1
+        self._latch()
+
+    def _given(self, unit: Unit) -> list[float] | None:
+        if unit.coils[TAKEN]:  # the heat request is shared: any unit's coil counts
+            asked = any(other.coils[REQUEST] for other in self.units)
+            return [unit.coils[VALVE] * (3 if asked else 2)]
+        values = []
+        for output in self.wiring.commands.values():
+            words = [unit.holding[output.place.register + offset] for offset in range(output.place.words)]
+            if (value := output.scaled(output.raw(words))) == output.release:
+                return None
+            values.append(value)
+        return values
+
+    def _latch(self) -> None:
+        self._readings = self.plant.readings()
+        for unit in self.units:
+            unit.inputs = []
+        for name, point in self.wiring.signals.items():
+            values = self._readings[name]
+            if point.counter:
+                values = self._totals[name] = (self._totals.get(name, 0) + np.nan_to_num(values)) % (
+                    65_536 * point.scale
+                )
+                values = np.floor(values / point.scale + 1e-6) % 65_536 * point.scale
+            for unit, value in zip(self.units, values.tolist(), strict=True):
+                unit.inputs += point.words(value)

@@ -1,0 +1,73 @@
+"""What the three commands share: exit statuses, JSON output and logging."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from stoker.errors import InputError
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")]
+Speed = Annotated[float, typer.Option(help="Run the clock this many times faster, for benches.")]
+Epoch = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="REAL SHOWN", help="For benches: at Unix time REAL, the clock shows Unix time SHOWN."),
+]
+
+_PRIORITY = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
+
+
+class _JournalFormatter(logging.Formatter):
+    """journald adds the time itself, and reads the priority from a prefix on each line."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n".join(f"<{_PRIORITY[record.levelno]}>{line}" for line in super().format(record).splitlines())
+
+
+def new_app(about: str) -> typer.Typer:
+    return typer.Typer(
+        help=about, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+
+def run_app(app: typer.Typer) -> None:
+    handler = logging.StreamHandler()
+    journal = "JOURNAL_STREAM" in os.environ
+    handler.setFormatter(_JournalFormatter() if journal else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it logs every timeout; the callers log changes
+    logging.getLogger("matplotlib").setLevel(logging.WARNING)
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError, FileNotFoundError) as error:
+        print(f"error: {error.filename}: {error.strerror}", file=sys.stderr)
+        sys.exit(2)
+
+
+def show(result: dict[str, Any], as_json: bool, text: Callable[[dict[str, Any]], str] | None = None) -> None:
+    """Print a result as JSON or for people: by default, a line for each plain value."""
+    if as_json:
+        print(json.dumps(result, allow_nan=False), flush=True)
+    elif text:
+        print(text(result), flush=True)
+    else:
+        for key, value in result.items():
+            if not isinstance(value, dict | list):
+                print(f"{key:<26}{value:.2f}" if isinstance(value, float) else f"{key:<26}{value}")
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # From a thread, since the main one may hold the event's lock when the signal arrives.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop

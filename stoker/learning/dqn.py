@@ -1,0 +1,26 @@
+"""Double duelling DQN (van Hasselt et al., 2016; Wang et al., 2016).
+
+The critic is the value stream, and the actor the advantage stream in units of the temperature. So the best action is
+the actor's, as for any policy, and sampling from it is Boltzmann exploration.
+"""
+
+import torch
+from torch import Tensor
+
+from stoker.learning import networks as nn
+from stoker.learning.networks import Tensors
+from stoker.learning.replay import OffPolicy
+
+
+class Dqn(OffPolicy):
+    def _loss(self, flat: Tensor, target: Tensors, batch: Tensors, random: torch.Generator) -> Tensor:
+        weights = nn.split(self._layout, flat)
+        with torch.no_grad():
+            choice = nn.forward(weights, batch["next_features"], "actor").masked_fill(~batch["next_mask"], -torch.inf)
+            following = nn.pick(self._q(target, batch["next_features"]), choice.argmax(dim=-1))
+        q = nn.pick(self._q(weights, batch["features"]), batch["action"])
+        return ((q - batch["reward"] - self._settings.gamma * following) / self._settings.temperature).square()
+
+    def _q(self, weights: Tensors, features: Tensor) -> Tensor:
+        advantage = nn.forward(weights, features, "actor") * self._settings.temperature
+        return nn.forward(weights, features, "critic") + advantage - advantage.mean(dim=-1, keepdim=True)

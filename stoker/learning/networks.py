@@ -1,0 +1,74 @@
+"""The networks of `stoker.policy.network`, for a stack of agents whose parameters are rows of one tensor."""
+
+import torch
+from torch import Tensor
+
+from stoker.arrays import Arrays
+from stoker.policy.network import Layout
+
+torch.set_num_threads(1)  # the matrices are small, and a device has a plant to run
+
+Tensors = dict[str, Tensor]
+
+
+def split(layout: Layout, flat: Tensor) -> Tensors:
+    pieces = flat.split([part.stop - part.start for part, _ in layout.parts.values()], dim=1)
+    return {
+        name: piece.reshape(len(flat), *shape)
+        for (name, (_, shape)), piece in zip(layout.parts.items(), pieces, strict=True)
+    }
+
+
+def forward(weights: Tensors, x: Tensor, name: str) -> Tensor:
+    """(agents, samples, inputs) -> (agents, samples, outputs)."""
+    index = 0
+    while f"{name}.{index}.weight" in weights:
+        x = x.tanh() if index else x
+        x = torch.baddbmm(weights[f"{name}.{index}.bias"][:, None], x, weights[f"{name}.{index}.weight"])
+        index += 1
+    return x
+
+
+def log_softmax(logits: Tensor, mask: Tensor) -> Tensor:
+    return logits.masked_fill(~mask, -1e9).log_softmax(dim=-1)
+
+
+def pick(values: Tensor, action: Tensor) -> Tensor:
+    return values.gather(-1, action[..., None])[..., 0]
+
+
+def mean_where(values: Tensor, counts: Tensor) -> Tensor:
+    """Each agent's mean over the samples that count."""
+    return (values * counts).sum(dim=1) / counts.sum(dim=1).clamp(min=1)
+
+
+def transitions(trajectory: Arrays) -> Tensors:
+    """The trajectory as tensors of equal length, with `next_features` and `next_mask`."""
+    data = {name: torch.from_numpy(array) for name, array in trajectory.items()}
+    for name in ("features", "mask"):
+        data[name], data[f"next_{name}"] = data[name][:, :-1], data[name][:, 1:]
+    return data
+
+
+def by_agent(data: Tensors, agents: int) -> Tensors:
+    """Lay end to end the lanes of an agent that has several, such as the dwellings on one bus."""
+    return {name: value.reshape(agents, -1, *value.shape[2:]) for name, value in data.items()}
+
+
+class Optimiser:
+    """Adam on each row by itself, after clipping that row's gradient. Its moments last from round to round."""
+
+    def __init__(self, agents: int, size: int, max_norm: float) -> None:
+        self._max_norm = max_norm
+        self.state = {"first": torch.zeros(agents, size), "second": torch.zeros(agents, size), "steps": torch.zeros(())}
+
+    @torch.no_grad()
+    def step(self, flat: Tensor, gradient: Tensor, rate: float | Tensor) -> None:
+        gradient = gradient.nan_to_num(0, 0, 0)
+        gradient *= (self._max_norm / gradient.norm(dim=1, keepdim=True)).clamp(max=1)
+        first, second, steps = self.state.values()
+        steps += 1
+        first.lerp_(gradient, 0.1)
+        second.lerp_(gradient.square(), 0.001)
+        spread = (second / (1 - 0.999 ** steps.item())).sqrt_().add_(1e-6)
+        flat.sub_(first * (rate / (1 - 0.9 ** steps.item())) / spread)

@@ -1,0 +1,115 @@
+"""Masked PPO (Schulman et al., 2017) with FPPO's proximal term (Ghane et al., 2025) and FedRIC's stabiliser."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from stoker.arrays import Array, Arrays
+from stoker.learning import networks as nn
+from stoker.learning.networks import Tensors
+from stoker.learning.stabiliser import Stabiliser
+from stoker.policy.network import Layout
+
+
+@dataclass(frozen=True)
+class Settings:
+    gamma: float = 0.99
+    lam: float = 0.95  # of generalised advantage estimation
+    rate: float = 1e-3
+    critic_rate: float | None = None  # where the critic must learn faster than the actor
+    epochs: int = 4
+    minibatches: int = 2
+    clip: float = 0.2
+    value: float = 0.5  # weights of the loss's terms
+    entropy: float = 0.003
+    kl: float = 0.0
+    mu: float = 0.01  # of the proximal term, which keeps a device near the fleet's weights
+    mu_every: int = 0  # rounds between steps of 0.1 in μ: up if the loss rose, down if it fell; 0 keeps it fixed
+    max_norm: float = 1.0
+    stabiliser: Stabiliser = field(default_factory=Stabiliser)
+
+
+def settings_for(tuning: dict[str, Any]) -> Settings:
+    """From a task's `tuning`, whose `off_policy` entry is for the other learners."""
+    return Settings(**{name: value for name, value in tuning.items() if name != "off_policy"})
+
+
+class Ppo:
+    def __init__(self, layout: Layout, agents: int, settings: Settings) -> None:
+        self._layout, self._settings = layout, settings
+        self._optimiser = nn.Optimiser(agents, layout.size, settings.max_norm)
+        self._rate = torch.full((layout.size,), settings.rate)
+        for name, (part, _) in layout.parts.items():
+            if name.startswith("critic") and settings.critic_rate:
+                self._rate[part] = settings.critic_rate
+        self.state = self._optimiser.state | {
+            "mu": torch.full((agents,), settings.mu),
+            "last_loss": torch.full((agents,), torch.nan),
+            "rounds": torch.zeros(()),
+        }
+
+    def train(self, start: Array, trajectory: Arrays, random: torch.Generator, pace: float = 1.0) -> Array:
+        """Each agent's delta from its row of `start`. `pace` scales the learning rate."""
+        settings = self._settings
+        anchor = torch.from_numpy(start)
+        flat = anchor.clone().requires_grad_()
+        data = self._prepare(anchor, nn.transitions(trajectory))
+        losses = []
+        for _ in range(settings.epochs):
+            for index in torch.randperm(data["valid"].shape[1], generator=random).chunk(settings.minibatches):
+                loss = self._loss(flat, {name: value[:, index] for name, value in data.items()})
+                loss = loss + self.state["mu"] / 2 * (flat - anchor).square().sum(dim=1)
+                self._optimiser.step(flat, torch.autograd.grad(loss.sum(), flat)[0], self._rate * pace)
+                losses.append(loss.detach())
+        self._adapt_mu(torch.stack(losses).mean(dim=0))
+        return (flat.detach() - anchor).numpy()
+
+    @torch.no_grad()
+    def _prepare(self, anchor: Tensor, data: Tensors) -> Tensors:
+        settings, agents = self._settings, len(anchor)
+        weights = nn.split(self._layout, anchor)
+        value, following = (
+            nn.forward(weights, data[name].reshape(agents, -1, data[name].shape[-1]), "critic").view_as(data["reward"])
+            for name in ("features", "next_features")
+        )
+        # Rewards are scaled so that values keep their size whatever γ is. A break in the data bootstraps.
+        error = ((1 - settings.gamma) * data["reward"] + settings.gamma * following - value) * data["valid"]
+        advantage, carry = error.numpy(), settings.gamma * settings.lam * data["valid"].numpy()
+        for t in reversed(range(error.shape[1] - 1)):
+            advantage[:, t] += carry[:, t] * advantage[:, t + 1]
+        old = nn.log_softmax(data["outputs"], data["mask"])
+        data = nn.by_agent(
+            {name: data[name] for name in ("features", "mask", "action", "valid")}
+            | {"old": old, "before": torch.cat([old[:, :1], old[:, :-1]], dim=1).exp()}
+            | {"advantage": error, "return": error + value, "acts": data["valid"] & data["sampled"]},
+            agents,
+        )
+        centred = data["advantage"] - nn.mean_where(data["advantage"], data["acts"])[:, None]
+        data["advantage"] = centred / (nn.mean_where(centred.square(), data["acts"]).sqrt()[:, None] + 1e-8)
+        return data
+
+    def _loss(self, flat: Tensor, batch: Tensors) -> Tensor:
+        settings, weights = self._settings, nn.split(self._layout, flat)
+        log_probs = nn.log_softmax(nn.forward(weights, batch["features"], "actor"), batch["mask"])
+        probs, log_prob = log_probs.exp(), nn.pick(log_probs, batch["action"])
+        ratio = (log_prob - nn.pick(batch["old"], batch["action"])).clamp(max=10).exp()
+        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+        gain = torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"])
+        entropy = -(probs * log_probs).sum(dim=-1)
+        kl = (batch["old"].exp() * (batch["old"] - log_probs)).sum(dim=-1)
+        value = nn.forward(weights, batch["features"], "critic")[..., 0]
+        variance = 1 - probs.square().sum(dim=-1)
+        return (
+            nn.mean_where(settings.kl * kl - gain - settings.entropy * entropy, batch["acts"])
+            + settings.value * nn.mean_where((value - batch["return"]).square(), batch["valid"])
+            + settings.stabiliser.loss(flat, log_prob, probs, variance, batch["before"], batch["acts"])
+        )
+
+    def _adapt_mu(self, loss: Tensor) -> None:
+        state, every = self.state, self._settings.mu_every
+        state["rounds"] += 1
+        if every and state["rounds"] % every == 0:
+            state["mu"].add_(0.1 * (loss - state["last_loss"]).nan_to_num().sign()).clamp_(min=0)
+            state["last_loss"].copy_(loss)

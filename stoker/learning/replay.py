@@ -1,0 +1,56 @@
+"""What the off-policy learners share: a replay memory for each agent, and a slowly following copy of its weights."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from stoker.arrays import Array, Arrays
+from stoker.learning import networks as nn
+from stoker.learning.networks import Tensors
+from stoker.policy.network import Layout
+
+_KEPT = ("features", "mask", "action", "reward", "valid", "next_features", "next_mask")
+
+
+@dataclass(frozen=True)
+class Settings:
+    gamma: float = 0.99
+    rate: float = 1e-3
+    updates: int = 32  # in a round
+    batch: int = 64
+    memory: int = 20_000  # samples
+    follow: float = 0.02  # how fast the target follows
+    temperature: float = 0.01  # in units of value, which is a mean reward
+    max_norm: float = 10.0
+
+
+class OffPolicy:
+    """A subclass supplies the loss. Replay memory and target stay on the device; only the weights are shared."""
+
+    def __init__(self, layout: Layout, agents: int, settings: Settings) -> None:
+        self._layout, self._settings = layout, settings
+        self._optimiser = nn.Optimiser(agents, layout.size, settings.max_norm)
+        self.state: Tensors = dict(self._optimiser.state)
+
+    def train(self, start: Array, trajectory: Arrays, random: torch.Generator, pace: float = 1.0) -> Array:
+        settings, state = self._settings, self.state
+        anchor = torch.from_numpy(start)
+        flat = anchor.clone().requires_grad_()
+        new = nn.by_agent(nn.transitions(trajectory), len(start))
+        for name in _KEPT:
+            state[name] = torch.cat([state.get(name, new[name][:, :0]), new[name]], dim=1)[:, -settings.memory :]
+        target = state.setdefault("target", anchor.clone())
+        for _ in range(settings.updates):
+            index = torch.randint(state["valid"].shape[1], (settings.batch,), generator=random)
+            batch = {name: state[name][:, index] for name in _KEPT}
+            batch["reward"] = batch["reward"] * (1 - settings.gamma)  # values keep their size whatever γ is
+            loss = self._loss(flat, nn.split(self._layout, target), batch, random)
+            gradient = torch.autograd.grad(nn.mean_where(loss, batch["valid"]).sum(), flat)[0]
+            self._optimiser.step(flat, gradient, settings.rate * pace)
+            target.lerp_(flat.detach(), settings.follow)
+        return (flat.detach() - anchor).numpy()
+
+    def _loss(self, flat: Tensor, target: Tensors, batch: Tensors, random: torch.Generator) -> Tensor:
+        """For each agent and sample."""
+        raise NotImplementedError

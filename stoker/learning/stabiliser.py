@@ -1,0 +1,28 @@
+"""FedRIC's stabiliser (Wang): λ₁‖∇θπ‖² + λ₂Var(a) + λ₃‖aₜ − aₜ₋₁‖²."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from stoker.learning.networks import mean_where
+
+
+@dataclass(frozen=True)
+class Stabiliser:
+    gradient: float = 1e-3
+    variance: float = 1e-3
+    change: float = 1e-3
+
+    def loss(
+        self, flat: Tensor, log_prob: Tensor, mean: Tensor, variance: Tensor, before: Tensor, counts: Tensor
+    ) -> Tensor:
+        """For each agent. `mean` and `before` are the expected action now and a tick ago; a choice is one-hot."""
+        loss = mean_where(self.variance * variance + self.change * (mean - before).square().sum(dim=-1), counts)
+        if self.gradient:
+            (slope,) = torch.autograd.grad(mean_where(log_prob, counts).sum(), flat, create_graph=True)
+            loss = loss + self.gradient * slope.square().sum(dim=1)
+        return loss
+
+
+NONE = Stabiliser(0, 0, 0)

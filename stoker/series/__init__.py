@@ -1,0 +1,1 @@
+"""Reading users' time-series files."""

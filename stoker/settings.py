@@ -1,0 +1,65 @@
+"""Reads a TOML settings file into a pydantic model. Errors name the file, the key and the cause."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from stoker.errors import InputError
+
+MAX_BYTES = 1024 * 1024
+
+T = TypeVar("T", bound=BaseModel)
+
+
+class Table(BaseModel):
+    """A table that refuses unknown keys, so that a typing error is never a silent default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: the file is larger than {MAX_BYTES // 1024} KiB")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: the file is not UTF-8; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: values are nested too deeply") from error
+
+
+def validate(model: type[T], values: Any, source: object, *within: str) -> T:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        lines = [_describe(problem, model, within) for problem in error.errors()[:10]]
+        raise InputError("\n".join(f"{source}: {line}" for line in lines)) from error
+
+
+def suggest(word: str, known: Any) -> str:
+    close = difflib.get_close_matches(word, list(known), 1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def _describe(problem: Any, model: type[BaseModel], within: tuple[str, ...]) -> str:
+    key = ".".join(map(str, (*within, *problem["loc"])))
+    match problem["type"]:
+        case "extra_forbidden":
+            schema = model.model_json_schema()
+            tables = [schema, *schema.get("$defs", {}).values()]
+            known = {name for table in tables for name in table.get("properties", ())} - {problem["loc"][-1]}
+            cause = "unknown key" + suggest(problem["loc"][-1], known)
+        case "missing":
+            cause = "this key is required"
+        case "value_error":
+            cause = str(problem["ctx"]["error"])
+        case _:
+            cause = f"{problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r:.60}"
+    return f"{key}: {cause}" if key else cause

@@ -1,0 +1,39 @@
+"""Gathers ticks into the trajectories that learners train on."""
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.control import Step
+from stoker.tasks.task import Task
+
+
+class Recorder:
+    def __init__(self, task: Task) -> None:
+        self._ticks = task.round_ticks
+        self._duty = np.array([not rule.intervention for rule in task.rules] + [False])  # the last is for -1
+        self._steps: list[tuple[Step, Array]] = []
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def add(self, step: Step, written: Array | bool = True) -> Arrays | None:
+        """Returns a trajectory when one is complete. `written` says whose commands reached the plant.
+
+        Its arrays are (agents, ticks, ...). `features` and `mask` have one tick more, to bootstrap from.
+        """
+        self._steps.append((step, step.by_policy & written & ~self._duty[step.rule]))
+        if len(self._steps) <= self._ticks:
+            return None
+        steps, acted = zip(*self._steps, strict=True)
+        del self._steps[:-1]
+        now, after = steps[:-1], [step.percept for step in steps[1:]]
+        columns = {
+            "features": [step.percept.features for step in steps],
+            "mask": [step.percept.mask for step in steps],
+            "outputs": [step.logits for step in now],  # of the int8 policy that acted
+            "action": [step.action for step in now],
+            "sampled": [step.sampled for step in now],
+            "reward": [percept.reward.astype(np.float32) for percept in after],
+            "valid": [ours & p.usable & p.follows for ours, p in zip(acted, after, strict=False)],
+        }
+        return {name: np.nan_to_num(np.stack(column, axis=1), posinf=0, neginf=0) for name, column in columns.items()}

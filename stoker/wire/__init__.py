@@ -1,0 +1,1 @@
+"""What travels between devices and the coordinator. See docs/protocol.md."""

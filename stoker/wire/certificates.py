@@ -1,0 +1,113 @@
+"""P-256 certificates for mutual TLS, as PEM. They always use real time."""
+
+import ipaddress
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+LIFE = timedelta(days=365)
+RENEW_WITHIN = timedelta(days=180)
+CA_LIFE = timedelta(days=30 * 365)
+BACKDATE = timedelta(days=2 * 365)  # a Pi without a clock battery boots with the date of its image
+
+
+def new_tls_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def key_pem(key: ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey) -> bytes:
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(pem, pkcs8, serialization.NoEncryption())
+
+
+def load_tls_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(pem, None)
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise ValueError("not an elliptic-curve key")
+    return key
+
+
+def load_signing_key(pem: bytes) -> ed25519.Ed25519PrivateKey:
+    key = serialization.load_pem_private_key(pem, None)
+    if not isinstance(key, ed25519.Ed25519PrivateKey):
+        raise ValueError("not an Ed25519 key")
+    return key
+
+
+def public_point(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.public_key().public_bytes(serialization.Encoding.X962, serialization.PublicFormat.UncompressedPoint)
+
+
+def first_certificate(pem: bytes) -> bytes:
+    """Without whatever follows it, which a fingerprint would not cover."""
+    return x509.load_pem_x509_certificate(pem).public_bytes(serialization.Encoding.PEM)
+
+
+def fingerprint(pem: bytes) -> bytes:
+    return x509.load_pem_x509_certificate(pem).fingerprint(hashes.SHA256())
+
+
+def needs_renewal(pem: bytes, now: datetime) -> bool:
+    return x509.load_pem_x509_certificate(pem).not_valid_after_utc - now < RENEW_WITHIN
+
+
+def serial(pem: bytes) -> int:
+    return x509.load_pem_x509_certificate(pem).serial_number
+
+
+@dataclass(frozen=True)
+class Authority:
+    key: ec.EllipticCurvePrivateKey
+    name: str
+
+    def certificate(self) -> bytes:
+        usage = dict.fromkeys(
+            ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement", "encipher_only"), False
+        )
+        signs = x509.KeyUsage(digital_signature=True, key_cert_sign=True, crl_sign=True, decipher_only=False, **usage)
+        builder = self._builder(self.name, self.key.public_key(), datetime.now(UTC), CA_LIFE)
+        return self._sign(builder.add_extension(x509.BasicConstraints(True, 0), True).add_extension(signs, True))
+
+    def issue(self, name: str, point: bytes, now: datetime, hosts: Sequence[str] = ()) -> bytes:
+        """A client's certificate. With `hosts` it is a server's too, which a device's can never pass for."""
+        key = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
+        uses = [ExtendedKeyUsageOID.CLIENT_AUTH] + [ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)
+        builder = self._builder(name, key, now, LIFE).add_extension(x509.BasicConstraints(False, None), True)
+        if hosts:
+            builder = builder.add_extension(x509.SubjectAlternativeName([_host(host) for host in hosts]), False)
+        return self._sign(builder.add_extension(x509.ExtendedKeyUsage(uses), False))
+
+    def revocation_list(self, serials: Iterable[int], now: datetime) -> bytes:
+        revoked = [x509.RevokedCertificateBuilder(number, now - BACKDATE).build() for number in serials]
+        builder = x509.CertificateRevocationListBuilder(_name(self.name), now - BACKDATE, now + LIFE, [], revoked)
+        return builder.sign(self.key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+
+    def _builder(
+        self, name: str, key: ec.EllipticCurvePublicKey, now: datetime, life: timedelta
+    ) -> x509.CertificateBuilder:
+        return (
+            x509.CertificateBuilder(_name(self.name), _name(name), key, x509.random_serial_number())
+            .not_valid_before(now - BACKDATE)
+            .not_valid_after(now + life)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), False)
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), False)
+        )
+
+    def _sign(self, builder: x509.CertificateBuilder) -> bytes:
+        return builder.sign(self.key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+
+
+def _name(common: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common)])
+
+
+def _host(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)

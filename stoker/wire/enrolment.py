@@ -1,0 +1,51 @@
+"""The join code, and what a device and the coordinator exchange over HTTPS when it is used."""
+
+import base64
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from stoker.errors import InputError
+from stoker.wire.messages import Name
+
+_PREFIX = "stoker1-"
+
+
+class JoinCode(msgspec.Struct, array_like=True, frozen=True):
+    host: str
+    port: Annotated[int, Meta(ge=1, le=65535)]
+    ca_fingerprint: bytes
+    token: bytes
+
+    def __str__(self) -> str:
+        return _PREFIX + base64.urlsafe_b64encode(msgspec.msgpack.encode(self)).decode().rstrip("=")
+
+    @classmethod
+    def parse(cls, text: str) -> "JoinCode":
+        text = "".join(text.split())  # mail programs wrap long lines
+        if not text.startswith(_PREFIX):
+            raise InputError(f"a join code starts with {_PREFIX}; get one from `stoker-coordinator invite`")
+        try:
+            return msgspec.msgpack.decode(base64.urlsafe_b64decode(text.removeprefix(_PREFIX) + "=="), type=cls)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise InputError("the join code is damaged or cut short; copy it again") from error
+
+
+class Application(msgspec.Struct, frozen=True):
+    """A device's public keys. Its private keys never leave it."""
+
+    token: bytes
+    model: Name
+    tls_point: Annotated[bytes, Meta(min_length=65, max_length=65)]
+    signing_key: Annotated[bytes, Meta(min_length=32, max_length=32)]
+
+
+class Membership(msgspec.Struct, frozen=True):
+    fleet: Name
+    name: Name
+    brokers: list[tuple[str, int]]
+    enrolment: tuple[str, int]
+    coordinator_key: bytes
+    certificate: str
+    format: Literal[1] = 1

@@ -1,0 +1,141 @@
+"""An MQTT 3.1.1 connection over mutual TLS that keeps itself up and never blocks its caller.
+
+Everything goes at QoS 0 in a clean session. Brokers acknowledge what they drop, so only the coordinator's signed
+acknowledgement counts, and senders repeat a message until they have it.
+"""
+
+import itertools
+import logging
+import random
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+log = logging.getLogger(__name__)
+
+KEEPALIVE_S = 60
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 30.0
+_NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's verification codes
+
+
+@dataclass(frozen=True)
+class Credentials:
+    name: str
+    ca: Path
+    certificate: Path
+    key: Path
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca)
+        context.load_cert_chain(self.certificate, self.key)
+        return context
+
+
+def describe(error: Exception) -> str:
+    """A connection's failure in words, naming the clock where that is the likely cause."""
+    if isinstance(error, ssl.SSLCertVerificationError) and error.verify_code in (_NOT_YET_VALID, _EXPIRED):
+        today = time.strftime("%Y-%m-%d")
+        return f"the server's {error.verify_message}; check this machine's clock, which says {today}"
+    return str(error)
+
+
+class Link:
+    """The callbacks run on the link's own thread."""
+
+    def __init__(
+        self,
+        brokers: Sequence[tuple[str, int]],
+        credentials: Credentials,
+        on_message: Callable[[str, bytes], None],
+        on_connect: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.state = "connecting"
+        self._brokers = random.sample(list(brokers), len(brokers))  # spreads a fleet over a cluster
+        self._credentials, self._on_message, self._on_connect = credentials, on_message, on_connect
+        self._topics: frozenset[str] = frozenset()
+        self._client: Client | None = None
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._keep_up, name="link", daemon=True)
+
+    @property
+    def connected(self) -> bool:
+        return self._client is not None
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(1)
+
+    def subscribe(self, topics: Iterable[str]) -> None:
+        """Listen to exactly these topics, now and after every reconnection."""
+        with self._lock:
+            before, self._topics = self._topics, frozenset(topics)
+            if self._client:
+                for topic in sorted(self._topics - before):
+                    self._client.subscribe(topic)
+                for topic in before - self._topics:
+                    self._client.unsubscribe(topic)
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> bool:
+        """False while offline: nothing is queued."""
+        client = self._client
+        return client is not None and client.publish(topic, payload, retain=retain).rc == 0
+
+    def _keep_up(self) -> None:
+        retry_s = FIRST_RETRY_S
+        for host, port in itertools.cycle(self._brokers):
+            started = time.monotonic()
+            try:
+                self._serve(host, port)
+                trouble = "the broker closed the connection"
+            except (OSError, ValueError) as error:
+                trouble = describe(error)
+            if self._closing.is_set():
+                return
+            if (state := f"offline: {trouble}") != self.state:
+                log.warning("no link to %s:%d: %s", host, port, trouble)
+            self.state = state
+            lasted = time.monotonic() - started > 10
+            retry_s = FIRST_RETRY_S if lasted else min(1.5 * retry_s, LONGEST_RETRY_S)
+            if self._closing.wait(retry_s * random.uniform(0.5, 1)):
+                return
+
+    def _serve(self, host: str, port: int) -> None:
+        """One connection, until it drops. A new client each time leaves no queue and picks up a new certificate."""
+        client = Client(CallbackAPIVersion.VERSION2, self._credentials.name, reconnect_on_failure=False)
+        client.tls_set_context(self._credentials.context())
+        client.suppress_exceptions = True  # otherwise an exception kills the thread, which still looks connected
+        client.enable_logger(log)
+        client.on_message = lambda _client, _data, message: self._on_message(message.topic, message.payload)
+        client.on_connect = lambda _client, _data, _flags, code, _props: code.is_failure or self._connected(client)
+        client.connect(host, port, KEEPALIVE_S)
+        if isinstance(raw := client.socket(), socket.socket):
+            raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.loop_start()
+        network = client._thread  # it ends on a disconnection, and also on a packet that paho cannot parse
+        try:
+            while network and network.is_alive() and not self._closing.is_set():
+                network.join(0.25)
+        finally:
+            self._client = None
+            client.disconnect()
+            client.loop_stop()
+
+    def _connected(self, client: Client) -> None:
+        with self._lock:
+            for topic in sorted(self._topics):
+                client.subscribe(topic)
+            self._client = client
+        self.state = "connected"
+        log.info("link connected")
+        self._on_connect()

@@ -1,0 +1,139 @@
+"""The signed messages. On the wire each is a version byte, an Ed25519 signature, and a MessagePack array."""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from msgspec import Meta
+
+from stoker.wire.refusals import Forged, Malformed, Oversized
+
+VERSION = b"\x01"
+MAX_UP_BYTES = 256 * 1024
+MAX_DOWN_BYTES = 4 * 1024 * 1024
+NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,47}"  # safe in topics, certificates, ACLs and file names
+_CONTEXT = b"stoker message " + VERSION
+_SIGNATURE_BYTES = 64
+
+Name = Annotated[str, Meta(pattern=rf"\A{NAME_PATTERN}\Z")]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Hash = Annotated[bytes, Meta(min_length=16, max_length=16)]
+Figure = Annotated[float, Meta(ge=-1e9, le=1e9)]  # the bounds refuse NaN too
+Share = Annotated[float, Meta(ge=0, le=1)]
+Channel = Literal["candidate", "stable"]
+
+
+class Message(msgspec.Struct, array_like=True, frozen=True):
+    fleet: Name
+
+
+class Update(Message, tag=1, frozen=True):
+    sender: Name
+    model: Name
+    sequence: Count
+    base: Hash  # of the weights that the delta was learned from
+    delta: bytes
+
+
+class Day(msgspec.Struct, array_like=True, frozen=True):
+    """A device's means over one UTC day, to two or three digits."""
+
+    day: Count  # since 1970
+    channel: Channel
+    version: Count  # the oldest release that it ran that day
+    reward: Figure
+    costs: Annotated[dict[Name, Share], Meta(max_length=8)]
+    meter_kwh: Figure | None = None  # only where the site opts in
+
+
+class Health(Message, tag=2, frozen=True):
+    sender: Name
+    model: Name
+    boot: Hash  # random at each start
+    sequence: Count  # since that start
+    active: bool
+    learns: bool
+    running: Count  # the release in use; 0 for a policy from the disk
+    holds: dict[Channel, Count]
+    alarms: Annotated[list[Name], Meta(max_length=32)]
+    days: Annotated[list[Day], Meta(max_length=8)]
+
+
+class Ack(Message, tag=3, frozen=True):
+    """Sent after the commit."""
+
+    device: Name
+    model: Name
+    sequence: Count
+    outcome: Name  # "accepted", "quarantined", or a refusal's reason
+    highest: Count  # sequence number seen from this device, for one that has lost count
+
+
+class Orders(Message, tag=4, frozen=True):
+    """The answer to one Health message: which channel to run, and how often to send."""
+
+    device: Name
+    boot: Hash
+    sequence: Count
+    canary: bool
+    stable_every: Count  # a canary runs stable when (day + stable_offset) % stable_every == 0; never if 0
+    stable_offset: Count
+    longest_pause: Count  # rounds that a device with a steady reward may gather into one update
+    duplicate: bool  # another device uses this identity
+
+
+class Release(Message, tag=5, frozen=True):
+    model: Name
+    channel: Channel
+    sequence: Count
+    parent: Hash
+    weights_hash: Hash
+    spec_hash: Hash
+    onnx: bytes
+    weights: bytes  # safetensors; empty on the stable channel, which nobody learns from
+
+
+M = TypeVar("M", bound=Message)
+UP: msgspec.msgpack.Decoder[Update | Health] = msgspec.msgpack.Decoder(Update | Health)
+DOWN: msgspec.msgpack.Decoder[Ack | Orders | Release] = msgspec.msgpack.Decoder(Ack | Orders | Release)
+
+
+def seal(message: Message, key: Ed25519PrivateKey) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return VERSION + key.sign(_CONTEXT + body) + body
+
+
+def sealed_size(message: Message) -> int:
+    return len(VERSION) + _SIGNATURE_BYTES + len(msgspec.msgpack.encode(message))
+
+
+def open_up(data: bytes, key: Ed25519PublicKey, fleet: str) -> Update | Health:
+    """A device's message, if that device's key signed it for this fleet."""
+    return _open(data, key, fleet, UP, MAX_UP_BYTES)
+
+
+def open_down(data: bytes, key: Ed25519PublicKey, fleet: str) -> Ack | Orders | Release:
+    """The coordinator's message, likewise."""
+    return _open(data, key, fleet, DOWN, MAX_DOWN_BYTES)
+
+
+def _open(data: bytes, key: Ed25519PublicKey, fleet: str, decoder: "msgspec.msgpack.Decoder[M]", limit: int) -> M:
+    if len(data) > limit:
+        raise Oversized(f"{len(data)} bytes; the limit is {limit}")
+    signature, body = data[1 : 1 + _SIGNATURE_BYTES], data[1 + _SIGNATURE_BYTES :]
+    if not body:
+        raise Malformed("the message is truncated")
+    if data[:1] != VERSION:
+        raise Malformed(f"wire version {data[0]} is not known")
+    try:
+        key.verify(signature, _CONTEXT + body)
+    except InvalidSignature as error:
+        raise Forged("the signature does not match: the message is forged, changed or cut short") from error
+    try:
+        message = decoder.decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Malformed(str(error)[:200]) from error
+    if message.fleet != fleet:
+        raise Forged("the message was signed for another fleet")
+    return message
