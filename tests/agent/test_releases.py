@@ -1,0 +1,105 @@
+import time
+
+import msgspec
+import numpy as np
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from edge_agent.disk.decisions import DecisionLog
+from edge_agent.disk.scribe import Scribe
+from edge_agent.fleet.identity import Identity
+from edge_agent.fleet.outbox import Outbox
+from edge_agent.fleet.releases import channel_for
+from edge_agent.fleet.uplink import Uplink
+from edge_agent.site import load_site
+from hil_tests.wired.sites import site_text
+from stoker.clock import Clock
+from stoker.policy.build import build_onnx
+from stoker.policy.network import new_network, pack, weights_hash
+from stoker.tasks.tank.task import HotWaterTank
+from stoker.wire.enrolment import Membership
+from stoker.wire.link import Credentials
+from stoker.wire.messages import Ack, Orders, Release, open_up, seal
+
+KEY = Ed25519PrivateKey.generate()
+IDENTITY = Identity(
+    Membership("fleet", "flat", [("127.0.0.1", 1)], ("127.0.0.1", 1), b"", ""),
+    Ed25519PrivateKey.generate(),
+    KEY.public_key(),
+    Credentials("flat", *[None] * 3),
+)
+
+
+@pytest.fixture
+def boot(tmp_path):
+    """Starts an uplink that is never connected; messages are handed to it directly."""
+    (tmp_path / "site.toml").write_text(site_text(HotWaterTank, "tcp://127.0.0.1:1"))
+    site, scribes = load_site(tmp_path / "site.toml"), []
+
+    def boot():
+        if scribes:
+            scribes[-1].close()
+        scribes.append(Scribe(site.state_dir, Clock(), DecisionLog(site.state_dir, 1)))
+        scribes[-1].start()
+        return Uplink(site, IDENTITY, Clock(), scribes[-1], learns=False)
+
+    yield boot
+    scribes[-1].close()
+
+
+def release(policy, sequence, key=KEY, **changes):
+    name = weights_hash(policy.weights)
+    good = Release("fleet", "hot-water-tank", "stable", sequence, name, name, policy.spec.hash, policy.onnx, b"")
+    return seal(msgspec.structs.replace(good, **changes), key)
+
+
+BAD = {
+    "bad signature": ("forged", lambda p: release(p, 9, Ed25519PrivateKey.generate())),
+    "another fleet": ("forged", lambda p: release(p, 9, fleet="other")),
+    "older": ("replayed", lambda p: release(p, 4)),
+    "other features": ("wrong-model", lambda p: release(p, 9, spec_hash=bytes(16))),
+    "not onnx": ("malformed", lambda p: release(p, 9, onnx=b"junk")),
+    "other shape": (
+        "malformed",
+        lambda p: release(p, 9, onnx=build_onnx(new_network("actor", (23, 5), np.random.default_rng(0)))),
+    ),
+    "other weights": ("malformed", lambda p: release(p, 9, weights=pack({k: v + 1 for k, v in p.weights.items()}))),
+}
+
+
+@pytest.mark.parametrize("kind", BAD)
+def test_refuses_a_bad_release_and_keeps_its_policy_over_a_restart(boot, policy, kind):
+    boot()._on_message("topic", release(policy, 5))
+    uplink = boot()
+    uplink._on_message("topic", BAD[kind][1](policy))
+    assert uplink.refused == {BAD[kind][0]: 1}
+    assert uplink.policy(time.time()).version == boot().policy(time.time()).version == 5
+
+
+def test_a_candidate_runs_only_on_orders_and_only_while_they_are_fresh(boot, policy):
+    uplink = boot()
+    for data in (release(policy, 1), release(policy, 2, channel="candidate")):
+        uplink._on_message("topic", data)
+    versions = []
+    for device, start in (("other", uplink._boot), ("flat", bytes(16)), ("flat", uplink._boot)):
+        uplink._on_message("topic", seal(Orders("fleet", device, start, 1, True, 0, 0, 1, False), KEY))
+        versions.append(uplink.policy(time.time()).version)
+    assert versions == [1, 1, 2]
+    assert uplink.policy(time.time() + 4 * 86_400).version == 1
+
+
+def test_a_lone_group_alternates_by_day():
+    orders = Orders("fleet", "flat", bytes(16), 1, True, 2, 1, 1, False)
+    assert [channel_for(orders, day, day) for day in range(4)] == ["candidate", "stable"] * 2
+
+
+def test_an_update_is_kept_until_acknowledged_and_a_lost_count_is_recovered():
+    outbox, delta = Outbox(IDENTITY, "model", None), np.ones(50, np.float32)
+    outbox.add(bytes(16), delta, 0.0, 1)
+    first = outbox.pending
+    outbox.add(bytes(16), delta, 0.0, 1)
+    outbox = Outbox(IDENTITY, "model", outbox.state)  # a restart
+    assert not outbox.acknowledge(Ack("fleet", "flat", "model", 1, "busy", 0), 1)
+    assert outbox.pending == first
+    assert outbox.acknowledge(Ack("fleet", "flat", "model", 1, "replayed", 70), 1)
+    assert open_up(outbox.pending, IDENTITY.signing_key.public_key(), "fleet").sequence == 71

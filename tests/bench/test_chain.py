@@ -1,0 +1,108 @@
+"""The whole chain, as processes."""
+
+import json
+import signal
+import time
+
+import psutil
+import pytest
+
+from hil_tests.needs import need
+from hil_tests.wired.fleet import LocalFleet
+from hil_tests.wired.processes import wait_for
+from hil_tests.wired.rig import Rig
+from hil_tests.wired.server import PlantServer
+from hil_tests.wired.sites import site_text
+from stoker.clock import Clock
+from stoker.plants import make_plant
+from stoker.tasks.tank.task import HotWaterTank
+
+SPEED = 20_000  # a round in four seconds
+
+
+def child(processes, name, module):
+    children = psutil.Process(processes.running[name].pid).children()
+    return next((each for each in children if each.status() != "zombie" and module in each.cmdline()), None)
+
+
+@pytest.mark.parametrize("broker", ["embedded", "mosquitto"])
+def test_killing_broker_coordinator_or_learner_never_stops_control_and_learning_resumes(
+    tmp_path, processes, policy, broker
+):
+    if broker == "mosquitto":
+        need("mosquitto")
+    epoch = (time.time(),) * 2
+    clock = "--speed", SPEED, "--epoch", *epoch
+    rig = Rig(HotWaterTank, make_plant(HotWaterTank, 2, 101), keep_history=True)
+    fleet = LocalFleet(tmp_path, processes, [policy], broker, aggregation={"quorum": 1}, rollout={"automatic": False})
+    fleet.start(*clock)
+
+    def learns_again():
+        newest = fleet.status()["models"]["hot-water-tank"]["candidate"]
+        for name in ("learner", "follower"):
+            wait_for(
+                lambda name=name: fleet.agent_status(name).get("policy", {}).get("version", 0) > newest,
+                f"a new release at the {name}",
+                120,
+            )
+
+    with PlantServer(rig, Clock(SPEED, epoch), "tcp://127.0.0.1:0") as server:
+        for unit, name in enumerate(("learner", "follower"), 1):
+            fleet.add_device(
+                name,
+                "building",
+                site_text(HotWaterTank, server.address, unit, explore=0.05 * (unit == 1), watchdog="none"),
+            )
+            fleet.start_agent(name, *clock)
+        wait_for(lambda: all(unit.writes for unit in rig.units), "the first commands")
+        server.begin()
+        learns_again()
+
+        if broker == "embedded":
+            child(processes, "coordinator", "coordinator.embedded_broker").kill()
+        else:
+            processes.kill("broker")
+            fleet.start_broker()
+        learns_again()
+
+        processes.kill("coordinator")
+        ticks = fleet.agent_status("learner")["counters"]["ticks"]
+        wait_for(
+            lambda: fleet.agent_status("learner")["counters"]["ticks"] > ticks + 100, "ticks without a coordinator"
+        )
+        fleet.start_coordinator(*clock)
+        learns_again()
+
+        child(processes, "learner", "edge_agent.learner").kill()
+        wait_for(lambda: fleet.agent_status("learner")["learning"]["learner_restarts"], "the learner's restart")
+        learns_again()
+
+        assert all(sample.external.all() for sample in list(rig.history))
+        for name in ("learner", "follower", "coordinator"):
+            libraries = " ".join(each.path for each in psutil.Process(processes.running[name].pid).memory_maps())
+            assert "libtorch" not in libraries
+        assert child(processes, "follower", "edge_agent.learner") is None
+        processes.stop("learner", "follower")
+    assert rig.plant.unsafe_commands == 0
+
+
+def test_the_demo_reports_what_happened(run, tmp_path):
+    result = json.loads(run("bench", "demo", "--dwellings", 2, "--days", 6, "--speed", 25_000, "--json").stdout)
+    assert result["releases"] >= 1 and result["updates_accepted"] >= 2 and result["unsafe_commands"] == 0
+    assert 100 < result["update_bytes_mean"] < 1500 and result["ticks"] > 1000
+    assert {"missed_ticks", "saving_pct", "discomfort_pct", "baseline_discomfort_pct"} <= result.keys()
+    report = (tmp_path / "out/demo/report.html").read_text()
+    assert report.count("data:image/png") == 3 and "http" not in report.replace("base64", " ").split("<img")[0]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_demo_leaves_no_process_behind(processes, tmp_path, how):
+    demo = psutil.Process(
+        processes.start("demo", "bench", "demo", "--dwellings", 1, "--out", tmp_path, TMPDIR=str(tmp_path)).pid
+    )
+    started = wait_for(
+        lambda: len(found := demo.children(recursive=True)) >= 4 and found, "broker, coordinator, agent and learner"
+    )
+    demo.send_signal(how)
+    wait_for(lambda: all(not each.is_running() or each.status() == "zombie" for each in started), "their end")
+    assert "Traceback" not in processes.log("demo")
