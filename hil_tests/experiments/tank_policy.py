@@ -1,0 +1,61 @@
+"""Makes an evolved actor into the shipped tank policy: a stochastic actor with a critic, which a fleet can refine."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from hil_tests.experiments.evolution import KINDS, Settings
+from hil_tests.experiments.federation import Federation
+from hil_tests.experiments.methods import Experiment
+from hil_tests.experiments.shipping import finish, gather_probes
+from stoker.arrays import Arrays
+from stoker.plants.heating.plant import HeatingPlant
+from stoker.plants.heating.variants import randomised
+from stoker.policy.folder import Policy
+from stoker.policy.network import forward, log_softmax, new_weights
+from stoker.tasks.tank.task import HotWaterTank
+
+DOUBT = 0.005  # the share of ticks in which a sample differs from the best action
+CRITIC_ROUNDS = 80
+
+
+def _buildings(seed: int) -> HeatingPlant:
+    random = np.random.default_rng(seed)
+    return HeatingPlant([randomised(habits, size, range(42), random) for size, habits in KINDS])
+
+
+def _sharpened(weights: Arrays, probes: Arrays) -> Arrays:
+    """Evolution sets only the sign of the logits' difference. This sets its size, and changes no best action."""
+    logits = forward(weights, probes["features"])
+    factors = np.geomspace(1, 300, 200, dtype=np.float32)
+    doubt = [1 - np.exp(log_softmax(logits * factor, probes["mask"]).max(axis=1)).mean() for factor in factors]
+    factor = factors[np.abs(np.array(doubt) - DOUBT).argmin()]
+    return weights | {name: weights[name] * factor for name in ("actor.1.weight", "actor.1.bias")}
+
+
+def tank_policy(actor: Arrays, settings: Settings) -> Policy:
+    weights = new_weights(HotWaterTank, np.random.default_rng(settings.seed)) | actor
+    plant = _buildings(settings.seed)
+    probes = gather_probes(HotWaterTank(plant.agents), plant, weights, 14 * HotWaterTank.round_ticks)
+    only_critic = {"rate": 0.0, "critic_rate": 0.01, "minibatches": 8, "epochs": 1}
+    experiment = Experiment(
+        HotWaterTank.name,
+        "central",
+        agents=1,
+        rounds=CRITIC_ROUNDS,
+        seed=settings.seed,
+        explore=0.02,
+        tuning=only_critic,
+    )
+    federation = Federation(experiment, _sharpened(weights, probes), _buildings)
+    while len(federation.rewards) < CRITIC_ROUNDS:
+        list(federation.episode())
+    about = {
+        "purpose": "Decides when a dwelling's tank asks a shared circuit for heat. One policy for all building sizes.",
+        "method": "Evolution strategies on whole simulated buildings; then a critic fitted to the task's reward.",
+        "trained_on": "Simulated buildings of 4 to 30 dwellings, with randomised habits and plant. No measured data.",
+        "limits": "It has not run on real plant. docs/hot-water.md has its results and its training range.",
+        "rebuild": "stoker-bench evolve --out models/hot-water-tank",
+        "settings": asdict(settings),
+    }
+    return finish(HotWaterTank, federation.layout.split(federation.weights[0]), probes, about)
