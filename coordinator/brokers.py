@@ -37,7 +37,7 @@ def refresh(fleet: Fleet, now: datetime) -> bool:
                 write_atomic(folder / name, text.encode(), 0o644)
                 changed = True
         if changed:
-            write_atomic(folder / "changed", now.isoformat().encode(), 0o644)  # deploy/'s path unit watches this
+            write_atomic(folder / "changed", now.isoformat().encode(), 0o644)  # the embedded broker watches this
     if changed:
         _hang_up(folder)
     return changed

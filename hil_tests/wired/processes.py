@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,7 +20,8 @@ _LIBC = ctypes.CDLL(None)
 
 def command(program: str, *arguments: object) -> list[str]:
     """Through this interpreter, so that it works whether or not its environment is on the PATH."""
-    start = [sys.executable, "-P", "-m", MODULES[program]] if program in MODULES else [program]
+    found = shutil.which(program) or shutil.which(program, path="/usr/sbin") or program  # Debian's brokers are there
+    start = [sys.executable, "-P", "-m", MODULES[program]] if program in MODULES else [found]
     return start + [str(argument) for argument in arguments]
 
 

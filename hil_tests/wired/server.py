@@ -18,6 +18,7 @@ from stoker.clock import Clock
 from stoker.errors import InputError
 
 T = TypeVar("T")
+_LONGEST_STALL_S = 0.3
 _EARLY = 0.1  # of a period: an agent whose clock is a hair ahead still reads the new state
 
 
@@ -95,10 +96,15 @@ class PlantServer:
             await asyncio.sleep(0.02)
 
     def _catch_up(self) -> None:
-        if self._origin is not None:
-            due = int(self._clock.time() / self.rig.task.period_s + _EARLY) - self._origin
-            for _ in range(min(due, self._last_step or due) - self.rig.steps):
-                self.rig.step()
+        if self._origin is None:
+            return
+        period_s = self.rig.task.period_s
+        owed = int(self._clock.time() / period_s + _EARLY) - self._origin - self.rig.steps
+        # If this process was stalled, no agent could reach the plant, so the plant's time stands still too.
+        if owed > (most := max(int(_LONGEST_STALL_S * self._clock.speed / period_s), 3)):
+            self._origin, owed = self._origin + owed - most, most
+        for _ in range(owed if self._last_step is None else min(owed, self._last_step - self.rig.steps)):
+            self.rig.step()
 
     def _note_sender(self, sending: bool, pdu: Any) -> Any:
         self._mute = sending and 0 < pdu.dev_id <= len(self.faults) and self.faults[pdu.dev_id - 1].silent

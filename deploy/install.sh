@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Installs the agent as a systemd service on 64-bit Raspberry Pi OS or a Jetson. Run it again to upgrade.
+#
+#   sudo deploy/install.sh [--light]
+#
+# --light leaves out torch: the device runs policies and does not learn.
+# PYTHON names the interpreter (3.11 or newer). With DESTDIR, files go under that folder and the system is left alone.
+set -euo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+root=${DESTDIR:-}
+python=${PYTHON:-python3}
+fail() { echo "error: $*" >&2; exit 2; }
+
+case "$*" in
+  "") light=false ;;
+  --light) light=true ;;
+  *) fail "usage: install.sh [--light]" ;;
+esac
+[ -n "$root" ] || [ "$(id -u)" = 0 ] || fail "run this as root"
+[ "$(getconf LONG_BIT)" = 64 ] || fail "a 64-bit system is needed: ONNX Runtime has no 32-bit build"
+"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+  fail "Python 3.11 or newer is needed; install it, and name it as in PYTHON=python3.11"
+"$python" -c 'import ensurepip' 2>/dev/null || fail "Python's venv module is missing; install python3-venv"
+
+# Each install is a new environment, switched to only once it works, so a failed upgrade changes nothing.
+mkdir -p "$root/opt/stoker.d"
+new=$(mktemp -d "$root/opt/stoker.d/$(date +%Y%m%d).XXXX")
+trap 'rm -rf "$new"' EXIT
+umask 022
+chmod 755 "$new"
+"$python" -m venv "$new"
+"$new/bin/pip" install --quiet --no-deps -r "$here/requirements-light.txt"
+$light || "$here/install-torch.sh" "$new/bin/python" -c "$here/requirements-torch.txt"
+"$new/bin/pip" install --quiet --no-deps "$here/.."
+"$new/bin/python" -I -c 'from edge_agent import Controller; Controller.load("hot-water-tank")'
+previous=$(readlink "$root/opt/stoker" || true)
+ln -sfn "$new" "$root/opt/stoker"
+trap - EXIT
+find "$root/opt/stoker.d" -mindepth 1 -maxdepth 1 ! -path "$new" ! -path "${previous:-none}" -exec rm -rf {} +
+
+site=$root/etc/stoker/site.toml
+if [ ! -e "$site" ]; then
+  "$new/bin/stoker-agent" init "$site" >/dev/null
+  sed -i 's|^state_dir = .*|state_dir = "/var/lib/stoker"|' "$site"
+fi
+install -D -m 644 "$here/systemd/stoker-agent.service" "$root/etc/systemd/system/stoker-agent.service"
+
+if [ -z "$root" ]; then
+  id stoker >/dev/null 2>&1 || useradd --system --home-dir /var/lib/stoker --shell /usr/sbin/nologin stoker
+  install -d -m 700 -o stoker -g stoker /var/lib/stoker
+  ln -sfn /opt/stoker/bin/stoker-agent /usr/local/bin/stoker-agent
+  systemctl daemon-reload
+  systemctl try-restart stoker-agent
+fi
+echo "Installed. Edit $site, then:"
+echo "  sudo stoker-agent check $site"
+echo "  sudo systemctl enable --now stoker-agent"

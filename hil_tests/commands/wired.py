@@ -1,0 +1,94 @@
+"""Commands that run real processes and sockets."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from coordinator.config import BrokerKind
+from hil_tests.commands import Seed, TaskName
+from stoker.clock import Clock
+from stoker.commands import Epoch, Json, Speed, show, stop_on_signals
+from stoker.tasks import find_task
+
+
+def demo(
+    dwellings: Annotated[int, typer.Option(min=1, max=64, help="Each has an agent process; up to four learn.")] = 10,
+    days: Annotated[int, typer.Option(min=3, max=92, help="Simulated days.")] = 14,
+    seed: Seed = 1,
+    speed: Annotated[float | None, typer.Option(help="Of the clock; lower it if a slow machine misses ticks.")] = None,
+    broker: Annotated[BrokerKind, typer.Option(help="mosquitto and nats must be installed.")] = "embedded",
+    out: Annotated[Path, typer.Option(help="The folder for report.html.")] = Path("out/demo"),
+    as_json: Json = False,
+) -> None:
+    """Control a simulated building over Modbus, and learn over TLS MQTT, with every part a real process."""
+    from hil_tests.reports.demo import write_demo_report
+    from hil_tests.wired.demo import default_speed, run_demo
+
+    out.mkdir(parents=True, exist_ok=True)
+    result = run_demo(dwellings, days, seed, default_speed(dwellings) if speed is None else speed, broker)
+    show(result.figures | {"report": str(write_demo_report(result, out))}, as_json, _demo_text)
+
+
+def _demo_text(result: dict[str, Any]) -> str:
+    return """Over {days} simulated days, against the two-sensor rule on the same draws:
+  primary energy   {saving_pct:.1f} % less, with weekly disinfection
+  cold tapping     {discomfort_pct:.1f} % of minutes, against {baseline_discomfort_pct:.1f} %
+  control          {ticks} ticks, {missed_ticks} missed, {unsafe_commands} unsafe commands
+  learning         {updates_accepted} updates of {update_bytes_mean:.0f} bytes, {releases} releases
+Report: {report}""".format_map(result)
+
+
+def plant(
+    task: TaskName,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback; 0 takes a free one.")] = 5020,
+    address: Annotated[
+        str | None, typer.Option(help="In place of --port: tcp://HOST:PORT, rtu+tcp://... or rtu:///dev/...")
+    ] = None,
+    agents: Annotated[int, typer.Option(min=1, max=64, help="Dwellings or sites; each is a Modbus unit, from 1.")] = 4,
+    seed: Seed = 1,
+    speed: Speed = 1.0,
+    epoch: Epoch = None,
+    as_json: Json = False,
+) -> None:
+    """Serve a simulated plant over Modbus until Ctrl-C, and print a site file for its first unit."""
+    from hil_tests.wired.rig import Rig
+    from hil_tests.wired.server import PlantServer
+    from hil_tests.wired.sites import site_text
+    from stoker.plants import make_plant
+
+    kind, stop = find_task(task), stop_on_signals()
+    rig = Rig(kind, make_plant(kind, agents, seed, test=True))
+    with PlantServer(rig, Clock(speed, epoch), address or f"tcp://127.0.0.1:{port}") as server:
+        server.begin(epoch[1] if epoch else None)
+        site = site_text(kind, server.address, task=task)
+        show({"address": server.address, "units": agents, "site": site}, as_json, lambda _: site)
+        print(f"Serving {agents} units at {server.address}; Ctrl-C stops it.", file=sys.stderr)
+        stop.wait()
+    print(f"{rig.steps} periods, {rig.plant.unsafe_commands} unsafe commands.", file=sys.stderr)
+
+
+def scenarios(
+    only: Annotated[str | None, typer.Option(help="Run those whose names match, as with pytest's -k.")] = None,
+    shell: Annotated[str | None, typer.Option(help='Runs a command where the agent is, such as "ssh pi@host".')] = None,
+    agent: Annotated[str | None, typer.Option(help="The stoker-agent command there.")] = None,
+    listen: Annotated[
+        str | None, typer.Option(help="Where the plant serves: tcp://ADDRESS:PORT or rtu:///dev/...")
+    ] = None,
+    address: Annotated[str | None, typer.Option(help="The same wire as the agent sees it, if that differs.")] = None,
+    speed: Annotated[float, typer.Option(min=100, help="Of the clock; try 1000 for a slow device or line.")] = 4000,
+    kills: Annotated[int, typer.Option(min=2, help="How often the kill scenario kills the agent.")] = 6,
+    out: Annotated[Path, typer.Option(help="The folder for junit.xml and report.html.")] = Path("out/scenarios"),
+    as_json: Json = False,
+) -> None:
+    """Run the real agent against the plant while faults are injected, here or on another machine. Exits 1 on a failure."""
+    from hil_tests.scenarios.runner import run_scenarios
+
+    out.mkdir(parents=True, exist_ok=True)
+    agent = agent or ("stoker-agent" if shell else None)
+    result = run_scenarios(
+        out, only, shell=shell, agent=agent, listen=listen, address=address, speed=speed, kills=kills
+    )
+    show(result, as_json)
+    raise typer.Exit(bool(result["failed"]))

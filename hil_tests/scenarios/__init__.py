@@ -1,0 +1,1 @@
+"""Fault scenarios: the real agent process against the plant, judged from the plant's side. See docs/bench.md."""
