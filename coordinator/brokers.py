@@ -126,6 +126,8 @@ def _nats(config: Config, folder: Path, names: list[str]) -> dict[str, str]:
     files = {}
     for number, node in enumerate(nodes, 1):
         bind = listen_address(node.host)
+        # Left to itself, NATS keeps two copies of its MQTT state in a cluster of three, and stalls when one is lost.
+        copies = {"stream_replicas": min(len(nodes), 3), "consumer_memory_storage": True}
         settings = {
             "server_name": f"node{number}",
             "host": "127.0.0.1",
@@ -133,18 +135,19 @@ def _nats(config: Config, folder: Path, names: list[str]) -> dict[str, str]:
             "max_payload": _MAX_PACKET,
             "pid_file": f"{folder}/nats-{number}.pid",
             "jetstream": {"store_dir": f"{folder}/nats-{number}"},
-            "mqtt": {"host": bind, "port": node.port, "tls": tls | {"verify_and_map": True, "timeout": 10}},
+            "mqtt": {"host": bind, "port": node.port, "tls": tls | {"verify_and_map": True, "timeout": 10}} | copies,
             "authorization": {"users": users, "timeout": 10},
         }
         if len(nodes) > 1:
-            # Devices' certificates come from the same CA, so routes also need a name that only brokers have.
+            # Devices' certificates come from the same CA, so routes need the broker's name as well.
             settings["cluster"] = {
                 "name": config.fleet,
                 "host": bind,
                 "port": node.cluster_port,
                 "no_advertise": True,
                 "routes": [f"nats://{other.host}:{other.cluster_port}" for other in nodes if other != node],
-                "tls": tls | {"verify_cert_and_check_known_urls": True, "timeout": 10},
+                "tls": tls | {"verify_and_map": True, "timeout": 10},
+                "authorization": {"user": f"CN={BROKER}", "timeout": 10},
             }
         files[f"nats-{number}.conf"] = json.dumps(settings, indent=1) + "\n"
     return files

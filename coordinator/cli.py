@@ -65,7 +65,7 @@ def invite(
     as_json: Json = False,
 ) -> None:
     """Print a single-use join code, for `stoker-agent join`."""
-    code = str(registry.invite(Fleet(folder), name, group, hours))
+    code = str(registry.invite(Fleet(folder), {name: group}, hours)[0])
     show({"code": code}, as_json, lambda _: code)
 
 

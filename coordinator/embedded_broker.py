@@ -44,7 +44,7 @@ class FleetBroker(Broker):
         return self._context
 
     async def _initialize_client_session(self, reader: Any, writer: Any, *address: Any) -> Any:  # type: ignore[override]
-        """The certificate names the client. amqtt would let any client id evict its holder, and skip a will's rights."""
+        """The certificate names the client. amqtt would let any id evict its holder, and skip a will's rights."""
         handler, session = await BrokerProtocolHandler.init_from_connect(reader, writer, self.plugins_manager)
         name = dict(field[0] for field in writer.get_ssl_info().getpeercert()["subject"])["commonName"]
         session.client_id, session.clean_session, session.will_flag, session.parent = name, True, False, 0

@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from coordinator import brokers
@@ -17,29 +18,34 @@ from stoker.wire.topics import COORDINATOR
 INVITE_HOURS = 72.0
 
 
-def invite(fleet: Fleet, name: str, group: str | None = None, hours: float = INVITE_HOURS) -> JoinCode:
-    """A new invitation replaces an unused one. A device without a group is a group by itself."""
-    for what, value in (("name", name), ("group", name if group is None else group)):
+def invite(fleet: Fleet, groups: Mapping[str, str | None], hours: float = INVITE_HOURS) -> list[JoinCode]:
+    """A code for each name. It replaces an unused one. A device without a group is a group by itself."""
+    if not 0 < hours <= 24 * 365:
+        raise InputError(f"--hours must be above 0 and at most {24 * 365}")
+    tokens = [secrets.token_bytes(16) for _ in groups]
+    with fleet.transaction():
+        for (name, group), token in zip(groups.items(), tokens, strict=True):
+            _check_new(fleet, name, name if group is None else group)
+            sql = "INSERT OR REPLACE INTO invites VALUES (?, ?, ?, ?)"
+            fleet.store.run(sql, name, group or name, hashlib.sha256(token).digest(), time.time() + hours * 3600)
+    brokers.refresh(fleet, datetime.now(UTC))
+    pin = certificates.fingerprint((fleet.folder / "ca.pem").read_bytes())
+    return [JoinCode(fleet.config.host, fleet.config.enrolment_port, pin, token) for token in tokens]
+
+
+def _check_new(fleet: Fleet, name: str, group: str) -> None:
+    for what, value in (("name", name), ("group", group)):
         if not re.fullmatch(NAME_PATTERN, value):
             raise InputError(
-                f"the {what} {value!r} must be 1 to 48 lower-case letters, digits, - or _, and start with a letter or digit"
+                f"the {what} {value!r} must be 1 to 48 of a-z, 0-9, - and _, and start with a letter or digit"
             )
     if name in (COORDINATOR, brokers.BROKER):
         raise InputError(f"the name {name!r} is reserved")
-    if not 0 < hours <= 24 * 365:
-        raise InputError(f"--hours must be above 0 and at most {24 * 365}")
-    token = secrets.token_bytes(16)
-    with fleet.transaction():
-        if fleet.store.value("SELECT 1 FROM devices WHERE name = ?", name):
-            raise InputError(
-                f"{name} has joined already. Names are never reused, since brokers know a device by its name: "
-                "revoke it, and invite its replacement under a new one"
-            )
-        sql = "INSERT OR REPLACE INTO invites VALUES (?, ?, ?, ?)"
-        fleet.store.run(sql, name, group or name, hashlib.sha256(token).digest(), time.time() + hours * 3600)
-    brokers.refresh(fleet, datetime.now(UTC))
-    pin = certificates.fingerprint((fleet.folder / "ca.pem").read_bytes())
-    return JoinCode(fleet.config.host, fleet.config.enrolment_port, pin, token)
+    if fleet.store.value("SELECT 1 FROM devices WHERE name = ?", name):
+        raise InputError(
+            f"{name} has joined already. Names are never reused, since brokers know a device by its name: "
+            "revoke it, and invite its replacement under a new one"
+        )
 
 
 def enrol(fleet: Fleet, application: Application) -> Membership:

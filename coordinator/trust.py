@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoker.arrays import Array, Arrays
-from stoker.policy.network import Layout, forward, log_softmax
+from stoker.policy.distribution import kl
+from stoker.policy.network import Layout, forward
 
 NORM_FACTOR = 1.5
 LARGEST_RMS = 0.1  # holds even where one device sets the median
@@ -45,12 +46,14 @@ class Base:
         self.layout = Layout(weights)
         self.flat = self.layout.flatten(weights)
         stride = max(len(probes["features"]) // KL_PROBES, 1)
-        self._features, self._mask = probes["features"][::stride], probes["mask"][::stride]
-        self._log_probs = log_softmax(forward(weights, self._features), self._mask)
+        self._features, self._mask = (
+            probes["features"][::stride],
+            probes["mask"][::stride] if "mask" in probes else None,
+        )
+        self._outputs = forward(weights, self._features)
 
     def kl(self, delta: Array) -> float:
-        moved = log_softmax(forward(self.layout.split(self.flat + delta), self._features), self._mask)
-        return max(float(np.mean(np.sum(np.exp(moved) * (moved - self._log_probs), axis=1))), 0.0)
+        return kl(forward(self.layout.split(self.flat + delta), self._features), self._outputs, self._mask)
 
 
 class Trust:

@@ -73,7 +73,7 @@ class LocalFleet:
         file.parent.mkdir()
         file.write_text(site)
         with self.open() as fleet:
-            code = registry.invite(fleet, name, group)
+            (code,) = registry.invite(fleet, {name: group})
         join(code, model or self._model, file.parent / "state")
         return file
 

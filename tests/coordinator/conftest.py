@@ -45,7 +45,7 @@ class Desk:
                 certificates.public_point(certificates.new_tls_key()),
                 self.keys[name].public_key().public_bytes_raw(),
             )
-            registry.enrol(self.fleet, Application(registry.invite(self.fleet, name, group).token, model, *keys))
+            registry.enrol(self.fleet, Application(registry.invite(self.fleet, {name: group})[0].token, model, *keys))
 
     def current(self, channel="candidate", model=MODEL):
         with self.fleet.transaction():

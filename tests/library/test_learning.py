@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from stoker.learning import dqn, ppo, replay, sac, stabiliser
-from stoker.policy.network import Layout, forward, log_softmax, new_weights
+from stoker.policy.distribution import log_softmax
+from stoker.policy.network import Layout, forward, new_weights
 from stoker.tasks.tank.paper import PaperTank
 
 
@@ -43,8 +44,8 @@ def delta(trajectory=None, **settings):
     ("kind", "settings"),
     [
         (ppo.Ppo, ppo.Settings(gamma=0.5, rate=0.003)),
-        (sac.Sac, replay.Settings(gamma=0.5, temperature=0.05)),
-        (dqn.Dqn, replay.Settings(gamma=0.5, temperature=0.05)),
+        (sac.Sac, replay.Settings(gamma=0.5, scale=0.05)),
+        (dqn.Dqn, replay.Settings(gamma=0.5, scale=0.05)),
     ],
 )
 def test_learns_a_bandit(kind, settings):

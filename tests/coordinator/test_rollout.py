@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from coordinator.verdict import GroupDay, Rollout, judge
+from hil_tests.experiments.canaries import leaning, run_trial
+from stoker.wire.messages import Day
+
+
+@pytest.mark.parametrize(("canaries", "controls"), [(2, 2), (1, 0)])
+@pytest.mark.parametrize("lean", [-1000, 1000], ids=["never heats", "always heats"])
+def test_a_bad_policy_reaches_only_the_canaries_and_is_rolled_back(policy, lean, canaries, controls):
+    trial = run_trial(policy, leaning(policy, lean), canaries, controls, seed=101)
+    assert (trial.outcome, trial.exposed) == ("rolled back", set(range(canaries)))
+
+
+def test_a_good_policy_is_promoted(policy):
+    trial = run_trial(leaning(policy, -1000), policy, 2, 2, seed=101)
+    assert (trial.outcome, trial.exposed) == ("promoted", {0, 1})
+
+
+def test_differences_between_buildings_and_days_are_not_taken_for_an_effect():
+    random, rollbacks = np.random.default_rng(0), 0
+    for _ in range(100):
+        weather, own = random.normal(0, 0.05, 21), [0.6, 0.5, 0.2, 0.2]  # the canaries are the costly buildings
+        days = [
+            GroupDay(
+                str(group),
+                day,
+                group < 2 and (day + group) % 3 > 0,
+                {"hot_supply": own[group] + weather[day] + random.normal(0, 0.04)},
+            )
+            for day in range(21)
+            for group in range(4)
+        ]
+        rollbacks += any(judge(days[: 4 * seen], Rollout()).action == "rollback" for seen in range(3, 22, 2))
+    assert rollbacks <= 1
+
+
+def test_learning_goes_on_during_a_trial_and_its_first_candidate_is_promoted(desk):
+    desk.round()
+    snapshot = desk.current()["weights_hash"]
+    for elapsed in range(20):
+        today, channel = int(desk.now_s // 86_400), ("candidate", "stable")[elapsed % 2]
+        day = Day(
+            today - 1,
+            channel,
+            desk.current(channel)["sequence"],
+            -0.2 + 0.01 * (channel == "candidate") + elapsed % 3 / 1e3,
+            {"cold": 0.01},
+        )
+        desk.send("a", desk.health("a", learns=True, days=[day]))
+        desk.round()
+        if desk.counter("promotions"):
+            break
+    assert (elapsed, desk.counter("releases_aggregated")) == (12, 14)
+    assert desk.current("stable")["weights_hash"] == snapshot
+
+
+def test_channels_go_by_whole_groups(desk):
+    desk.join("e", "f", group="elm")
+    desk.send("e", desk.health("e", learns=True))
+    desk.send("a", desk.health("a"))
+    desk.now_s += 7200
+    orders = {name: desk.send(name, desk.health(name))[0] for name in "fa"}
+    assert (orders["f"].canary, orders["f"].stable_every, orders["a"].canary) == (True, 3, False)
