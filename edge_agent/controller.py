@@ -47,7 +47,7 @@ class Controller:
         return cls(kind(1, checked), Runtime(policy_for(kind.spec(), policy).onnx))
 
     def step(self, readings: Mapping[str, float | None], now: datetime) -> Decision:
-        """Call it once a period. A reading that is None or absent is missing. Times of day are those of `now`'s zone."""
+        """Call it once a period. A reading that is None or absent is missing. Times of day are in `now`'s zone."""
         values = np.array([_number(readings.get(name)) for name in self._names])[:, None]
         step = self._control.step(dict(zip(self._names, values, strict=True)), Moment.of(now), self._actor)
         return Decision.of(self._control, step, 0)

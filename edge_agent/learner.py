@@ -6,18 +6,19 @@ It reads jobs from standard input and writes deltas to standard output, and ends
 import os
 import signal
 import sys
+from pathlib import Path
 
 from edge_agent.fleet.frames import read_frame, write_frame
 from stoker.policy.network import Layout
 from stoker.tasks import find_task
 
 
-def main(task_name: str) -> None:
+def main(task_name: str, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(19)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not pass for a reply
-    task = find_task(task_name)
+    task = find_task(task_name, Path(folder))
 
     import torch  # after os.nice: loading it takes seconds
 
@@ -34,4 +35,4 @@ def main(task_name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

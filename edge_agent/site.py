@@ -84,7 +84,7 @@ class _Reader:
         self._path = path
         self._file = validate(SiteFile, read_toml(path), path)
         try:
-            self._task = find_task(self._file.task)
+            self._task = find_task(self._file.task, path.parent)
         except InputError as error:
             self._refuse("task", str(error))
         self._profiles: dict[str, Profile] = {}

@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.policy import distribution
 from stoker.tasks.task import Task
 
 GOOD, MISSING, IMPLAUSIBLE, FROZEN = range(4)
@@ -14,7 +15,7 @@ _FAULT_WORDS = ("", "missing", "implausible", "frozen")
 LONGEST_STEP = 3.5  # periods; a longer wait, or a step back, is a gap that no timer counts
 SAVED_EXPLORATION = 4.0  # unused exploration that an agent can save up, in ticks
 
-Actor = Callable[[Array], Array]  # normalised features -> logits
+Actor = Callable[[Array], Array]  # normalised features -> the actor's outputs
 
 
 @dataclass(slots=True)
@@ -36,9 +37,10 @@ class Step:
     """What the agents decided."""
 
     percept: Percept
-    logits: Array
+    outputs: Array  # of the actor
     action: Array
     sampled: Array  # the action was drawn from the policy's distribution
+    explored: Array  # and is not its best
     by_policy: Array  # the policy proposed; otherwise the fallback did
     commands: Array
     rule: Array  # index in the task's rules, or -1
@@ -52,6 +54,8 @@ class Control:
         self.task = task
         self.explore = explore
         self.random = np.random.default_rng(seed)
+        self._no_outputs = np.full((task.agents, task.outputs()), np.nan, np.float32)
+        self._nobody = np.zeros(task.agents, bool)
         signals = task.signals
         self._low, self._high, self._frozen_s, self._required = (
             np.array(column)[:, None]
@@ -70,16 +74,17 @@ class Control:
     def step(self, readings: Arrays, now: Moment, actor: Actor, trouble: str = "") -> Step:
         """A whole tick. With `trouble`, such as a missed deadline, the fallback acts."""
         percept = self.perceive(readings, now)
-        logits = np.full(percept.mask.shape, np.nan, np.float32)
+        outputs = self._no_outputs.copy()
         if not trouble:
             try:
-                logits[:] = actor(percept.features)
+                outputs[:] = actor(percept.features)
             except Exception as error:  # whatever a policy does, the plant stays under control
                 trouble = f"the policy failed: {error}"
-        by_policy = percept.usable & np.isfinite(logits).all(axis=1)
-        action, sampled = self._choose(np.where(percept.mask & by_policy[:, None], logits, -np.inf))
+        by_policy = percept.usable & np.isfinite(outputs).all(axis=1)
+        outputs[~by_policy] = 0
+        action, sampled, explored = self._choose(outputs, percept.mask if self.task.choices else None)
         commands, rule = self.act(percept, action, by_policy)
-        return Step(percept, logits, action, sampled & by_policy, by_policy, commands, rule, trouble)
+        return Step(percept, outputs, action, sampled & by_policy, explored, by_policy, commands, rule, trouble)
 
     def perceive(self, readings: Arrays, now: Moment) -> Percept:
         task, m = self.task, self.task.memory
@@ -110,8 +115,8 @@ class Control:
         if step.by_policy[agent]:
             if rule:
                 return "safety", rule
-            explored = step.sampled[agent] and step.action[agent] != self._best(step, agent)
-            return "policy", f"the policy {'explored' if explored else 'chose'} {self.task.choices[step.action[agent]]}"
+            what = self.task.choices[step.action[agent]] if self.task.choices else "these values"
+            return "policy", f"the policy {'explored' if step.explored[agent] else 'chose'} {what}"
         faults = [
             f"{signal.name} is {_FAULT_WORDS[fault]}"
             for signal, fault in zip(self.task.signals, step.percept.faults[:, agent], strict=True)
@@ -121,10 +126,6 @@ class Control:
         if not cause:
             cause = "the policy's output is not finite" if step.percept.mask[agent].any() else "the mask is empty"
         return "fallback", f"{cause}; {rule}" if rule else cause
-
-    @staticmethod
-    def _best(step: Step, agent: int) -> int:
-        return int(np.where(step.percept.mask[agent], step.logits[agent], -np.inf).argmax())
 
     def _screen(self, values: Array, elapsed_s: float) -> tuple[Array, Array]:
         m = self.task.memory
@@ -136,14 +137,15 @@ class Control:
         faults = np.where(plausible, FROZEN * (unchanged_s >= self._frozen_s), IMPLAUSIBLE - np.isnan(values))
         return np.where(faults == GOOD, values, np.nan), faults
 
-    def _choose(self, logits: Array) -> tuple[Array, Array]:
-        """The best allowed action, or a sample while the budget lasts. Only a sample that differs is charged."""
-        best = logits.argmax(axis=1)
+    def _choose(self, outputs: Array, mask: Array | None) -> tuple[Array, Array, Array]:
+        """The best action, or a sample while the budget lasts. Only a sample that differs is charged."""
+        best = distribution.best(outputs, mask)
         if not self.explore:
-            return best, np.zeros(len(best), bool)
+            return best, self._nobody, self._nobody
         m = self.task.memory
         credit = np.minimum(m["explore_credit"] + self.explore, SAVED_EXPLORATION)
         sampled = credit >= 1
-        action = np.where(sampled, (logits + self.random.gumbel(size=logits.shape)).argmax(axis=1), best)
-        m["explore_credit"] = credit - (action != best)
-        return action, sampled
+        action = np.where(sampled, distribution.sample(outputs, mask, self.random).T, best.T).T
+        differs = sampled if mask is None else action != best
+        m["explore_credit"] = credit - differs
+        return action, sampled, differs

@@ -10,7 +10,7 @@ from stoker.tasks.task import Task
 class Recorder:
     def __init__(self, task: Task) -> None:
         self._ticks = task.round_ticks
-        self._duty = np.array([not rule.intervention for rule in task.rules] + [False])  # the last is for -1
+        self._duty = np.array([rule.duty for rule in task.rules] + [False])  # the last is for -1
         self._steps: list[tuple[Step, Array]] = []
 
     def __len__(self) -> int:
@@ -30,7 +30,7 @@ class Recorder:
         columns = {
             "features": [step.percept.features for step in steps],
             "mask": [step.percept.mask for step in steps],
-            "outputs": [step.logits for step in now],  # of the int8 policy that acted
+            "outputs": [step.outputs for step in now],  # of the int8 policy that acted
             "action": [step.action for step in now],
             "sampled": [step.sampled for step in now],
             "reward": [percept.reward.astype(np.float32) for percept in after],

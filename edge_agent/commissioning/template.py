@@ -38,13 +38,15 @@ unit = {unit}
 {commands}
 """
 
-_TANK_SIGNALS = """tank_top_c = { device = "plant", table = "input", register = 0, type = "int16", scale = 0.1, missing = [-32768] }
+_TANK_SIGNALS = """\
+tank_top_c = { device = "plant", table = "input", register = 0, type = "int16", scale = 0.1, missing = [-32768] }
 tank_lower_c = { device = "plant", table = "input", register = 1, type = "int16", scale = 0.1, missing = [-32768] }
 supply_c = { device = "plant", table = "input", register = 2, type = "int16", scale = 0.1, missing = [-32768] }
 occupants = { value = 2 }
 # With a flow meter: litres at 40 °C, here from a register that counts up.
 # drawn_l = { device = "plant", table = "input", register = 3, scale = 0.1, counter = true }"""
-_TANK_COMMANDS = """# 0 off, 1 ask for heat, 2 charge if the supply is hot, 3 disinfect. For a valve and a relay, see docs/site-file.md.
+_TANK_COMMANDS = """\
+# 0 off, 1 ask for heat, 2 charge if the supply is hot, 3 disinfect. For a valve and a relay, see docs/site-file.md.
 charge = { device = "plant", table = "holding", register = 100, type = "uint16", release = 9 }"""
 
 

@@ -46,7 +46,7 @@ class Member:
         if identity:
             self._uplink = uplink = Uplink(site, identity, clock, scribe, learns=not self._obstacle)
             if not self._obstacle:
-                self._training = Training(site.file.task, lambda: uplink.held.get("candidate"), uplink.deliver)
+                self._training = Training(site, lambda: uplink.held.get("candidate"), uplink.deliver)
 
     @property
     def learns(self) -> bool:

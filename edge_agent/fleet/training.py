@@ -13,6 +13,7 @@ import numpy as np
 
 from edge_agent.fleet.frames import read_frame, write_frame
 from edge_agent.fleet.releases import Held
+from edge_agent.site import Site
 from stoker.arrays import Array, Arrays
 
 log = logging.getLogger(__name__)
@@ -23,9 +24,9 @@ LONGEST_RETRY_S = 600.0
 
 class Training:
     def __init__(
-        self, task_name: str, base: Callable[[], Held | None], deliver: Callable[[Held, Array, float], None]
+        self, site: Site, base: Callable[[], Held | None], deliver: Callable[[Held, Array, float], None]
     ) -> None:
-        self._command = [sys.executable, "-P", "-m", "edge_agent.learner", task_name]
+        self._command = [sys.executable, "-P", "-m", "edge_agent.learner", site.file.task, str(site.path.parent)]
         self._base, self._deliver = base, deliver
         self._trajectories: deque[Arrays] = deque(maxlen=2)  # a slow learner skips the oldest
         self._process: subprocess.Popen[bytes] | None = None

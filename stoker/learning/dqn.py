@@ -1,6 +1,6 @@
 """Double duelling DQN (van Hasselt et al., 2016; Wang et al., 2016).
 
-The critic is the value stream, and the actor the advantage stream in units of the temperature. So the best action is
+The critic is the value stream, and the actor the advantage stream in units of `scale`. So the best action is
 the actor's, as for any policy, and sampling from it is Boltzmann exploration.
 """
 
@@ -19,8 +19,8 @@ class Dqn(OffPolicy):
             choice = nn.forward(weights, batch["next_features"], "actor").masked_fill(~batch["next_mask"], -torch.inf)
             following = nn.pick(self._q(target, batch["next_features"]), choice.argmax(dim=-1))
         q = nn.pick(self._q(weights, batch["features"]), batch["action"])
-        return ((q - batch["reward"] - self._settings.gamma * following) / self._settings.temperature).square()
+        return ((q - batch["reward"] - self._settings.gamma * following) / self._settings.scale).square()
 
     def _q(self, weights: Tensors, features: Tensor) -> Tensor:
-        advantage = nn.forward(weights, features, "actor") * self._settings.temperature
+        advantage = nn.forward(weights, features, "actor") * self._settings.scale
         return nn.forward(weights, features, "critic") + advantage - advantage.mean(dim=-1, keepdim=True)

@@ -29,10 +29,6 @@ def forward(weights: Tensors, x: Tensor, name: str) -> Tensor:
     return x
 
 
-def log_softmax(logits: Tensor, mask: Tensor) -> Tensor:
-    return logits.masked_fill(~mask, -1e9).log_softmax(dim=-1)
-
-
 def pick(values: Tensor, action: Tensor) -> Tensor:
     return values.gather(-1, action[..., None])[..., 0]
 

@@ -1,4 +1,4 @@
-"""Masked PPO (Schulman et al., 2017) with FPPO's proximal term (Ghane et al., 2025) and FedRIC's stabiliser."""
+"""PPO, masked or continuous (Schulman et al., 2017), with FPPO's proximal term and FedRIC's stabiliser."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from stoker.arrays import Array, Arrays
 from stoker.learning import networks as nn
+from stoker.learning.distributions import policy_of
 from stoker.learning.networks import Tensors
 from stoker.learning.stabiliser import Stabiliser
 from stoker.policy.network import Layout
@@ -79,10 +80,10 @@ class Ppo:
         advantage, carry = error.numpy(), settings.gamma * settings.lam * data["valid"].numpy()
         for t in reversed(range(error.shape[1] - 1)):
             advantage[:, t] += carry[:, t] * advantage[:, t + 1]
-        old = nn.log_softmax(data["outputs"], data["mask"])
+        old = policy_of(data["outputs"], data)
         data = nn.by_agent(
             {name: data[name] for name in ("features", "mask", "action", "valid")}
-            | {"old": old, "before": torch.cat([old[:, :1], old[:, :-1]], dim=1).exp()}
+            | {"old": old.log_prob(data["action"]), "before": torch.cat([old.mean[:, :1], old.mean[:, :-1]], dim=1)}
             | {"advantage": error, "return": error + value, "acts": data["valid"] & data["sampled"]},
             agents,
         )
@@ -92,19 +93,22 @@ class Ppo:
 
     def _loss(self, flat: Tensor, batch: Tensors) -> Tensor:
         settings, weights = self._settings, nn.split(self._layout, flat)
-        log_probs = nn.log_softmax(nn.forward(weights, batch["features"], "actor"), batch["mask"])
-        probs, log_prob = log_probs.exp(), nn.pick(log_probs, batch["action"])
-        ratio = (log_prob - nn.pick(batch["old"], batch["action"])).clamp(max=10).exp()
+        policy = policy_of(nn.forward(weights, batch["features"], "actor"), batch)
+        log_prob = policy.log_prob(batch["action"])
+        log_ratio = (log_prob - batch["old"]).clamp(max=10)
+        ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-        gain = torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"])
-        entropy = -(probs * log_probs).sum(dim=-1)
-        kl = (batch["old"].exp() * (batch["old"] - log_probs)).sum(dim=-1)
+        gain = (
+            torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"])
+            + settings.entropy * policy.entropy()
+        )
+        if settings.kl:
+            gain = gain - settings.kl * (ratio - 1 - log_ratio)  # an unbiased estimate of KL(old ‖ new)
         value = nn.forward(weights, batch["features"], "critic")[..., 0]
-        variance = 1 - probs.square().sum(dim=-1)
         return (
-            nn.mean_where(settings.kl * kl - gain - settings.entropy * entropy, batch["acts"])
-            + settings.value * nn.mean_where((value - batch["return"]).square(), batch["valid"])
-            + settings.stabiliser.loss(flat, log_prob, probs, variance, batch["before"], batch["acts"])
+            settings.value * nn.mean_where((value - batch["return"]).square(), batch["valid"])
+            - nn.mean_where(gain, batch["acts"])
+            + settings.stabiliser.loss(flat, policy, log_prob, batch["before"], batch["acts"])
         )
 
     def _adapt_mu(self, loss: Tensor) -> None:

@@ -21,7 +21,8 @@ class Settings:
     batch: int = 64
     memory: int = 20_000  # samples
     follow: float = 0.02  # how fast the target follows
-    temperature: float = 0.01  # in units of value, which is a mean reward
+    scale: float = 0.01  # of an advantage, in units of value, which is a mean reward
+    temperature: float = 0.002  # SAC's, in the same units
     max_norm: float = 10.0
 
 

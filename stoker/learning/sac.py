@@ -1,4 +1,4 @@
-"""Soft actor-critic with twin Q networks and a fixed temperature; for choices, after Christodoulou (2019).
+"""Soft actor-critic (Haarnoja et al., 2018; for choices, Christodoulou, 2019), with twin Qs and a fixed temperature.
 
 Each Q is the critic's value plus an advantage network, so that the result has a critic, like any other policy.
 """
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from stoker.arrays import Arrays
 from stoker.learning import networks as nn
+from stoker.learning.distributions import Gaussian, policy_of
 from stoker.learning.networks import Tensors
 from stoker.learning.replay import OffPolicy
 from stoker.policy.network import new_network
@@ -18,7 +19,8 @@ TWINS = ("q1", "q2")
 
 
 def new_twins(task: type[Task], random: np.random.Generator) -> Arrays:
-    sizes = (len(task.features), *task.hidden, task.outputs())
+    actions = 0 if task.choices else len(task.commands)
+    sizes = (len(task.features) + actions, *task.hidden, len(task.choices) or 1)
     return {name: array for twin in TWINS for name, array in new_network(twin, sizes, random, 0.1).items()}
 
 
@@ -26,15 +28,31 @@ class Sac(OffPolicy):
     def _loss(self, flat: Tensor, target: Tensors, batch: Tensors, random: torch.Generator) -> Tensor:
         settings, weights = self._settings, nn.split(self._layout, flat)
         with torch.no_grad():
-            log_probs = nn.log_softmax(nn.forward(weights, batch["next_features"], "actor"), batch["next_mask"])
-            soft = self._q(target, batch["next_features"]).amin(dim=0) - settings.temperature * log_probs
-            wanted = batch["reward"] + settings.gamma * (log_probs.exp() * soft).sum(dim=-1)
-        q = self._q(weights, batch["features"])
-        error = (nn.pick(q, batch["action"].expand(q.shape[:-1])) - wanted) / settings.temperature
-        log_probs = nn.log_softmax(nn.forward(weights, batch["features"], "actor"), batch["mask"])
-        regret = (log_probs.exp() * (log_probs - q.detach().amin(dim=0) / settings.temperature)).sum(dim=-1)
-        return error.square().mean(dim=0) + regret
+            following = self._soft_value(weights, target, batch, "next_", random)
+        if batch["action"].is_floating_point():
+            q = self._q(weights, batch["features"], batch["action"])[..., 0]
+        else:
+            q = self._q(weights, batch["features"])
+            q = nn.pick(q, batch["action"].expand(q.shape[:-1]))
+        error = (q - batch["reward"] - settings.gamma * following) / settings.scale
+        gain = self._soft_value(weights, nn.split(self._layout, flat.detach()), batch, "", random) / settings.scale
+        return error.square().mean(dim=0) - gain
 
-    def _q(self, weights: Tensors, features: Tensor) -> Tensor:
-        advantages = torch.stack([nn.forward(weights, features, twin) for twin in TWINS])
-        return nn.forward(weights, features, "critic") + self._settings.temperature * advantages
+    def _soft_value(
+        self, actor: Tensors, critic: Tensors, batch: Tensors, when: str, random: torch.Generator
+    ) -> Tensor:
+        features = batch[f"{when}features"]
+        policy = policy_of(nn.forward(actor, features, "actor"), batch | {"mask": batch[f"{when}mask"]})
+        if isinstance(policy, Gaussian):
+            action = policy.sample(random)
+            # Commands stop at -1..1, so Q is flat beyond; the last term leads a mean back from there.
+            q = self._q(critic, features, action).amin(dim=0)[..., 0]
+            q = q - self._settings.scale * (policy.mean.abs() - 1).relu().square().sum(dim=-1)
+        else:
+            q = (policy.mean * self._q(critic, features).amin(dim=0)).sum(dim=-1)
+        return q + self._settings.temperature * policy.entropy()
+
+    def _q(self, weights: Tensors, features: Tensor, action: Tensor | None = None) -> Tensor:
+        inputs = features if action is None else torch.cat([features, action.clamp(-1, 1)], dim=-1)
+        advantages = torch.stack([nn.forward(weights, inputs, twin) for twin in TWINS])
+        return nn.forward(weights, features, "critic") + self._settings.scale * advantages

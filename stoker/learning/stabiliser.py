@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from stoker.learning.distributions import Choice, Gaussian
 from stoker.learning.networks import mean_where
 
 
@@ -14,11 +15,10 @@ class Stabiliser:
     variance: float = 1e-3
     change: float = 1e-3
 
-    def loss(
-        self, flat: Tensor, log_prob: Tensor, mean: Tensor, variance: Tensor, before: Tensor, counts: Tensor
-    ) -> Tensor:
-        """For each agent. `mean` and `before` are the expected action now and a tick ago; a choice is one-hot."""
-        loss = mean_where(self.variance * variance + self.change * (mean - before).square().sum(dim=-1), counts)
+    def loss(self, flat: Tensor, policy: Choice | Gaussian, log_prob: Tensor, before: Tensor, counts: Tensor) -> Tensor:
+        """For each agent. `before` is the expected action a tick ago."""
+        change = (policy.mean - before).square().sum(dim=-1)
+        loss = mean_where(self.variance * policy.variance() + self.change * change, counts)
         if self.gradient:
             (slope,) = torch.autograd.grad(mean_where(log_prob, counts).sum(), flat, create_graph=True)
             loss = loss + self.gradient * slope.square().sum(dim=1)

@@ -1,11 +1,15 @@
 """Simulated plants."""
 
+from datetime import UTC, datetime
 from pkgutil import resolve_name
 from typing import Protocol
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.errors import InputError
 from stoker.tasks.task import Task
+
+YEAR_START = Moment.of(datetime(2029, 1, 1, tzinfo=UTC))  # a Monday, and the year has 365 days
 
 
 class Plant(Protocol):
@@ -31,5 +35,11 @@ class Plant(Protocol):
 
 def make_plant(task: type[Task], agents: int, seed: int, test: bool = False) -> Plant:
     """The task's simulator. `test` gives the held-out period or episodes."""
+    if task.env:
+        from stoker.plants.gym_plant import GymPlant
+
+        return GymPlant(task.env, [signal.name for signal in task.signals], task.period_s, agents, seed, test)
+    if not task.plant:
+        raise InputError(f"{task.name} has no simulator: give it `env` or `plant`")
     factory = resolve_name(task.plant) if isinstance(task.plant, str) else task.plant
     return factory(agents, seed, test)

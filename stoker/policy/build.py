@@ -4,11 +4,13 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from stoker.arrays import Arrays
+from stoker.policy.distribution import best
 from stoker.policy.network import forward, layers
 from stoker.policy.runtime import Runtime
 
 OPSET, IR_VERSION = 17, 10  # ONNX Runtime refuses the onnx package's newer defaults
 LEAST_AGREEMENT = 0.99
+TOLERANCE = 0.08  # for a continuous action in -1..1: 4 % of its range
 
 
 class UnfaithfulError(ValueError):
@@ -52,8 +54,13 @@ def build_onnx(weights: Arrays) -> bytes:
 def agreement(weights: Arrays, onnx: bytes, probes: Arrays) -> float:
     """The share of probe states on which int8 and fp32 pick the same allowed action."""
     outputs = np.array([forward(weights, probes["features"]), Runtime(onnx)(probes["features"])])
-    exact, quantised = np.where(probes["mask"], outputs, -np.inf).argmax(axis=2)
-    return float(np.mean((exact == quantised) & np.isfinite(outputs).all(axis=(0, 2))))
+    exact, quantised = best(outputs, probes.get("mask"))
+    same = (
+        exact == quantised
+        if "mask" in probes
+        else np.abs(exact.clip(-1, 1) - quantised.clip(-1, 1)).max(axis=1) <= TOLERANCE
+    )
+    return float(np.mean(same & np.isfinite(outputs).all(axis=(0, 2))))
 
 
 def build_checked(weights: Arrays, probes: Arrays) -> bytes:

@@ -37,13 +37,6 @@ def forward(weights: Arrays, x: Array, name: str = "actor") -> Array:
     return x
 
 
-def log_softmax(logits: Array, mask: Array) -> Array:
-    """Forbidden choices get a finite, very low value, so that differences stay finite."""
-    logits = np.where(mask, logits, -1e9)
-    logits = logits - logits.max(axis=-1, keepdims=True)
-    return logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True))
-
-
 def weights_hash(weights: Arrays) -> bytes:
     """Names a set of weights. It covers names, shapes and values, and not the way that a file lays them out."""
     digest = hashlib.sha256()

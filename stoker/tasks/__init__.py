@@ -1,14 +1,50 @@
 """Control tasks, by name."""
 
+import re
+import sys
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
 from stoker.errors import InputError
+from stoker.tasks.assembly_line import AssemblyLine
+from stoker.tasks.smart_grid import SmartGrid
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.tasks.task import Task
+from stoker.tasks.thermal_process import ThermalProcess
+from stoker.wire.messages import NAME_PATTERN
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (HotWaterTank, PaperTank)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (HotWaterTank, PaperTank, ThermalProcess, AssemblyLine, SmartGrid)
+}
 
 
-def find_task(name: str) -> type[Task]:
-    if name not in TASKS:
-        raise InputError(f"unknown task {name!r}; the tasks are {', '.join(TASKS)}")
-    return TASKS[name]
+def import_users(name: str, folder: Path) -> Any:
+    """`module:name`, from Python's path or else from a folder."""
+    if str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))
+    try:
+        return resolve_name(name.replace(".py:", ":"))
+    except Exception as error:  # it is the user's code, and may raise anything
+        raise InputError(f"cannot load {name}: {type(error).__name__}: {error}") from error
+
+
+def find_task(name: str, folder: Path = Path()) -> type[Task]:
+    """A built-in task, or a user's own as `module:Name`."""
+    if name in TASKS:
+        return TASKS[name]
+    if ":" not in name:
+        raise InputError(f"unknown task {name!r}; the tasks are {', '.join(TASKS)}, or your own as module:Name")
+    task = import_users(name, folder)
+    if not (isinstance(task, type) and issubclass(task, Task)):
+        raise InputError(f"{name} is not a task: derive it from stoker.tasks.process.Process")
+    lacking = [key for key in ("name", "period_s", "signals", "commands") if not getattr(task, key, None)]
+    if lacking := lacking + sorted(task.__abstractmethods__):
+        raise InputError(f"{name} lacks {', '.join(lacking)}")
+    if not re.fullmatch(NAME_PATTERN, task.name) or task.name in TASKS:
+        raise InputError(f"{name}: its name must be its own, of a-z, 0-9, - and _, not {task.name!r}")
+    for span in (*task.features, *task.commands):
+        if not 0 < span.high - span.low < float("inf"):
+            raise InputError(f"{name}: {span.name} needs a finite range, with low below high")
+    return task

@@ -37,7 +37,8 @@ class Rule:
     """A safety rule, as a decision names it."""
 
     reason: str
-    intervention: bool = True  # it corrects the policy; a scheduled duty does not
+    intervention: bool = True  # it counts against the policy when releases are compared
+    duty: bool = False  # it acts whatever the policy proposes, so its ticks teach nothing
     urgent: bool = False  # it does not wait for an output's minimum time
 
 
@@ -66,13 +67,17 @@ class Task(ABC):
     signals: ClassVar[tuple[Signal, ...]]
     features: ClassVar[tuple[Span, ...]]
     commands: ClassVar[tuple[Span, ...]]
-    choices: ClassVar[tuple[str, ...]]  # the policy's actions
-    plant: ClassVar[Any]  # makes its simulator from (agents, seed, test): a callable, or "module:name"
+    choices: ClassVar[tuple[str, ...]] = ()  # the policy's actions; without any, it gives -1..1 for each command
+    # Its simulator, if it has one: either what makes a `Plant` from (agents, seed, test), or its "module:name";
+    plant: ClassVar[Any] = None
+    env: ClassVar[Any] = None  # or what makes a Gymnasium environment, or its registered name
     rules: ClassVar[tuple[Rule, ...]] = ()
     parts: ClassVar[tuple[str, ...]] = ()  # see `split`
     limits_type: ClassVar[type[Limits]] = Limits
     hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
     round_ticks: ClassVar[int] = 256  # the length of a trajectory
+    usual_agents: ClassVar[int] = 12  # on the bench
+    usual_rounds: ClassVar[int] = 300
     tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults
 
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
@@ -82,8 +87,8 @@ class Task(ABC):
 
     @classmethod
     def outputs(cls) -> int:
-        """The width of the actor's last layer."""
-        return len(cls.choices)
+        """The width of the actor's last layer: a logit for each choice, or a mean and a spread for each command."""
+        return len(cls.choices) or 2 * len(cls.commands)
 
     @classmethod
     def spec(cls) -> Spec:

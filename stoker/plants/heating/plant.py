@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.plants import YEAR_START
 from stoker.plants.heating import draws, physics
 from stoker.plants.heating.building import TEST_DAYS, TRAINING_DAYS, Building, reference
 
-YEAR_START = Moment.of(datetime(2029, 1, 1, tzinfo=UTC))  # a Monday, and the year has 365 days
 STEP_MIN = 5
 UNSCORED_MIN = 2 * draws.DAY_MIN
 PRIMARY_FACTOR = 2.5

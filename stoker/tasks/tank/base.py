@@ -24,6 +24,7 @@ SIGNALS = (
 class Tank(Task):
     period_s = 300.0
     round_ticks = 288  # a whole day, so that no hour is favoured
+    usual_agents, usual_rounds = 20, 178
     commands = (Span("charge", 0, 3),)
     rules = safety.RULES
     parts = ("valve", "heat_request")

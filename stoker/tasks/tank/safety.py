@@ -8,7 +8,7 @@ from stoker.tasks.task import Rule
 
 RULES = (
     Rule("the tank is at the scald limit", urgent=True),
-    Rule("disinfection cycle", intervention=False),
+    Rule("disinfection cycle", intervention=False, duty=True),
     Rule("resting after a heat request that lasted too long"),
     Rule("the tank is below the comfort floor"),
     Rule("the tank is full"),

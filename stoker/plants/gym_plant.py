@@ -1,0 +1,53 @@
+"""Any Gymnasium environment as a task's simulator."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.errors import InputError
+from stoker.plants.sites import Sites
+
+
+class GymPlant(Sites):
+    """One environment for each site, reset whenever its episode ends.
+
+    The observation's entries are the task's signals, in order, and its commands are the action. The environment's
+    reward is not used: a device can only learn from a cost that it computes from its own readings. An action outside
+    the action space, or a true `info["unsafe"]`, counts as an unsafe command.
+    """
+
+    def __init__(
+        self,
+        env: str | Callable[[], gymnasium.Env[Any, Any]],
+        signals: Sequence[str],
+        period_s: float,
+        agents: int,
+        seed: int,
+        test: bool,
+    ) -> None:
+        super().__init__(agents, seed, test)
+        self.period_s, self._signals = period_s, signals
+        self._envs = [gymnasium.make(env) if isinstance(env, str) else env() for _ in range(agents)]
+        self._state = np.array([self._reset(each) for each in self._envs], float)
+        if self._state.shape[1] != len(signals):
+            raise InputError(
+                f"the environment observes {self._state.shape[1]} values, and the task has {len(signals)} signals"
+            )
+
+    def _reset(self, env: gymnasium.Env[Any, Any]) -> Array:
+        return np.ravel(env.reset(seed=int(self.random.integers(2**31)))[0])
+
+    def readings(self) -> Arrays:
+        return dict(zip(self._signals, self._state.T.copy(), strict=True))
+
+    def advance(self, commands: Array) -> Array:
+        safe = np.ones(self.agents, bool)
+        for site, env in enumerate(self._envs):
+            action = commands[site].astype(env.action_space.dtype).reshape(env.action_space.shape or ())[()]
+            observation, _, terminated, truncated, info = env.step(action)
+            safe[site] = env.action_space.contains(action) and not info.get("unsafe")
+            self._state[site] = self._reset(env) if terminated or truncated else np.ravel(observation)
+        return safe

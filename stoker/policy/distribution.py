@@ -1,0 +1,46 @@
+"""What an actor's outputs mean. With a mask they are logits; without one, the means and log spreads of a Gaussian."""
+
+import math
+
+import numpy as np
+
+from stoker.arrays import Array
+
+LOG_SPREAD, LEAST_LOG_SPREAD, MOST_LOG_SPREAD = math.log(0.25), math.log(0.02), 0.0  # an output of 0 gives the first
+
+
+def log_softmax(logits: Array, mask: Array) -> Array:
+    """Forbidden choices get a finite, very low value, so that differences stay finite."""
+    logits = np.where(mask, logits, -1e9)
+    logits = logits - logits.max(axis=-1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True))
+
+
+def _gaussian(outputs: Array) -> tuple[Array, Array]:
+    half = outputs.shape[-1] // 2
+    return outputs[..., :half], np.minimum(
+        np.maximum(outputs[..., half:] + LOG_SPREAD, LEAST_LOG_SPREAD), MOST_LOG_SPREAD
+    )
+
+
+def best(outputs: Array, mask: Array | None) -> Array:
+    return outputs[..., : outputs.shape[-1] // 2] if mask is None else np.where(mask, outputs, -np.inf).argmax(axis=-1)
+
+
+def sample(outputs: Array, mask: Array | None, random: np.random.Generator) -> Array:
+    if mask is not None:
+        return best(outputs + random.gumbel(size=outputs.shape), mask)
+    mean, log_spread = _gaussian(outputs)
+    return mean + np.exp(log_spread) * random.standard_normal(mean.shape, np.float32)
+
+
+def kl(outputs: Array, others: Array, mask: Array | None) -> float:
+    """The mean of KL(outputs ‖ others)."""
+    if mask is None:
+        (mean, log_spread), (other_mean, other_log_spread) = _gaussian(outputs), _gaussian(others)
+        squares = (np.exp(2 * log_spread) + (mean - other_mean).astype(float) ** 2) / np.exp(2 * other_log_spread)
+        terms = other_log_spread - log_spread + (squares - 1) / 2
+    else:
+        log_probs = log_softmax(outputs, mask)
+        terms = np.exp(log_probs) * (log_probs - log_softmax(others, mask))
+    return max(float(terms.sum()) / len(terms), 0.0)

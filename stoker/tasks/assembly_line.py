@@ -1,0 +1,88 @@
+"""`assembly-line`: a four-joint arm that must reach each station quickly, on little energy, with varying payloads."""
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.settings import Table
+from stoker.tasks.process import Process
+from stoker.tasks.task import Limits, Signal, Span
+
+JOINTS = range(1, 5)
+# The arm's data sheet, at each joint. Real arms differ from it.
+TORQUE_NM = np.array([60.0, 80.0, 40.0, 10.0])
+INERTIA, INERTIA_PER_KG = np.array([4.0, 5.0, 2.0, 0.4]), np.array([0.8, 0.9, 0.5, 0.12])
+GRAVITY_NM, GRAVITY_NM_PER_KG = np.array([0.0, 10.0, 4.0, 0.5]), np.array([0.0, 3.0, 1.6, 0.4])
+IN_PLACE_RAD = 0.05
+
+
+class ArmLimits(Limits):
+    angle_rad: float = 1.8
+    speed_rad_s: float = 3.5
+
+
+class Gains(Table):
+    """Of computed-torque PD control, with the payload known. `stoker-bench study tuning` finds them."""
+
+    stiffness: float = 31.4
+    damping: float = 7.96
+    gravity: float = 1.01
+
+
+class AssemblyLine(Process):
+    name = "assembly-line"
+    period_s = 0.1
+    plant = "stoker.plants.arm:Arm"
+    signals = (
+        *(Signal(f"angle_{joint}_rad", -7, 7) for joint in JOINTS),
+        *(Signal(f"speed_{joint}_rad_s", -30, 30) for joint in JOINTS),
+        *(Signal(f"target_{joint}_rad", -1.6, 1.6) for joint in JOINTS),
+        Signal("payload_kg", 0, 8),
+    )
+    features = (
+        *(Span(f"error_{joint}_root", -1.5, 1.5) for joint in JOINTS),
+        *(Span(f"speed_{joint}_rad_s", -3.5, 3.5) for joint in JOINTS),
+        *(Span(f"gravity_{joint}_share", 0, 0.4) for joint in (2, 3, 4)),
+        Span("payload_kg", 0, 5),
+    )
+    commands = tuple(Span(f"torque_{joint}_nm", -most, most) for joint, most in zip(JOINTS, TORQUE_NM, strict=True))
+    max_step = tuple(1.2 * TORQUE_NM)
+    safe = (0.0,) * 4  # with no torque asked for, the drives' brakes close
+    hidden = (64, 64)
+    usual_rounds = 600
+    limits_type = ArmLimits
+    limits: ArmLimits
+    gains = Gains()
+
+    def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
+        state = np.array([readings[signal.name] for signal in self.signals]).T
+        self._angle, self._speed, payload_kg = state[:, :4], state[:, 4:8], state[:, 12:]
+        self._error = state[:, 8:12] - self._angle
+        self._inertia = INERTIA + INERTIA_PER_KG * payload_kg
+        self._gravity_nm = (GRAVITY_NM + GRAVITY_NM_PER_KG * payload_kg) * np.cos(self._angle)
+        root = self._error / np.sqrt(np.abs(self._error) + 0.1)  # int8 then resolves small errors as well as large
+        return [*root.T, *self._speed.T, *(self._gravity_nm / TORQUE_NM).T[1:], payload_kg[:, 0]]
+
+    def cost(self, readings: Arrays) -> Array:
+        """Time away from the station, which sets the throughput, and the motors' copper loss."""
+        away = np.hypot(self._error, IN_PLACE_RAD) - IN_PLACE_RAD
+        return (2 * away + 0.3 * (self.memory["last"] / TORQUE_NM) ** 2).mean(axis=1)
+
+    def classical(self, readings: Arrays) -> Array:
+        gains = self.gains
+        return (
+            self._inertia * (gains.stiffness * self._error - gains.damping * self._speed)
+            + gains.gravity * self._gravity_nm
+        )
+
+    def bounds(self, readings: Arrays) -> tuple[Array, Array]:
+        """Torques that leave each joint slow enough to stop before its end. A joint that is not seen gets none."""
+        limits, torques = self.limits, []
+        for sign in (-1, 1):
+            allowed = sign * np.minimum(limits.speed_rad_s, 2.5 * (limits.angle_rad - sign * self._angle))
+            torque_nm = self._gravity_nm + self._inertia * 0.7 * (allowed - self._speed) / self.period_s
+            torques.append(np.where(np.isnan(torque_nm), 0.0, torque_nm))
+        return torques[0], torques[1]
+
+    def indicators(self, readings: Arrays) -> Arrays:
+        return {"not_in_place": np.abs(self._error).max(axis=1) > IN_PLACE_RAD}

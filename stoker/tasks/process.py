@@ -1,0 +1,111 @@
+"""The base of tasks that have a cost and a classical controller: the industrial ones, and users' own."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.tasks.task import Limits, Rule, Span, Task
+
+
+class Process(Task):
+    """A subclass gives `name`, `period_s`, `signals`, `commands`, `plant`, `cost` and `classical`.
+
+    The filter projects a proposal onto the commands' ranges, then their rates, and last the state's `bounds`.
+    """
+
+    max_step: ClassVar[tuple[float, ...]] = ()  # of each command in a tick; by default no limit
+    safe: ClassVar[tuple[float, ...]] = ()  # commands for when even `classical` has no input; by default the lowest
+    smoothing: ClassVar[float] = 0.0  # the share of the last command that the policy's next one keeps
+    hidden = (32, 32)
+    tuning: ClassVar[dict[str, Any]] = {
+        "gamma": 0.95,
+        "lam": 0.9,
+        "rate": 0.004,
+        "entropy": 0.0,
+        "off_policy": {"rate": 0.003, "scale": 0.05, "temperature": 0.0005},
+    }
+    rules = (
+        Rule("a state limit holds the command back", urgent=True),
+        Rule("the command may not change faster", intervention=False),
+        Rule("the proposed command is not a number"),
+    )
+
+    def __init_subclass__(cls) -> None:
+        if "signals" in vars(cls) and "features" not in vars(cls):  # by default the policy sees the readings
+            cls.features = tuple(Span(s.name, s.low, s.high) for s in cls.signals if not s.optional)
+
+    def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
+        super().__init__(agents, limits)
+        self.low, self.high = np.array([(span.low, span.high) for span in self.commands], float).T
+        self._safe = np.array(self.safe, float) if self.safe else self.low
+        self._max_step = np.array(self.max_step or np.inf)
+        self.memory = {"last": np.tile(self._safe, (agents, 1)), "change": np.zeros((agents, len(self.commands)))}
+
+    @abstractmethod
+    def cost(self, readings: Arrays) -> Array:
+        """Of the period that ended; never negative, and about 1 when things go badly. `memory["last"]` acted in it."""
+
+    @abstractmethod
+    def classical(self, readings: Arrays) -> Array:
+        """The tuned classical controller: (agents, commands). NaN, where it lacks a reading, gives `safe`."""
+
+    def bounds(self, readings: Arrays) -> tuple[Array, Array]:
+        """The lowest and highest commands that keep the state within its limits. NaN is no bound."""
+        return self.low, self.high
+
+    def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
+        return [readings[span.name] for span in self.features]
+
+    def reward(self, readings: Arrays) -> Array:
+        return -self.cost(readings)
+
+    def mask(self, readings: Arrays) -> Array:
+        return np.ones((self.agents, len(self.choices) or 1), bool)
+
+    def command(self, action: Array) -> Array:
+        if self.choices:  # the command is the number of the choice
+            return action[:, None].astype(float)
+        wanted = self.low + (within(action, -1, 1) + 1) / 2 * (self.high - self.low)
+        return wanted + self.smoothing * (self.memory["last"] - wanted)
+
+    def fallback(self, readings: Arrays, now: Moment) -> Array:
+        commands = np.asarray(self.classical(readings), float).reshape(self.agents, -1)
+        return np.where(np.isnan(commands), self._safe, commands)
+
+    def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
+        last, broken = self.memory["last"], np.isnan(proposed)
+        ranged = within(np.where(broken, self._safe, proposed), self.low, self.high)
+        paced = within(ranged, last - self._max_step, last + self._max_step)
+        bounded = within(within(paced, *self.bounds(readings)), self.low, self.high)
+        commands = self.whole(bounded)
+        self.memory["last"], self.memory["change"] = commands, commands - last
+        rule = np.where((paced != ranged).any(axis=1), 1, -1)
+        rule[broken.any(axis=1)] = 2
+        rule[(bounded != paced).any(axis=1)] = 0
+        return commands, rule
+
+    def whole(self, commands: Array) -> Array:
+        """Round the commands that only take whole numbers."""
+        return commands.round() if self.choices else commands
+
+
+def within(values: Array, low: Array | float, high: Array | float) -> Array:
+    """Clips, ignoring a bound that is NaN. A value that is NaN gives the lower bound."""
+    return np.fmin(np.fmax(values, low), high)
+
+
+def follow(memory: Arrays, name: str, value: Array, share: float = 1.0) -> Array:
+    """Move a remembered value towards a reading, and return by how much. A missing reading moves nothing."""
+    step = share * (value - memory[name])
+    step[np.isnan(step)] = 0.0
+    memory[name] = np.where(np.isnan(memory[name]), value, memory[name] + step)
+    return step
+
+
+def add_up(memory: Arrays, name: str, amount: Array, limit: float, keep: float = 1.0) -> Array:
+    """A bounded integral. A missing reading adds nothing."""
+    memory[name] = within(keep * memory[name] + np.where(np.isnan(amount), 0.0, amount), -limit, limit)
+    return memory[name]
