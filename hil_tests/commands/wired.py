@@ -82,7 +82,7 @@ def scenarios(
     out: Annotated[Path, typer.Option(help="The folder for junit.xml and report.html.")] = Path("out/scenarios"),
     as_json: Json = False,
 ) -> None:
-    """Run the real agent against the plant while faults are injected, here or on another machine. Exits 1 on a failure."""
+    """Run the real agent against the plant under injected faults, here or on another machine. Exits 1 on a failure."""
     from hil_tests.scenarios.runner import run_scenarios
 
     out.mkdir(parents=True, exist_ok=True)

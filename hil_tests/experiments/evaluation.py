@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hil_tests.experiments.tank import Driver, evaluate_buildings, tank_limits, through_filter
-from stoker.control import Actor
+from hil_tests.experiments.process import Tick, by_classical, by_policy, by_users, score_process
+from hil_tests.experiments.tank import Driver, evaluate_buildings
+from stoker.control import Actor, Control
 from stoker.errors import InputError
 from stoker.plants.heating import draws
 from stoker.plants.heating.building import TEST_DAYS, Building, minutes_of
@@ -19,12 +21,13 @@ from stoker.policy.runtime import Runtime
 from stoker.series.draws import read_draws
 from stoker.series.weather import read_epw
 from stoker.settings import suggest, validate
+from stoker.tasks.tank.base import Tank
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class TankCase:
+class Case:
     """The reference plant, unless something here says otherwise."""
 
     building: str = "regular"
@@ -48,35 +51,51 @@ class TankCase:
             buildings = [replace(building, flow=flow) for building, flow in zip(buildings, flows, strict=True)]
         return [replace(b, equipment=replace(b.equipment, flow_meters=self.flow_meter)) for b in buildings]
 
-    def driver(self, task: type[Task], actor: Actor) -> Callable[[int], Driver]:
-        changes = tank_limits(task, self.disinfect).model_dump() | ({"floor_c": self.floor_c} if self.floor_c else {})
-        limits = validate(task.limits_type, changes, "--floor")
-        return lambda agents: through_filter(task(agents, limits), actor)
+
+def controller_for(task: type[Task], policy: str | Actor, agents: int, rules: tuple[str, ...]) -> Tick:
+    if not isinstance(policy, str):
+        return by_policy(policy)
+    if policy == "shipped" or Path(policy).is_dir():
+        return by_policy(Runtime(policy_for(task.spec(), None if policy == "shipped" else policy).onnx))
+    if ":" in policy:
+        return by_users(policy, task, agents)
+    if policy in rules:
+        return by_classical
+    known = ("shipped", *rules)
+    raise InputError(
+        f"--policy: {policy!r} is not a folder, module:callable or one of {', '.join(known)}{suggest(policy, known)}"
+    )
 
 
-def load_actor(task: type[Task], policy: str, rules: tuple[str, ...]) -> Actor:
-    if policy != "shipped" and not Path(policy).is_dir():
-        known = ("shipped", *rules)
-        raise InputError(f"--policy: {policy!r} is not a folder or one of {', '.join(known)}{suggest(policy, known)}")
-    return Runtime(policy_for(task.spec(), None if policy == "shipped" else policy).onnx)
-
-
-def tank_runs(
-    task: type[Task], policy: str | Actor, dwellings: int, seeds: range, case: TankCase
+def evaluate_seeds(
+    task: type[Task], policy: str | Actor, agents: int, seeds: range, case: Case
 ) -> list[dict[str, Any]]:
     """The figures for each seed."""
+    if issubclass(task, Tank):
+        runs = evaluate_buildings(task, case.buildings(agents, seeds), _tank_driver(task, policy, case), case.equipped)
+        return [run | ({"oracle": True} if task is PaperTank and policy not in RULES else {}) for run in runs]
+    if case != Case():
+        raise InputError(f"{task.name} takes none of the options that are for tanks, or --weather")
+    return [score_process(task, controller_for(task, policy, agents, ("classical",)), agents, seed) for seed in seeds]
+
+
+def _tank_driver(task: type[Task], policy: str | Actor, case: Case) -> Callable[[int], Driver]:
     if isinstance(policy, str) and policy in RULES:
         if case.disinfect or case.floor_c:
             raise InputError(
                 f"the rule {policy} runs as specified, without the filter, so without --disinfect or --floor"
             )
-        rule = policy
-        return evaluate_buildings(
-            task, case.buildings(dwellings, seeds), lambda n: ReferenceRule(rule, n), case.equipped
-        )
-    driver = case.driver(task, load_actor(task, policy, RULES) if isinstance(policy, str) else policy)
-    runs = evaluate_buildings(task, case.buildings(dwellings, seeds), driver, case.equipped)
-    return [run | ({"oracle": True} if task is PaperTank else {}) for run in runs]
+        return partial(ReferenceRule, policy)
+    changes = {"disinfection": {"owner": "stoker" if case.disinfect else "plant"}}
+    limits = validate(
+        task.limits_type, changes | ({} if case.floor_c is None else {"floor_c": case.floor_c}), "--floor"
+    )
+
+    def driver(agents: int) -> Driver:
+        control, tick = Control(task(agents, limits)), controller_for(task, policy, agents, RULES)
+        return lambda readings, now: tick(control, readings, now)[0]
+
+    return driver
 
 
 def summarise(runs: list[dict[str, Any]]) -> dict[str, Any]:

@@ -42,7 +42,13 @@ class Settings:
     sigma: float = 0.06
     rate: float = 0.02
     unevenness: float = 0.6  # how much more a cold minute costs in a dwelling that has had many
+    slack: float = 0.0  # added to COMFORT for households without habits
+    highest_price: float = 0.3
     seed: int = 101
+
+
+# First comfort in every kind of building; then, from there, the saving that a narrower margin allows.
+STAGES = (Settings(), Settings(generations=850, sigma=0.05, slack=0.1, highest_price=0.06))
 
 
 @dataclass(frozen=True)
@@ -139,7 +145,8 @@ def evolve(settings: Settings, start: Progress | None = None) -> Iterator[Progre
     """Yields after each cohort, with the actor averaged over that cohort's life."""
     random = np.random.default_rng([settings.seed, start.generation if start else 0])
     actor = start.actor if start else threshold_actor(random)
-    price = start.price.copy() if start else np.full(len(KINDS), USUAL_PRICE)
+    aims = [COMFORT[habits] + settings.slack * (habits in ("irregular", "gentle")) for _, habits in KINDS]
+    price = np.minimum(start.price, settings.highest_price) if start else np.full(len(KINDS), USUAL_PRICE)
     layout = Layout(actor)
     mean = layout.flatten(actor)
     momentum = np.zeros_like(mean)
@@ -165,5 +172,5 @@ def evolve(settings: Settings, start: Progress | None = None) -> Iterator[Progre
             means.append(mean)
             results.append((saving[:, 0], discomfort[:, 0]))
         saved, ratio = (np.bincount(cast, result) / np.bincount(cast) for result in np.mean(results, axis=0))
-        price = np.clip(price * np.exp(np.clip(ratio - [COMFORT[habits] for _, habits in KINDS], -0.2, 0.2)), 0.01, 0.3)
+        price = np.clip(price * np.exp(np.clip(ratio - aims, -0.2, 0.2)), 0.01, settings.highest_price)
         yield Progress(first + LIFE, layout.split(np.mean(means, axis=0)), 100 * saved, ratio, price)

@@ -12,10 +12,12 @@ import torch
 
 from coordinator.aggregation import Aggregator
 from coordinator.trust import Standing
+from hil_tests.experiments.exchange import Exchange
 from hil_tests.experiments.methods import Experiment
 from hil_tests.experiments.shipping import gather_probes
 from stoker.arrays import Array, Arrays
 from stoker.control import Actor, Control
+from stoker.errors import InputError
 from stoker.learning.sac import new_twins
 from stoker.plants import Plant, make_plant
 from stoker.policy.build import build_onnx
@@ -24,8 +26,6 @@ from stoker.policy.runtime import Runtime
 from stoker.settings import validate
 from stoker.tasks import find_task
 from stoker.trajectory import Recorder
-from stoker.wire.messages import Update, sealed_size
-from stoker.wire.refusals import Refusal
 from stoker.wire.sender import Sender
 
 FINAL_PACE = 2e-4  # FPPO's learning rate falls from 0.005 to 10⁻⁶
@@ -51,6 +51,8 @@ class Federation:
         self.experiment, self.task = experiment, find_task(experiment.task)
         self.limits = validate(self.task.limits_type, experiment.limits, "the experiment", "limits")
         self._plant_for = plant_for or (lambda seed: make_plant(self.task, experiment.agents, seed))
+        if experiment.learner == "dqn" and not self.task.choices:
+            raise InputError(f"DQN needs a task with choices, and {self.task.name} is continuous")
         random = np.random.default_rng(experiment.seed)
         weights = start or new_weights(self.task, random)
         if experiment.learner == "sac":
@@ -76,11 +78,10 @@ class Federation:
     def episode(self) -> Iterator[None]:
         """Yields after each round."""
         experiment, seed = self.experiment, self._plant_seed(len(self.rewards))
-        plant, self._random = self._plant_for(seed), np.random.default_rng(seed)
+        plant = self._plant_for(seed)
         control = Control(self.task(plant.agents, self.limits), experiment.explore, seed + 1)
         recorder, generator = Recorder(control.task), torch.Generator().manual_seed(seed)
-        self._bases = [next(reversed(self.aggregator.bases))] * experiment.agents
-        self._released, self._oldest = -1.0, 0.0
+        exchange = Exchange(experiment, self.task.name, self.aggregator, self._senders, np.random.default_rng(seed))
         rounds = min(max((plant.steps_left - 1) // self.task.round_ticks, 1), experiment.rounds - len(self.rewards))
         for index in range(rounds):
             actor, trajectory = fleet_actor(self.layout, self.weights), None
@@ -88,48 +89,18 @@ class Federation:
                 step = control.step(plant.readings(), plant.now, actor)
                 plant.step(step.commands)
                 trajectory = recorder.add(step)
-            pace = 1 - (1 - FINAL_PACE) * len(self.rewards) / experiment.rounds * experiment.anneal
+            pace = 1 - (1 - FINAL_PACE) * len(self.rewards) / experiment.rounds
             start = self.weights[:1] if experiment.method == "central" else self.weights
             deltas = self._learner.train(start, trajectory, generator, pace)
             self.rewards.append(float(trajectory["reward"].mean()))
             if experiment.federated:
-                self._exchange(index, deltas, trajectory["reward"], last=index == rounds - 1)
+                spoiled = len(self.rewards) > experiment.faults.from_round
+                self.update_bytes += exchange.round(
+                    self.weights, deltas, trajectory["reward"], spoiled, index == rounds - 1
+                )
             else:
                 self.weights += deltas
             yield
-
-    def _exchange(self, index: int, deltas: Array, rewards: Array, last: bool) -> None:
-        """Updates arrive spread over the round, in random order. Agents that are online then take the newest release."""
-        aggregator, agents = self.aggregator, self.experiment.agents
-        online = np.flatnonzero(self._random.random(agents) >= self.experiment.dropout)
-        for agent, sender in enumerate(self._senders):
-            sender.add(deltas[agent], float(rewards[agent].mean()))
-        for place, agent in enumerate(self._random.permutation(online), 1):
-            now = index + place / len(online)
-            self._oldest = self._oldest if aggregator.buffer else now
-            self._submit(agent)
-            if aggregator.ready(now - self._released + 1e-9, now - self._oldest, len(online)):
-                self._release(now)
-        if last:  # an episode leaves nothing in flight
-            self._release(index + 1)
-            aggregator.bases = dict([aggregator.bases.popitem()])
-        for agent in range(agents) if last else online:
-            self.weights[agent], self._bases[agent] = aggregator.head.flat, next(reversed(aggregator.bases))
-
-    def _submit(self, agent: int) -> None:
-        name = f"agent-{agent:02d}"
-        try:
-            data = self._senders[agent].take() or b""
-            self.update_bytes.append(sealed_size(Update("0" * 8, name, self.task.name, 1, self._bases[agent], data)))
-            self.aggregator.offer(self.aggregator.measure((name,), self._bases[agent], data))
-        except Refusal:  # too stale after a long absence, as in the field
-            pass
-
-    def _release(self, now: float) -> None:
-        if self.aggregator.buffer:
-            merge = self.aggregator.merge()
-            self.aggregator.advance(merge.weights)
-            self.aggregator.moments, self._released = merge.moments, now
 
     def state(self) -> Arrays:
         """Between episodes."""

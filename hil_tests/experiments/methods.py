@@ -1,5 +1,6 @@
 """An experiment's settings, and the learner and aggregation that each method stands for."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -8,10 +9,38 @@ import numpy as np
 from coordinator.aggregation import Aggregation
 from coordinator.trust import Contribution, Standing, Trust
 from stoker.arrays import Array
+from stoker.errors import InputError
 from stoker.wire import codec
 
 Method = Literal["fedric", "fppo", "fedavg", "central", "independent"]
 LearnerName = Literal["ppo", "sac", "dqn"]
+
+
+@dataclass(frozen=True)
+class Faults:
+    """The last `share` of the agents spoil their deltas, from a round on."""
+
+    kind: str = "noise"
+    share: float = 0.0
+    from_round: int = 0
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Faults":
+        if text is None:
+            return cls()
+        if not (found := re.fullmatch(r"(noise|flip|liar):(0?\.\d+|[01](?:\.0*)?)", text)):
+            raise InputError(
+                f"--faulty: expected noise, flip or liar, and a share from 0 to 1, as in liar:0.33; not {text!r}"
+            )
+        return cls(found[1], float(found[2]))
+
+    def agents(self, fleet: int) -> range:
+        return range(fleet - round(self.share * fleet), fleet)
+
+    def spoil(self, delta: Array, random: np.random.Generator) -> Array:
+        if self.kind == "noise":  # five times as strong as the delta
+            return delta + 5 * np.sqrt(np.mean(delta**2)) * random.standard_normal(len(delta), np.float32)
+        return delta * (-10 if self.kind == "flip" else -1)
 
 
 @dataclass(frozen=True)
@@ -26,7 +55,20 @@ class Experiment:
     dropout: float = 0.0  # the chance that an agent is offline for a round
     limits: dict[str, Any] = field(default_factory=dict)
     tuning: dict[str, Any] = field(default_factory=dict)  # of the learner, over the task's and the method's
-    anneal: bool = True  # the learning rate falls to nearly nothing by the last round
+    faults: Faults = field(default_factory=Faults)
+    straggle: int = 0  # every third agent's update takes this many more rounds to arrive
+    # FedRIC's parts, for ablations.
+    trust: Literal["measured", "printed", "none"] = "measured"
+    stabilise: bool = True
+    compress: bool = True
+    synchronous: bool = False
+    release_every: int = 0  # rounds for which the global policy stays frozen
+
+    def __post_init__(self) -> None:
+        if not self.federated and (self.dropout or self.faults.share):
+            raise InputError(f"{self.method} training sends no updates, so none can drop out or be faulty")
+        if self.learner != "ppo" and self.tuning.keys() & {"mu", "mu_every"}:
+            raise InputError("--mu and --mu-every are for PPO")
 
     @property
     def federated(self) -> bool:
@@ -35,14 +77,17 @@ class Experiment:
     @property
     def keep(self) -> float:
         """Only FedRIC sparsifies. The baselines send every value, so compression cannot weaken them."""
-        return codec.KEEP if self.method == "fedric" else 1.0
+        return codec.KEEP if self.method == "fedric" and self.compress else 1.0
 
     @property
     def aggregation(self) -> Aggregation:
-        return Aggregation() if self.method == "fedric" else Aggregation(mode="synchronous", max_wait_rounds=1000)
+        if self.method != "fedric" or self.synchronous:
+            return Aggregation(mode="synchronous", max_wait_rounds=1000, min_wait_rounds=0)
+        return Aggregation(quorum=min(4, self.agents), min_wait_rounds=self.release_every or 0.25)
 
     def new_trust(self) -> Trust:
-        return Trust() if self.method == "fedric" else EqualWeights()
+        kinds = {"measured": Trust, "printed": PrintedTrust, "none": EqualWeights}
+        return kinds[self.trust if self.method == "fedric" else "none"]()
 
     def new_learner(self, task_tuning: dict[str, Any], layout: Any, agents: int) -> Any:
         from stoker.learning import dqn, ppo, replay, sac, stabiliser
@@ -53,8 +98,8 @@ class Experiment:
                 layout, agents, replay.Settings(**shared | self.tuning)
             )
         settings = ppo.settings_for(task_tuning)
-        if self.method != "fedric":
-            settings = replace(settings, stabiliser=stabiliser.NONE, mu=0.0)
+        if self.method != "fedric" or not self.stabilise:
+            settings = replace(settings, stabiliser=stabiliser.NONE, mu=settings.mu * (self.method == "fedric"))
         if self.method == "fppo":
             settings = replace(settings, kl=0.2, mu=1.0 if self.tuning.get("mu_every") else 0.1)
         return ppo.Ppo(layout, agents, replace(settings, **self.tuning))
@@ -69,3 +114,14 @@ class EqualWeights(Trust):
 
     def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
         return np.array([float(len(c.members)) for c in contributions]), np.ones(len(contributions))
+
+
+class PrintedTrust(EqualWeights):
+    """FedRIC's printed rule, exp(−γ₁ Std(R)) · exp(−γ₂ KL), on what devices report. It gives no γ; here both are 1."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reports: dict[str, float] = {}  # each device's Std(R) + KL
+
+    def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
+        return np.exp([-self.reports[c.members[0]] for c in contributions]), np.ones(len(contributions))

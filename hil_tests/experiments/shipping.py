@@ -25,7 +25,7 @@ def gather_probes(task: Task, plant: Plant, weights: Arrays, ticks: int) -> Arra
         features.append(step.percept.features[step.by_policy])
         masks.append(step.percept.mask[step.by_policy])
     chosen = np.random.default_rng(0).permutation(sum(map(len, features)))[:PROBES]
-    return {"features": np.vstack(features)[chosen], "mask": np.vstack(masks)[chosen]}
+    return {"features": np.vstack(features)[chosen]} | ({"mask": np.vstack(masks)[chosen]} if task.choices else {})
 
 
 def finish(task: type[Task], weights: Arrays, probes: Arrays, about: dict[str, Any]) -> Policy:

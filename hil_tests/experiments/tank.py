@@ -7,29 +7,14 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.control import Actor, Control
 from stoker.plants.heating.building import Building
 from stoker.plants.heating.plant import HeatingPlant, Indicators
 from stoker.plants.heating.rules import ReferenceRule
-from stoker.tasks.tank.limits import Disinfection, TankLimits
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.task import Task
 
 Driver = Callable[[Arrays, Moment], Array]  # readings -> commands
 Figures = dict[str, float]
-
-
-def tank_limits(task: type[Task], disinfect: bool = False, **changes: float) -> TankLimits:
-    assert issubclass(task.limits_type, TankLimits)
-    return task.limits_type.model_validate(
-        {"disinfection": Disinfection(owner="stoker" if disinfect else "plant")} | changes
-    )
-
-
-def through_filter(task: Task, actor: Actor) -> Driver:
-    """A policy as a device runs it."""
-    control = Control(task)
-    return lambda readings, now: control.step(readings, now, actor).commands
 
 
 def evaluate_buildings(

@@ -1,5 +1,6 @@
 """Makes an evolved actor into the shipped tank policy: a stochastic actor with a critic, which a fleet can refine."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -11,8 +12,9 @@ from hil_tests.experiments.shipping import finish, gather_probes
 from stoker.arrays import Arrays
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.plants.heating.variants import randomised
+from stoker.policy.distribution import log_softmax
 from stoker.policy.folder import Policy
-from stoker.policy.network import forward, log_softmax, new_weights
+from stoker.policy.network import forward, new_weights
 from stoker.tasks.tank.task import HotWaterTank
 
 DOUBT = 0.005  # the share of ticks in which a sample differs from the best action
@@ -33,7 +35,8 @@ def _sharpened(weights: Arrays, probes: Arrays) -> Arrays:
     return weights | {name: weights[name] * factor for name in ("actor.1.weight", "actor.1.bias")}
 
 
-def tank_policy(actor: Arrays, settings: Settings) -> Policy:
+def tank_policy(actor: Arrays, stages: Sequence[Settings]) -> Policy:
+    settings = stages[-1]
     weights = new_weights(HotWaterTank, np.random.default_rng(settings.seed)) | actor
     plant = _buildings(settings.seed)
     probes = gather_probes(HotWaterTank(plant.agents), plant, weights, 14 * HotWaterTank.round_ticks)
@@ -56,6 +59,6 @@ def tank_policy(actor: Arrays, settings: Settings) -> Policy:
         "trained_on": "Simulated buildings of 4 to 30 dwellings, with randomised habits and plant. No measured data.",
         "limits": "It has not run on real plant. docs/hot-water.md has its results and its training range.",
         "rebuild": "stoker-bench evolve --out models/hot-water-tank",
-        "settings": asdict(settings),
+        "stages": [asdict(stage) for stage in stages],
     }
     return finish(HotWaterTank, federation.layout.split(federation.weights[0]), probes, about)

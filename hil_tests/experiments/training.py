@@ -1,6 +1,7 @@
 """`train`: runs an experiment to its end, with checkpoints, and scores and saves the result."""
 
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,14 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from hil_tests.experiments.federation import Federation
+from hil_tests.experiments.evaluation import Case, evaluate_seeds
+from hil_tests.experiments.federation import Federation, fleet_actor
 from hil_tests.experiments.methods import Experiment
 from hil_tests.experiments.shipping import finish
 from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.files import write_atomic
+from stoker.learning.sac import TWINS
+from stoker.policy.build import UnfaithfulError
 from stoker.policy.folder import save_policy
 from stoker.policy.network import pack, unpack, weights_hash
+
+log = logging.getLogger(__name__)
 
 CHECKPOINT_FORMAT = 1
 
@@ -58,12 +64,28 @@ def train(
     return federation
 
 
-def save_result(federation: Federation, folder: Path, command: str) -> None:
+def score(federation: Federation, seed: int = 1) -> Run:
+    """As int8 and through the filter, on held-out data. Agents that learned independently each run their own policy."""
+    actor = fleet_actor(federation.layout, federation.weights)
+    (figures,) = evaluate_seeds(federation.task, actor, federation.experiment.agents, range(seed, seed + 1), Case())
+    sizes = federation.update_bytes
+    return Run(
+        federation.rewards,
+        figures | {"rounds": len(federation.rewards), "update_bytes_mean": float(np.mean(sizes or 0))},
+    )
+
+
+def save_result(federation: Federation, folder: Path, command: str) -> str | None:
     """The first agent's weights, which are the fleet's unless agents learned independently."""
     weights = federation.layout.split(federation.weights[0])
-    weights = {name: array for name, array in weights.items() if not name.startswith("q")}  # SAC's twins
+    weights = {name: array for name, array in weights.items() if not name.startswith(TWINS)}
     about = {"trained_on": "The task's simulator. It has not run on real plant.", "rebuild": command}
-    save_policy(folder, finish(federation.task, weights, federation.fresh_probes(weights), about))
+    try:
+        save_policy(folder, finish(federation.task, weights, federation.fresh_probes(weights), about))
+    except UnfaithfulError as error:  # typically a policy that is still undecided
+        log.warning("the policy is not saved: %s; train it for more rounds", error)
+        return None
+    return str(folder)
 
 
 def learning_figures(curves: list[list[float]]) -> dict[str, float]:

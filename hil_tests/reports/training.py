@@ -32,7 +32,7 @@ def write_training_report(experiment: Experiment, runs: list[Run], result: dict[
         ax.plot(rounds, curves.mean(axis=0), color=BLUE, label="mean over seeds")
         ax.set(xlabel="round", ylabel="mean reward in a tick")
         ax.legend()
-    _results(report, [run.figures for run in runs], experiment.seed, "The trained policy, as int8, on held-out data")
+    _results(report, [run.figures for run in runs], experiment.seed, "Each seed's policy, as int8, on held-out seed 1")
     return report.save(folder)
 
 

@@ -1,0 +1,88 @@
+"""What passes between a simulated fleet and its aggregator in one episode: delay, dropout and faults included."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from coordinator.aggregation import Aggregator
+from hil_tests.experiments.methods import Experiment, PrintedTrust
+from stoker.arrays import Array
+from stoker.wire.messages import Update, sealed_size
+from stoker.wire.refusals import Refusal
+from stoker.wire.sender import Sender
+
+
+class Exchange:
+    def __init__(
+        self,
+        experiment: Experiment,
+        model: str,
+        aggregator: Aggregator,
+        senders: list[Sender],
+        random: np.random.Generator,
+    ) -> None:
+        self._experiment, self._model, self._aggregator, self._senders, self._random = (
+            experiment,
+            model,
+            aggregator,
+            senders,
+            random,
+        )
+        self._bases = [self._head] * experiment.agents
+        self._due = np.full(experiment.agents, -1)  # the round in which each agent's update arrives
+        self._round, self._released, self._oldest = 0, -np.inf, 0.0
+
+    @property
+    def _head(self) -> bytes:
+        return next(reversed(self._aggregator.bases))
+
+    def round(self, weights: Array, deltas: Array, rewards: Array, spoiled: bool, last: bool) -> list[int]:
+        """Updates arrive spread over the round, in random order. Agents that are free then take the newest release.
+
+        It changes `weights`, and returns the size of each signed update.
+        """
+        experiment, aggregator, now = self._experiment, self._aggregator, self._round
+        faulty = experiment.faults.agents(experiment.agents) if spoiled else range(0)
+        synchronous = aggregator.settings.mode == "synchronous"
+        for agent, sender in enumerate(self._senders):
+            if self._due[agent] < now and not (synchronous and aggregator.places[(_name(agent),)]):
+                delta = experiment.faults.spoil(deltas[agent], self._random) if agent in faulty else deltas[agent]
+                sender.add(delta, float(rewards[agent].mean()))
+                self._due[agent] = now + experiment.straggle * (agent % 3 == 1)
+        online = self._random.random(experiment.agents) >= experiment.dropout
+        arriving, sizes = self._random.permutation(np.flatnonzero(online & (self._due == now))), []
+        for place, agent in enumerate(arriving, 1):
+            at = now + place / len(arriving)
+            self._oldest = self._oldest if aggregator.buffer else at
+            lies = agent in faulty and experiment.faults.kind == "liar"
+            sizes.append(self._submit(agent, None if lies else float(rewards[agent].std())))
+            if aggregator.ready(at - self._released + 1e-9, at - self._oldest, int(online.sum())):
+                self._release(at)
+        if last:  # an episode leaves nothing in flight
+            self._release(now + 1)
+            aggregator.bases = dict([aggregator.bases.popitem()])
+        for agent in np.flatnonzero(last | (online & (self._due <= now))):
+            weights[agent], self._bases[agent] = aggregator.head.flat, self._head
+        self._round += 1
+        return sizes
+
+    def _submit(self, agent: int, reward_spread: float | None) -> int:
+        """A liar has no spread to report: it claims perfect statistics."""
+        aggregator, name, base = self._aggregator, _name(agent), self._bases[agent]
+        data = self._senders[agent].take() or b""
+        with suppress(Refusal):  # too stale after a long absence, as in the field
+            contribution = aggregator.measure((name,), base, data)
+            if isinstance(aggregator.trust, PrintedTrust):
+                aggregator.trust.reports[name] = 0.0 if reward_spread is None else reward_spread + contribution.kl
+            aggregator.offer(contribution)
+        return sealed_size(Update("0" * 8, name, self._model, 1, base, data))
+
+    def _release(self, at: float) -> None:
+        if self._aggregator.buffer:
+            merge = self._aggregator.merge()
+            self._aggregator.advance(merge.weights)
+            self._aggregator.moments, self._released = merge.moments, at
+
+
+def _name(agent: int) -> str:
+    return f"agent-{agent:02d}"

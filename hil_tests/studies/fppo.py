@@ -1,0 +1,30 @@
+"""The methods of Ghane et al. (2025) on the paper's task. All are oracle results."""
+
+from dataclasses import replace
+from typing import Any
+
+from hil_tests.experiments import training
+from hil_tests.experiments.methods import Experiment
+from hil_tests.studies.hot_water import COLUMNS, SIZES
+from hil_tests.studies.sweep import Options, Row, Study
+from stoker.tasks.tank.paper import PaperTank
+
+
+def run(experiment: Experiment, seed: int) -> dict[str, Any]:
+    """Trains on seed 100 + `seed`, and is scored on `seed`."""
+    return training.score(training.train(replace(experiment, seed=100 + seed)), seed).figures
+
+
+def study(options: Options) -> Study:
+    limits: dict[str, Any] = {"disinfection": {"owner": "plant"}}
+    fppo = Experiment(PaperTank.name, "fppo", rounds=options.rounds or 89, limits=limits)
+    methods = {
+        "FPPO, fixed μ": fppo,
+        **{f"FPPO, dynamic μ every {n}": replace(fppo, tuning={"mu_every": n}) for n in (1, 2, 3)},
+        **{f"FPPO, local penalty {p}": replace(fppo, limits=limits | {"cold_penalty": p}) for p in (0.2, 1)},
+        **{f"FedAvg, {name.upper()}": replace(fppo, method="fedavg", learner=name) for name in ("ppo", "sac", "dqn")},  # type: ignore[arg-type]
+    }
+    rows = [
+        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),)) for n in SIZES for name, each in methods.items()
+    ]
+    return Study("The FPPO paper's methods", rows, range(1, 4), COLUMNS)
