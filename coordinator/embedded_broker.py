@@ -40,10 +40,10 @@ class FleetBroker(Broker):
             self._names = frozenset((self._files / "names.txt").read_text().split())
             self._context.load_cert_chain(self._files / "broker.pem", self._files / "broker.key")
 
-    def _create_ssl_context(self, listener: Any) -> ssl.SSLContext:  # type: ignore[override]
+    def _create_ssl_context(self, listener: Any) -> ssl.SSLContext:
         return self._context
 
-    async def _initialize_client_session(self, reader: Any, writer: Any, *address: Any) -> Any:  # type: ignore[override]
+    async def _initialize_client_session(self, reader: Any, writer: Any, *address: Any) -> Any:
         """The certificate names the client. amqtt would let any id evict its holder, and skip a will's rights."""
         handler, session = await BrokerProtocolHandler.init_from_connect(reader, writer, self.plugins_manager)
         name = dict(field[0] for field in writer.get_ssl_info().getpeercert()["subject"])["commonName"]

@@ -38,11 +38,12 @@ def init(
     unit: Annotated[int, typer.Option(help="The Modbus unit number.")] = 1,
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Brussels; by default this machine's.")] = None,
     profile: Annotated[str | None, typer.Option(help="A device profile; see `profiles`.")] = None,
+    policy: Annotated[Path | None, typer.Option(help="A policy folder; by default the shipped policy.")] = None,
 ) -> None:
     """Write a commented site file, in shadow mode."""
     if site.exists():
         raise InputError(f"{site}: it exists already, and is left as it is")
-    text = site_template(site, find_task(task), task, address, unit, timezone, profile)
+    text = site_template(site, find_task(task, site.parent), task, address, unit, timezone, profile, policy)
     site.parent.mkdir(parents=True, exist_ok=True)
     site.write_text(text, "utf-8")
     try:

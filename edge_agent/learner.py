@@ -31,7 +31,8 @@ def main(task_name: str, folder: str) -> None:
         layout = Layout(weights)
         if learner is None or layout.parts != parts:
             learner, parts = Ppo(layout, 1, settings_for(task.tuning)), layout.parts
-        write_frame(replies, {"delta": learner.train(layout.flatten(weights)[None], trajectory, random)[0]})
+        (delta,) = learner.train(layout.flatten(weights)[None], trajectory, random, task.refinement)
+        write_frame(replies, {"delta": delta})
 
 
 if __name__ == "__main__":

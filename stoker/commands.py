@@ -62,7 +62,11 @@ def show(result: dict[str, Any], as_json: bool, text: Callable[[dict[str, Any]],
     else:
         for key, value in result.items():
             if not isinstance(value, dict | list):
-                print(f"{key:<26}{value:.2f}" if isinstance(value, float) else f"{key:<26}{value}")
+                print(
+                    f"{key:<30}{value:.{4 if abs(value) < 1 else 2}f}"
+                    if isinstance(value, float)
+                    else f"{key:<29} {value}"
+                )
 
 
 def stop_on_signals() -> threading.Event:

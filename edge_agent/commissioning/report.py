@@ -15,7 +15,14 @@ def status(site: Site) -> dict[str, Any]:
         }
         for entry in saved.pop("entries", [])
     }
-    never_ran = {"readings": {}, "decision": None, "policy": None, "link": None, "learning": None, "counters": {}}
+    never_ran: dict[str, Any] = {
+        "readings": {},
+        "decision": None,
+        "policy": None,
+        "link": None,
+        "learning": None,
+        "counters": {},
+    }
     result = {"task": site.task.name, "mode": site.file.mode, "running": is_running(site.state_dir)} | never_ran | saved
     return result | dwellings.pop("", {}) | ({"dwellings": dwellings} if dwellings else {})
 

@@ -17,7 +17,7 @@ task = {task}
 mode = "shadow"        # decides and logs, and writes nothing; "active" drives the plant
 state_dir = "state"    # relative to this file
 timezone = {zone}
-explore = 0.0          # the largest share of ticks that may try something else; 0.02 lets a joined device learn
+{policy}explore = 0.0          # the largest share of ticks that may try something else; 0.02 lets a joined device learn
 
 # Required when active: the register that the plant watches, so that it can take over from a dead agent...
 # watchdog = {{ device = "plant", table = "holding", register = 200 }}
@@ -51,7 +51,14 @@ charge = { device = "plant", table = "holding", register = 100, type = "uint16",
 
 
 def site_template(
-    file: Path, task: type[Task], task_name: str, address: str, unit: int, zone: str | None, profile: str | None
+    file: Path,
+    task: type[Task],
+    task_name: str,
+    address: str,
+    unit: int,
+    zone: str | None,
+    profile: str | None,
+    policy: Path | None = None,
 ) -> str:
     """Its registers are those of `stoker-bench plant`."""
     point = '{name} = {{ device = "plant", table = "{table}", register = {at}, type = "float32"{more} }}'
@@ -65,6 +72,7 @@ def site_template(
         file=file.name,
         task=json.dumps(task_name),
         zone=json.dumps(zone or _local_zone()),
+        policy=f"policy = {json.dumps(os.path.relpath(policy, file.parent))}\n" if policy else "",
         limits=_defaults("limits", task.limits_type()),
         address=json.dumps(address),
         unit=unit,

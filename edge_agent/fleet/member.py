@@ -53,12 +53,14 @@ class Member:
         return self._training is not None
 
     def start(self) -> None:
-        for part in filter(None, (self._uplink, self._training)):
-            part.start()
+        for part in (self._uplink, self._training):
+            if part:
+                part.start()
 
     def close(self) -> None:
-        for part in filter(None, (self._training, self._uplink)):
-            part.close()
+        for part in (self._training, self._uplink):
+            if part:
+                part.close()
 
     def policy(self, now_s: float) -> Held | None:
         return self._uplink.policy(now_s) if self._uplink else None

@@ -137,14 +137,15 @@ def evolve(
 
     stages = [replace(stage, generations=max(round(stage.generations * share), 1)) for stage in evolution.STAGES]
     out.mkdir(parents=True, exist_ok=True)
-    latest = None
+    latest, actors = None, []
     with progress("Evolving", stages[-1].generations) as update:
         for stage in stages:
             for latest in evolution.evolve(stage, latest):  # noqa: B020
                 comfort = f"discomfort {latest.discomfort_ratio.mean():.2f} of the RBC's"
                 update(latest.generation, f"saving {latest.saving_pct.mean():.1f} %, {comfort}")
-    assert latest
-    save_policy(out, policy := tank_policy(latest.actor, stages))
+            assert latest
+            actors.append(latest.actor)
+    save_policy(out, policy := tank_policy(actors, stages))
     show({"policy": str(out), "int8_agreement": policy.about["int8_agreement"]}, as_json)
 
 

@@ -1,8 +1,9 @@
 """Commands that run real processes and sockets."""
 
 import sys
+import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -10,7 +11,9 @@ from coordinator.config import BrokerKind
 from hil_tests.commands import Seed, TaskName
 from stoker.clock import Clock
 from stoker.commands import Epoch, Json, Speed, show, stop_on_signals
+from stoker.policy.folder import policy_for
 from stoker.tasks import find_task
+from stoker.tasks.tank.task import HotWaterTank
 
 
 def demo(
@@ -92,3 +95,42 @@ def scenarios(
     )
     show(result, as_json)
     raise typer.Exit(bool(result["failed"]))
+
+
+def load(
+    devices: Annotated[int, typer.Option(min=0, max=20_000, help="Connected over TLS; 0 leaves this part out.")] = 1000,
+    identities: Annotated[
+        int, typer.Option(min=0, max=10**6, help="Through intake alone; 0 leaves this part out.")
+    ] = 10_000,
+    kills: Annotated[int, typer.Option(min=0, help="Also kill the coordinator so often under load, on Mosquitto.")] = 0,
+    broker: Annotated[Literal["mosquitto", "nats"], typer.Option(help="It must be installed.")] = "mosquitto",
+    as_json: Json = False,
+) -> None:
+    """Measure the coordinator with a large fleet and with a tenth of it, on loopback."""
+    from hil_tests.wired.kills import kill_under_load
+    from hil_tests.wired.load import connected_load, intake_load
+    from hil_tests.wired.processes import Processes
+
+    policy, result = policy_for(HotWaterTank.spec()), {}
+    for count in filter(None, (devices // 10, devices)):
+        result[f"{count} connected"] = connected_load(policy, count, broker)
+    for count in filter(None, (identities // 10, identities)):
+        result[f"{count} identities"] = intake_load(policy, count)
+    if kills:
+        with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch) / "logs") as processes:
+            result["kills"] = kill_under_load(Path(scratch), processes, policy, kills)
+    lines = [
+        f"{name}: " + ", ".join(f"{key} {value:.4g}" for key, value in part.items()) for name, part in result.items()
+    ]
+    show(result, as_json, lambda _: "\n".join(lines))
+
+
+def timing(
+    seconds: Annotated[float, typer.Option(min=2, max=3600, help="How long to run; a round takes 26.")] = 60,
+    mqtt_delay_ms: Annotated[float, typer.Option(min=0, max=5000, help="Added each way between agent and broker.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Time a 100 ms loop over Modbus TCP from the plant's side, while the agent learns and takes releases."""
+    from hil_tests.wired.timing import loop_timing
+
+    show(loop_timing(seconds, mqtt_delay_ms / 1000), as_json)

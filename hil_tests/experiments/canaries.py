@@ -65,7 +65,7 @@ def run_trial(stable: Policy, candidate: Policy, canaries: int, controls: int, s
     span = range(first := int(random.integers(273, 320)), first + days)
     sizes: Array = random.integers(6, 21, canaries + controls)
     buildings = [_Building(int(size), int(random.integers(1000, 2**31)), span) for size in sizes]
-    exposed = set()
+    exposed: set[int] = set()
     with tempfile.TemporaryDirectory() as scratch:
         found(Path(scratch), [stable], usual_ports=False)
         with closing(Fleet(Path(scratch))) as fleet:
@@ -76,8 +76,20 @@ def run_trial(stable: Policy, candidate: Policy, canaries: int, controls: int, s
                 with fleet.transaction():
                     for index, (device, building) in reversed(list(enumerate(zip(devices, buildings, strict=True)))):
                         holds = {channel: held.version for channel, held in building.held.items()}
-                        facts = True, index < canaries, 0, holds, [], list(building.daybook.days)
-                        health = Health(device.fleet, device.name, device.model, building.boot, elapsed, *facts)
+                        reports = list(building.daybook.days)
+                        health = Health(
+                            device.fleet,
+                            device.name,
+                            device.model,
+                            building.boot,
+                            elapsed,
+                            True,
+                            index < canaries,
+                            0,
+                            holds,
+                            [],
+                            reports,
+                        )
                         for reply in intake.receive(device.name, seal(health, device.key), now_s):
                             message = open_down(reply, fleet.key.public_key(), device.fleet)
                             if isinstance(message, Release):

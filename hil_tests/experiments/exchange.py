@@ -61,7 +61,7 @@ class Exchange:
         if last:  # an episode leaves nothing in flight
             self._release(now + 1)
             aggregator.bases = dict([aggregator.bases.popitem()])
-        for agent in np.flatnonzero(last | (online & (self._due <= now))):
+        for agent in np.flatnonzero(last | (online & (self._due <= now))).tolist():
             weights[agent], self._bases[agent] = aggregator.head.flat, self._head
         self._round += 1
         return sizes

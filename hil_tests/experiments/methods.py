@@ -100,6 +100,8 @@ class Experiment:
         settings = ppo.settings_for(task_tuning)
         if self.method != "fedric" or not self.stabilise:
             settings = replace(settings, stabiliser=stabiliser.NONE, mu=settings.mu * (self.method == "fedric"))
+        if self.method == "central":  # with all the samples in one place, it takes more steps, and shorter ones
+            settings = replace(settings, minibatches=3 * settings.minibatches, rate=settings.rate / 3)
         if self.method == "fppo":
             settings = replace(settings, kl=0.2, mu=1.0 if self.tuning.get("mu_every") else 0.1)
         return ppo.Ppo(layout, agents, replace(settings, **self.tuning))

@@ -18,7 +18,8 @@ from stoker.policy.network import forward, new_weights
 from stoker.tasks.tank.task import HotWaterTank
 
 DOUBT = 0.005  # the share of ticks in which a sample differs from the best action
-CRITIC_ROUNDS = 80
+WARMTH = 0.25  # the first stage's share of the weights: the second alone is a little cold for irregular households
+CRITIC_ROUNDS = 41
 
 
 def _buildings(seed: int) -> HeatingPlant:
@@ -35,12 +36,16 @@ def _sharpened(weights: Arrays, probes: Arrays) -> Arrays:
     return weights | {name: weights[name] * factor for name in ("actor.1.weight", "actor.1.bias")}
 
 
-def tank_policy(actor: Arrays, stages: Sequence[Settings]) -> Policy:
+def tank_policy(actors: Sequence[Arrays], stages: Sequence[Settings]) -> Policy:
+    """From the actor at the end of each stage."""
     settings = stages[-1]
+    actor = {
+        name: np.float32(1 - WARMTH) * last + np.float32(WARMTH) * actors[0][name] for name, last in actors[-1].items()
+    }
     weights = new_weights(HotWaterTank, np.random.default_rng(settings.seed)) | actor
     plant = _buildings(settings.seed)
     probes = gather_probes(HotWaterTank(plant.agents), plant, weights, 14 * HotWaterTank.round_ticks)
-    only_critic = {"rate": 0.0, "critic_rate": 0.01, "minibatches": 8, "epochs": 1}
+    only_critic = {"rate": 0.0, "critic_rate": 0.01 / HotWaterTank.refinement, "minibatches": 8, "epochs": 1}
     experiment = Experiment(
         HotWaterTank.name,
         "central",

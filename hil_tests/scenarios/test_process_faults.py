@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from hil_tests.needs import need
 from hil_tests.wired.rig import COMMANDS
 
 BRUSSELS = ZoneInfo("Europe/Brussels")
@@ -113,8 +114,6 @@ def test_daylight_saving_keeps_the_period_and_the_local_schedule(bench):
 def test_clock_jumps_neither_stop_nor_rush_the_loop(bench):
     library = bench.target.run("ls /usr/lib/*/faketime/libfaketimeMT.so.1 2>/dev/null || true").strip()
     if not library:
-        from hil_tests.needs import need
-
         need("faketime")
         pytest.skip("faketime is not installed where the agent runs")
     bench.target.run("echo +0 > offset")

@@ -23,7 +23,7 @@ def run_study(name: str, options: Options) -> dict[str, Any]:
     if not rows:
         raise InputError(f"--only matches none of: {'; '.join(row.name for row in study.rows)}")
     (folder := options.out / "runs").mkdir(parents=True, exist_ok=True)
-    jobs = [Job(row, each, folder) for row in rows for each in ([seeds] if row.together else seeds)]  # type: ignore[attr-defined]
+    jobs = [Job(row, each, folder) for row in rows for each in ([seeds] if row.together else seeds)]
     with progress(name, len(jobs)) as update:
         for done, job in enumerate(finish(jobs, options), 1):
             update(done, job.row.name)

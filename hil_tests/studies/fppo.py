@@ -22,7 +22,7 @@ def study(options: Options) -> Study:
         "FPPO, fixed μ": fppo,
         **{f"FPPO, dynamic μ every {n}": replace(fppo, tuning={"mu_every": n}) for n in (1, 2, 3)},
         **{f"FPPO, local penalty {p}": replace(fppo, limits=limits | {"cold_penalty": p}) for p in (0.2, 1)},
-        **{f"FedAvg, {name.upper()}": replace(fppo, method="fedavg", learner=name) for name in ("ppo", "sac", "dqn")},  # type: ignore[arg-type]
+        **{f"FedAvg, {name.upper()}": replace(fppo, method="fedavg", learner=name) for name in ("ppo", "sac", "dqn")},
     }
     rows = [
         Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),)) for n in SIZES for name, each in methods.items()

@@ -4,6 +4,7 @@ import re
 import socket
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,6 @@ from edge_agent.fleet.identity import join
 from hil_tests.wired.processes import Processes, wait_for
 from hil_tests.wired.sites import inline
 from stoker.policy.folder import Policy
-
-
-def accepts(host: str, port: int) -> bool:
-    with suppress(OSError), socket.create_connection((host, port), 1):
-        return True
-    return False
 
 
 class LocalFleet:
@@ -60,7 +55,13 @@ class LocalFleet:
     def start_coordinator(self, *clock: object) -> None:
         self.processes.start("coordinator", "coordinator", "run", self.root, *clock)
         for address in [(self.config.host, self.config.enrolment_port), self.config.broker.addresses[0]]:
-            wait_for(lambda: self.processes.check() or accepts(*address), f"port {address[1]}")  # noqa: B023
+            wait_for(partial(self._listens, *address), f"port {address[1]}")
+
+    def _listens(self, host: str, port: int) -> bool:
+        self.processes.check()
+        with suppress(OSError), socket.create_connection((host, port), 1):
+            return True
+        return False
 
     def start(self, *clock: object) -> None:
         for node in range(len(self.config.broker.nodes)):

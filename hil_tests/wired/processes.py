@@ -12,17 +12,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from stoker.errors import InputError
+
 T = TypeVar("T")
 MODULES = {"agent": "edge_agent.cli", "coordinator": "coordinator.cli", "bench": "hil_tests.cli"}
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
 
 
+def find_program(program: str) -> str | None:
+    return shutil.which(program) or shutil.which(
+        program, path="/usr/sbin:/usr/local/sbin"
+    )  # Debian's brokers are there
+
+
 def command(program: str, *arguments: object) -> list[str]:
     """Through this interpreter, so that it works whether or not its environment is on the PATH."""
-    found = shutil.which(program) or shutil.which(program, path="/usr/sbin") or program  # Debian's brokers are there
-    start = [sys.executable, "-P", "-m", MODULES[program]] if program in MODULES else [found]
-    return start + [str(argument) for argument in arguments]
+    if program in MODULES:
+        return [sys.executable, "-P", "-m", MODULES[program], *map(str, arguments)]
+    if not (found := find_program(program)):
+        raise InputError(f"{program} is not installed")
+    return [found, *map(str, arguments)]
 
 
 def wait_for(condition: Callable[[], T], what: str, timeout_s: float = 60.0) -> T:

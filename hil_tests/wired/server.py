@@ -2,6 +2,8 @@
 
 import asyncio
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -38,7 +40,7 @@ class PlantServer:
         self.rig, self._clock, self._url = rig, clock, urlsplit(address)
         self.address = address
         self.faults = [Faults() for _ in rig.units]
-        self.requests = 0
+        self.requests: deque[tuple[float, int]] = deque(maxlen=200_000)  # when each arrived, and its function
         self._last_step = last_step
         self._origin: int | None = None
         self._loop = asyncio.new_event_loop()
@@ -123,8 +125,8 @@ class PlantServer:
         self, index: int, function: int, start: int, address: int, count: int, registers: list[int], values: Any
     ) -> ExcCodes | None:
         """pymodbus calls this before it reads or writes `registers`, which mirror the unit."""
+        self.requests.append((time.perf_counter(), function))
         self._catch_up()
-        self.requests += 1
         unit, faults = self.rig.units[index], self.faults[index]
         if faults.exception or faults.silent:
             return ExcCodes.DEVICE_FAILURE

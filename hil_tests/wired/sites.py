@@ -33,7 +33,7 @@ def site_text(task: type[Task], address: str, /, unit: int = 1, timeout_s: float
         "watchdog": heartbeat,
     } | settings
     device = {"address": address, "unit": unit} | ({"timeout_s": timeout_s} if timeout_s else {})
-    tables = {
+    tables: dict[str, dict[str, Any]] = {
         "": top,
         "[devices.plant]": device,
         "[signals]": {name: point_table(point, "plant") for name, point in wiring.signals.items()},

@@ -25,7 +25,9 @@ class Settings:
     clip: float = 0.2
     value: float = 0.5  # weights of the loss's terms
     entropy: float = 0.003
+    final_entropy: float | None = None  # reached late, as the pace falls; below 0, it weans a policy from its noise
     kl: float = 0.0
+    value_scale: float = 1.0  # the critic's output is this many times the mean reward to come
     mu: float = 0.01  # of the proximal term, which keeps a device near the fleet's weights
     mu_every: int = 0  # rounds between steps of 0.1 in μ: up if the loss rose, down if it fell; 0 keeps it fixed
     max_norm: float = 1.0
@@ -57,10 +59,12 @@ class Ppo:
         anchor = torch.from_numpy(start)
         flat = anchor.clone().requires_grad_()
         data = self._prepare(anchor, nn.transitions(trajectory))
-        losses = []
+        final = settings.entropy if settings.final_entropy is None else settings.final_entropy
+        self._entropy = settings.entropy + (1 - pace) ** 4 * (final - settings.entropy)
+        losses: list[Tensor] = []
         for _ in range(settings.epochs):
             for index in torch.randperm(data["valid"].shape[1], generator=random).chunk(settings.minibatches):
-                loss = self._loss(flat, {name: value[:, index] for name, value in data.items()})
+                loss = self._loss(flat, {name: value[:, index] for name, value in data.items()}, len(losses))
                 loss = loss + self.state["mu"] / 2 * (flat - anchor).square().sum(dim=1)
                 self._optimiser.step(flat, torch.autograd.grad(loss.sum(), flat)[0], self._rate * pace)
                 losses.append(loss.detach())
@@ -76,7 +80,8 @@ class Ppo:
             for name in ("features", "next_features")
         )
         # Rewards are scaled so that values keep their size whatever γ is. A break in the data bootstraps.
-        error = ((1 - settings.gamma) * data["reward"] + settings.gamma * following - value) * data["valid"]
+        reward = settings.value_scale * (1 - settings.gamma) * data["reward"]
+        error = (reward + settings.gamma * following - value) * data["valid"]
         advantage, carry = error.numpy(), settings.gamma * settings.lam * data["valid"].numpy()
         for t in reversed(range(error.shape[1] - 1)):
             advantage[:, t] += carry[:, t] * advantage[:, t + 1]
@@ -91,7 +96,7 @@ class Ppo:
         data["advantage"] = centred / (nn.mean_where(centred.square(), data["acts"]).sqrt()[:, None] + 1e-8)
         return data
 
-    def _loss(self, flat: Tensor, batch: Tensors) -> Tensor:
+    def _loss(self, flat: Tensor, batch: Tensors, step: int) -> Tensor:
         settings, weights = self._settings, nn.split(self._layout, flat)
         policy = policy_of(nn.forward(weights, batch["features"], "actor"), batch)
         log_prob = policy.log_prob(batch["action"])
@@ -99,8 +104,7 @@ class Ppo:
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
         gain = (
-            torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"])
-            + settings.entropy * policy.entropy()
+            torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"]) + self._entropy * policy.entropy()
         )
         if settings.kl:
             gain = gain - settings.kl * (ratio - 1 - log_ratio)  # an unbiased estimate of KL(old ‖ new)
@@ -108,7 +112,7 @@ class Ppo:
         return (
             settings.value * nn.mean_where((value - batch["return"]).square(), batch["valid"])
             - nn.mean_where(gain, batch["acts"])
-            + settings.stabiliser.loss(flat, policy, log_prob, batch["before"], batch["acts"])
+            + settings.stabiliser.loss(flat, policy, log_prob, batch["before"], batch["acts"], step)
         )
 
     def _adapt_mu(self, loss: Tensor) -> None:

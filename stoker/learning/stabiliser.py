@@ -8,6 +8,8 @@ from torch import Tensor
 from stoker.learning.distributions import Choice, Gaussian
 from stoker.learning.networks import mean_where
 
+GRADIENT_EVERY = 4  # steps: that term needs a second backward pass, so it comes seldom and weighs more
+
 
 @dataclass(frozen=True)
 class Stabiliser:
@@ -15,13 +17,15 @@ class Stabiliser:
     variance: float = 1e-3
     change: float = 1e-3
 
-    def loss(self, flat: Tensor, policy: Choice | Gaussian, log_prob: Tensor, before: Tensor, counts: Tensor) -> Tensor:
+    def loss(
+        self, flat: Tensor, policy: Choice | Gaussian, log_prob: Tensor, before: Tensor, counts: Tensor, step: int
+    ) -> Tensor:
         """For each agent. `before` is the expected action a tick ago."""
         change = (policy.mean - before).square().sum(dim=-1)
         loss = mean_where(self.variance * policy.variance() + self.change * change, counts)
-        if self.gradient:
+        if self.gradient and step % GRADIENT_EVERY == 0:
             (slope,) = torch.autograd.grad(mean_where(log_prob, counts).sum(), flat, create_graph=True)
-            loss = loss + self.gradient * slope.square().sum(dim=1)
+            loss = loss + GRADIENT_EVERY * self.gradient * slope.square().sum(dim=1)
         return loss
 
 

@@ -18,7 +18,7 @@ from stoker.settings import validate
 from stoker.tasks import find_task
 
 
-class FleetEnv(ParallelEnv):  # type: ignore[misc]
+class FleetEnv(ParallelEnv):
     """Every site, or every dwelling of a building, is an agent. An episode is the training or the test period."""
 
     metadata: ClassVar[dict[str, Any]] = {"name": "stoker_v0", "render_modes": []}

@@ -23,7 +23,7 @@ def build_onnx(weights: Arrays) -> bytes:
     A scale taken from the data would make each row's result depend on the others in its batch.
     """
     actor = layers(weights, "actor")
-    constants = {"step": np.array(1 / 127, np.float32), "zero": np.array(0, np.int8)}
+    constants: Arrays = {"step": np.array(1 / 127, np.float32), "zero": np.array(0, np.int8)}
     nodes = []
     for i, (weight, bias) in enumerate(actor):
         scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / 127  # one for each output

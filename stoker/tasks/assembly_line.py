@@ -1,11 +1,13 @@
 """`assembly-line`: a four-joint arm that must reach each station quickly, on little energy, with varying payloads."""
 
+from typing import Any, ClassVar
+
 import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.settings import Table
-from stoker.tasks.process import Process
+from stoker.tasks.process import Process, within
 from stoker.tasks.task import Limits, Signal, Span
 
 JOINTS = range(1, 5)
@@ -49,7 +51,14 @@ class AssemblyLine(Process):
     max_step = tuple(1.2 * TORQUE_NM)
     safe = (0.0,) * 4  # with no torque asked for, the drives' brakes close
     hidden = (64, 64)
-    usual_rounds = 600
+    usual_rounds = 300
+    tuning: ClassVar[dict[str, Any]] = Process.tuning | {
+        "gamma": 0.9,
+        "lam": 0.85,
+        "rate": 0.015,
+        "value_scale": 5,
+        "final_entropy": -0.02,
+    }
     limits_type = ArmLimits
     limits: ArmLimits
     gains = Gains()
@@ -62,6 +71,10 @@ class AssemblyLine(Process):
         self._gravity_nm = (GRAVITY_NM + GRAVITY_NM_PER_KG * payload_kg) * np.cos(self._angle)
         root = self._error / np.sqrt(np.abs(self._error) + 0.1)  # int8 then resolves small errors as well as large
         return [*root.T, *self._speed.T, *(self._gravity_nm / TORQUE_NM).T[1:], payload_kg[:, 0]]
+
+    def command(self, action: Array) -> Array:
+        """The action is torque beyond what holds the arm against gravity."""
+        return within(self._gravity_nm + TORQUE_NM * action, self.low, self.high)
 
     def cost(self, readings: Arrays) -> Array:
         """Time away from the station, which sets the throughput, and the motors' copper loss."""

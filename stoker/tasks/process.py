@@ -23,7 +23,7 @@ class Process(Task):
     tuning: ClassVar[dict[str, Any]] = {
         "gamma": 0.95,
         "lam": 0.9,
-        "rate": 0.004,
+        "rate": 0.03,
         "entropy": 0.0,
         "off_policy": {"rate": 0.003, "scale": 0.05, "temperature": 0.0005},
     }
@@ -68,7 +68,9 @@ class Process(Task):
     def command(self, action: Array) -> Array:
         if self.choices:  # the command is the number of the choice
             return action[:, None].astype(float)
-        wanted = self.low + (within(action, -1, 1) + 1) / 2 * (self.high - self.low)
+        return self.smoothed(self.low + (within(action, -1, 1) + 1) / 2 * (self.high - self.low))
+
+    def smoothed(self, wanted: Array) -> Array:
         return wanted + self.smoothing * (self.memory["last"] - wanted)
 
     def fallback(self, readings: Arrays, now: Moment) -> Array:

@@ -1,5 +1,7 @@
 """`smart-grid`: the frequency and voltage of an island grid, with a generator and a stepped tap changer."""
 
+from typing import Any, ClassVar
+
 import numpy as np
 
 from stoker.arrays import Array, Arrays
@@ -41,11 +43,11 @@ class SmartGrid(Process):
         Signal("tap", -TAPS, TAPS),
     )
     features = (
-        Span("frequency_error_hz", -0.6, 0.6),
-        Span("frequency_rise_hz_s", -1.2, 1.2),
-        Span("frequency_sum_hz_s", -1, 1),
-        Span("voltage_error_pu", -0.04, 0.04),
-        Span("voltage_rise_pu_s", -0.05, 0.05),
+        Span("frequency_error_hz", -0.2, 0.2),
+        Span("frequency_rise_hz_s", -0.5, 0.5),
+        Span("frequency_sum_hz_s", -0.3, 0.3),
+        Span("voltage_error_pu", -0.02, 0.02),
+        Span("slow_voltage_error_pu", -0.02, 0.02),
         Span("generator_pu", 0, 1),
         Span("generator_lead_pu", -REACH_PU, REACH_PU),
         Span("tap_wait_s", 0, TAP_WAIT_S),
@@ -53,14 +55,21 @@ class SmartGrid(Process):
     commands = (Span("tap_position", -TAPS, TAPS), Span("generator_set_pu", 0, 1))
     max_step = (1.0, 0.2)
     safe = (0.0, 0.5)  # only to start from: without readings, `classical` holds both where they are
-    usual_rounds = 400
+    usual_rounds = 200
+    # A policy that relies on its noise to step the tap would never step it in use, hence the final entropy.
+    tuning: ClassVar[dict[str, Any]] = Process.tuning | {
+        "lam": 0.85,
+        "rate": 0.015,
+        "value_scale": 5,
+        "final_entropy": -0.05,
+    }
     limits_type = GridLimits
     limits: GridLimits
     gains = Gains()
 
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
         super().__init__(agents, limits)
-        self.memory |= {name: np.full(agents, np.nan) for name in ("frequency_hz", "voltage_pu")}
+        self.memory |= {"frequency_hz": np.full(agents, np.nan), "slow_pu": np.zeros(agents)}
         self.memory |= {name: np.zeros(agents) for name in ("rise_hz_s", "sum_hz_s", "secondary_pu", "tap_wait_s")}
         self.memory["generator_pu"] = np.full(agents, 0.5)
 
@@ -80,7 +89,7 @@ class SmartGrid(Process):
             m["rise_hz_s"],
             add_up(m, "sum_hz_s", error_hz * self.period_s, 1, keep=0.98),
             readings["voltage_pu"] - 1,
-            follow(m, "voltage_pu", readings["voltage_pu"], 0.3) / self.period_s,
+            add_up(m, "slow_pu", 0.2 * (readings["voltage_pu"] - 1), 1, keep=0.8),
             readings["generator_pu"],
             m["last"][:, 1] - readings["generator_pu"],
             m["tap_wait_s"],

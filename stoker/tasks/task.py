@@ -65,7 +65,7 @@ class Task(ABC):
     name: ClassVar[str]
     period_s: ClassVar[float]
     signals: ClassVar[tuple[Signal, ...]]
-    features: ClassVar[tuple[Span, ...]]
+    features: ClassVar[tuple[Span, ...]] = ()
     commands: ClassVar[tuple[Span, ...]]
     choices: ClassVar[tuple[str, ...]] = ()  # the policy's actions; without any, it gives -1..1 for each command
     # Its simulator, if it has one: either what makes a `Plant` from (agents, seed, test), or its "module:name";
@@ -77,8 +77,9 @@ class Task(ABC):
     hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
     round_ticks: ClassVar[int] = 256  # the length of a trajectory
     usual_agents: ClassVar[int] = 12  # on the bench
-    usual_rounds: ClassVar[int] = 300
-    tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults
+    usual_rounds: ClassVar[int] = 150
+    tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults, for training afresh
+    refinement: ClassVar[float] = 0.1  # the share of that learning rate for a trained policy, as on a device
 
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
         self.agents = agents

@@ -10,6 +10,7 @@ from stoker.tasks.task import Limits, Signal, Span
 
 RATED_V, RATED_KW = 400.0, 24.0
 KW_PER_L_MIN_K = 4.186 / 60
+REACH_KW = 20.0
 LEAST_FLOW_L_MIN = 1.0
 
 
@@ -68,7 +69,7 @@ class ThermalProcess(Process):
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
         m, error_k = self.memory, readings["set_point_c"] - readings["outlet_c"]
         m["rise_k_s"] = follow(m, "outlet_c", readings["outlet_c"], 0.5) / self.period_s
-        needed_kw = _heat_kw(readings, readings["set_point_c"])
+        self._needed_kw = needed_kw = _heat_kw(readings, readings["set_point_c"])
         follow(m, "recent_kw", self._power_kw(), 0.1)
         return [
             error_k,
@@ -82,6 +83,11 @@ class ThermalProcess(Process):
             self._power_kw() - needed_kw,
             m["recent_kw"] - needed_kw,
         ]
+
+    def command(self, action: Array) -> Array:
+        """The action is power above or below what the flow needs in theory."""
+        wanted = _volts(self._needed_kw + REACH_KW * within(action[:, 0], -1, 1))
+        return self.smoothed(within(wanted, 0, RATED_V)[:, None])
 
     def cost(self, readings: Arrays) -> Array:
         """Drift, energy, and wear of the power stage."""

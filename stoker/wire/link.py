@@ -116,8 +116,10 @@ class Link:
         client.tls_set_context(self._credentials.context())
         client.suppress_exceptions = True  # otherwise an exception kills the thread, which still looks connected
         client.enable_logger(log)
-        client.on_message = lambda _client, _data, message: self._on_message(message.topic, message.payload)
-        client.on_connect = lambda _client, _data, _flags, code, _props: code.is_failure or self._connected(client)
+        client.on_message = lambda _client, _data, message: self._on_message(message.topic, bytes(message.payload))
+        client.on_connect = lambda _client, _data, _flags, code, _props: (
+            None if code.is_failure else self._connected(client)
+        )
         client.connect(host, port, KEEPALIVE_S)
         if isinstance(raw := client.socket(), socket.socket):
             raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -65,7 +65,7 @@ def _events(seed: int, dwelling: int, person: int, days: range) -> Array:
 
 def shifted(flow: Array, hours: float, random: np.random.Generator) -> Array:
     """Each household keeps its habits, up to `hours` earlier or later."""
-    shifts = random.uniform(-hours * 60, hours * 60, flow.shape[1]).astype(int)
+    shifts = np.array(random.uniform(-hours * 60, hours * 60, flow.shape[1]), int)
     return np.stack([np.roll(column, shift) for column, shift in zip(flow.T, shifts, strict=True)], axis=1)
 
 

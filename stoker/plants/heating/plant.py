@@ -95,7 +95,7 @@ class HeatingPlant:
         readings |= {"drawn_l": self.tanks["drawn_l"] * self._meter, "occupants": self._occupants}
         if self._oracle:
             row = self.minute % len(self._flow)
-            readings["demand_flag"] = self._flow[row : row + 60].any(axis=0)[self.tanks["column"]].astype(float)
+            readings["demand_flag"] = np.sign(self._flow[row : row + 60].max(axis=0), dtype=float)[self.tanks["column"]]
         return readings
 
     def step(self, commands: Array) -> None:

@@ -18,7 +18,7 @@ from stoker.tasks.task import Span
 WARM_SUPPLY_C = HOT_SUPPLY_C - 2  # open valves hold a charging circuit just under HOT_SUPPLY_C
 RISING_K = 1.5  # in a tick; more than sensor noise
 DRAW_FALL_K = 0.3  # in a tick; more than standing loss and sensor noise
-COLD_PRICE = 1.0
+COLD_PRICE = 6.0  # ticks of hot supply that a cold shower minute is worth; at less, learning trades comfort away
 
 
 class HotWaterTank(Tank):
@@ -52,7 +52,8 @@ class HotWaterTank(Tank):
     )
     choices = ("accept", "ask")
     hidden = (16,)
-    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98}
+    refinement = 0.05
+    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98, "rate": 0.005, "entropy": 0.0}
 
     def __init__(self, agents: int = 1, limits: TankLimits | None = None) -> None:
         super().__init__(agents, limits)

@@ -1,0 +1,52 @@
+"""Records each shipped policy's decisions on its simulator, or makes them again from the recorded readings."""
+
+import json
+import platform
+import sys
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+import edge_agent.cli  # noqa: F401  (all that the service imports must load)
+from edge_agent import Controller
+from stoker.resources import MODELS
+from stoker.tasks import TASKS
+
+TICKS = 2100  # a week for a tank, so with a disinfection cycle
+
+
+def record(file: Path) -> None:
+    from stoker.plants import make_plant
+
+    runs: dict[str, list[object]] = {}
+    for name in (name for name in TASKS if (MODELS / name).is_dir()):
+        plant, controller = make_plant(TASKS[name], 1, 1, test=True), Controller.load(name)
+        for _ in range(TICKS):
+            readings = {signal: float(values[0]) for signal, values in plant.readings().items()}
+            commands = list(controller.step(readings, datetime.fromtimestamp(plant.now.utc_s, UTC)).commands.values())
+            runs.setdefault(name, []).append((plant.now.utc_s, readings, commands))
+            plant.step(np.array([commands], float))
+    file.write_text(json.dumps(runs))
+
+
+def compare(file: Path) -> int:
+    print(f"{platform.machine()}, {'with' if find_spec('torch') else 'without'} torch")
+    failed = False
+    for name, run in json.loads(file.read_text()).items():
+        controller, spans = Controller.load(name), np.array([span.high - span.low for span in TASKS[name].commands])
+        again = [
+            list(controller.step(given, datetime.fromtimestamp(at, UTC)).commands.values()) for at, given, _ in run
+        ]
+        gaps = (np.abs(np.array(again) - [commands for _, _, commands in run]) / spans).max(axis=1)
+        print(f"{name}: {np.sum(gaps < 1e-5)} of {len(run)} the same; the largest gap is {gaps.max():.2g} of the range")
+        failed |= gaps.max() > 0.01
+    return int(failed)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "record":
+        record(Path(sys.argv[2]))
+    else:
+        sys.exit(compare(Path(sys.argv[2])))

@@ -1,0 +1,105 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hil_tests.experiments import evolution, training
+from hil_tests.experiments.federation import Federation
+from hil_tests.experiments.methods import Experiment, Faults
+from stoker.errors import InputError
+from stoker.plants import sites
+from stoker.policy.folder import load_policy
+
+THERMAL = Experiment("thermal-process", rounds=60)
+
+
+def test_federated_ppo_from_random_weights_improves_the_return():
+    limits = {"disinfection": {"owner": "plant"}}
+    experiment = Experiment("hot-water-tank-paper", agents=8, rounds=40, limits=limits)
+    learned = training.train(experiment)
+    idle = training.train(replace(experiment, tuning={"rate": 0.0, "epochs": 1}))  # the same days, with no learning
+    assert np.mean(learned.rewards[-10:]) > np.mean(idle.rewards[-10:]) + 0.05
+    assert np.mean(learned.update_bytes) < 38_688 / 25
+
+
+def test_liars_are_quarantined_and_the_fleet_still_learns():
+    federation = training.train(replace(THERMAL, faults=Faults("liar", 1 / 3)))
+    held = {name for name, standing in federation.aggregator.trust.standings.items() if standing.quarantined}
+    assert held == {f"agent-{number:02d}" for number in range(8, 12)}
+    assert training.score(federation, 102).figures["score"] > 90
+
+
+@pytest.mark.parametrize(
+    "changes", [{"dropout": 0.3}, {"learner": "sac", "method": "fedavg"}, {"method": "independent"}]
+)
+def test_a_resumed_run_ends_like_an_unbroken_one(tmp_path, monkeypatch, changes):
+    monkeypatch.setattr(sites, "TRAINING_TICKS", 2 * 256 + 1)
+    experiment, file = replace(THERMAL, agents=3, rounds=4, **changes), tmp_path / "checkpoint"
+
+    def interrupt(done, reward):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        training.train(experiment, None, file, on_round=interrupt)
+    seen = []
+    resumed = training.train(experiment, None, file, resume=True, on_round=lambda done, _: seen.append(done))
+    assert seen == [3, 4]
+    np.testing.assert_allclose(resumed.weights, training.train(experiment).weights, atol=1e-6)
+    with pytest.raises(InputError, match="agents was 3"):
+        training.train(replace(experiment, agents=4), None, file, resume=True)
+
+
+def test_stragglers_hold_up_a_synchronous_fleet_only():
+    def releases(**changes):
+        federation, count = Federation(replace(THERMAL, agents=6, rounds=9, straggle=3, **changes)), set()
+        for _ in federation.episode():
+            count.add(federation.aggregator.head.flat.tobytes())
+        return len(count)
+
+    assert releases(synchronous=True) <= 4 and releases() == 9
+
+
+def test_the_four_figures():
+    figures = training.learning_figures([[*range(10), *[10] * 10], [*range(-2, 8), *[8] * 10]])
+    assert figures == pytest.approx({"r_inf": 9, "sigma_inf": 2, "r_min": -2, "convergence_rate": 9 / 10.5})
+
+
+def test_evolution_moves_the_actor_repeatably(monkeypatch):
+    for name, value in {"LIFE": 2, "SETTLING": 1, "CAST": [0], "KINDS": evolution.KINDS[:1]}.items():
+        monkeypatch.setattr(evolution, name, value)
+    first, second = (next(evolution.evolve(evolution.Settings(generations=2, pairs=2))) for _ in range(2))
+    assert first.actor["actor.1.weight"][1:].any() and 0 < first.saving_pct[0] < 30
+    np.testing.assert_array_equal(first.actor["actor.0.weight"], second.actor["actor.0.weight"])
+
+
+def test_train_writes_a_policy_and_a_report_and_labels_the_oracle(run, tmp_path):
+    options = "--agents", 2, "--rounds", 3, "--method", "fppo", "--mu-every", 2, "--cold-penalty", 1, "--json"
+    result = json.loads(run("bench", "train", "hot-water-tank-paper", *options, "--out", "here").stdout)
+    assert result["oracle"] and result["rounds"] == 3 and result["unsafe_commands"] == 0
+    assert {"saving_pct", "update_bytes_mean", "r_inf", "sigma_inf", "r_min", "convergence_rate"} <= result.keys()
+    assert "oracle results" in (tmp_path / "here/report.html").read_text()
+    assert result["policy"] is None or load_policy(tmp_path / "here/policy").spec.name == "hot-water-tank-paper"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["evaluate", "boiler"], "unknown task"),
+        (["evaluate", "hot-water-tank", "--policy", "treshold"], "did you mean 'threshold'"),
+        (["evaluate", "smart-grid", "--disinfect"], "takes none of"),
+        (["train", "smart-grid", "--faulty", "liar:33"], "--faulty"),
+    ],
+)
+def test_bad_options_exit_2(run, arguments, message):
+    assert message in run("bench", *arguments, status=2).stderr
+
+
+def test_a_sweep_gives_the_same_on_ray_as_on_local_processes(run):
+    options = "study", "fedric", "--only", "^no trust", "--seeds", 1, "--rounds", 2, "--workers", 1, "--json"
+    local, on_ray = (
+        json.loads(run("bench", *options, *more).stdout)["rows"]
+        for more in (["--out", "a"], ["--out", "b", "--ray", "local"])
+    )
+    assert local == on_ray and local["no trust"][0]["score"] > 0

@@ -1,0 +1,83 @@
+"""The industrial tasks and a user's own, through the real agent, Modbus and coordinator."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hil_tests.wired.fleet import LocalFleet
+from hil_tests.wired.processes import wait_for
+from hil_tests.wired.rig import Rig
+from hil_tests.wired.server import PlantServer
+from hil_tests.wired.sites import site_text
+from stoker.clock import Clock
+from stoker.plants import make_plant
+from stoker.policy.folder import policy_for
+from stoker.tasks import TASKS
+
+ROOT = Path(__file__).parents[2]
+INDUSTRIAL = ["thermal-process", "assembly-line", "smart-grid"]
+
+
+def test_the_three_tasks_run_and_learn_at_their_real_period_under_one_coordinator(tmp_path, processes):
+    policies = [policy_for(TASKS[name].spec()) for name in INDUSTRIAL]
+    fleet = LocalFleet(tmp_path, processes, policies, aggregation={"quorum": 1}, rollout={"automatic": False})
+    fleet.start()
+    rigs = [Rig(TASKS[name], make_plant(TASKS[name], 1, 101), keep_history=True) for name in INDUSTRIAL]
+    servers = [PlantServer(rig, Clock(), "tcp://127.0.0.1:0") for rig in rigs]
+    with servers[0], servers[1], servers[2]:
+        for name, server in zip(INDUSTRIAL, servers, strict=True):
+            fleet.add_device(name, site=site_text(TASKS[name], server.address, explore=1.0, timeout_s=1), model=name)
+            fleet.start_agent(name)
+        for name, server in zip(INDUSTRIAL, servers, strict=True):
+            wait_for(lambda name=name: fleet.agent_status(name), "the first tick")
+            server.begin()
+        for name in INDUSTRIAL:
+            wait_for(
+                lambda name=name: (
+                    fleet.status()["devices"][name]["accepted"] and fleet.status()["models"][name]["candidate"] > 2
+                ),
+                f"a release of {name}",
+                180,
+            )
+        processes.stop(*INDUSTRIAL)
+    for name, rig in zip(INDUSTRIAL, rigs, strict=True):
+        assert sum(sample.external[0] for sample in rig.history) > 200
+        assert fleet.agent_status(name)["counters"]["policy"] > 200
+
+
+def test_the_worked_example_runs_as_documented(run, processes, tmp_path, monkeypatch):
+    shutil.copy(ROOT / "examples/level.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/own-plant.md").read_text()
+    results = []
+    for program, line in re.findall(r"^stoker-(\w+) (.*?)(?: +#.*)?$", page, re.MULTILINE):
+        if line.endswith("&"):
+            processes.start("plant", program, *line.split()[:-1], "--port", 0)
+            address = wait_for(lambda: re.search(r'address = "(.*?)"', processes.log("plant")), "the plant")[1]
+        else:
+            arguments = [address if word.startswith("tcp:") else word for word in line.split()]
+            results.append(run(program, *arguments).stdout)
+    scores = [float(found[1]) for text in results if (found := re.search(r"^score +([\d.]+)", text, re.MULTILINE))]
+    assert len(scores) == 3 and min(scores[:2]) > 100 and scores[1] == scores[2]
+    assert json.loads(run("agent", "status", "site.toml", "--json").stdout)["decision"]["source"] == "policy"
+    assert "level" in json.loads(run("coordinator", "status", "fleet", "--json").stdout)["models"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("mine:Task", "1 / 0", "cannot load mine:Task: ZeroDivisionError"),
+        ("mine:Task", "Task = 3", "is not a task"),
+        (
+            "mine:Task",
+            "from stoker.tasks.process import Process\nclass Task(Process): name = 'x'",
+            "lacks period_s, signals, commands, classical, cost",
+        ),
+    ],
+)
+def test_a_broken_task_file_is_explained(run, tmp_path, name, text, message):
+    (tmp_path / "mine.py").write_text(text)
+    assert message in run("bench", "evaluate", name, status=2).stderr
