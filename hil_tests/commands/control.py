@@ -17,6 +17,7 @@ from stoker.policy.folder import policy_for, save_policy
 from stoker.tasks import find_task
 from stoker.tasks.tank.base import Tank
 from stoker.tasks.tank.paper import PaperTank
+from stoker.tasks.tank.task import HotWaterTank
 
 Agents = Annotated[int | None, typer.Option(min=1, max=64, help="Dwellings or sites; by default 20 and 12.")]
 
@@ -71,7 +72,7 @@ def train(
     seed: Seed = 101,
     seeds: Seeds = 1,
     start: Annotated[
-        str | None, typer.Option("--from", help="Refine `shipped` or a policy folder; by default start afresh.")
+        str | None, typer.Option("--from", help="Refine `shipped`, a folder, or a copy of the `classical` controller.")
     ] = None,
     dropout: Annotated[float, typer.Option(min=0, max=0.95, help="The chance that an agent misses a round.")] = 0.0,
     faulty: Annotated[
@@ -93,6 +94,7 @@ def train(
     """Train a simulated fleet with the field's learner, codec and aggregator, then score and save the policy."""
     from hil_tests.experiments import training
     from hil_tests.experiments.evaluation import summarise
+    from hil_tests.experiments.imitation import imitate
     from hil_tests.reports.training import write_training_report
 
     kind = find_task(task)
@@ -107,7 +109,9 @@ def train(
         limits=limits | ({"cold_penalty": cold_penalty} if cold_penalty else {}),
         tuning=tuning,
     )
-    weights = policy_for(kind.spec(), None if start == "shipped" else start).weights if start else None
+    weights = imitate(kind, experiment.agents, seed) if start == "classical" else None
+    if start and not weights:
+        weights = policy_for(kind.spec(), None if start == "shipped" else start).weights
     out = out or Path("out") / kind.name
     out.mkdir(parents=True, exist_ok=True)
     runs, saved = [], None
@@ -127,25 +131,30 @@ def train(
 
 
 def evolve(
-    out: Annotated[Path, typer.Option(help="The policy folder to write.")] = Path("out/hot-water-tank/policy"),
-    share: Annotated[float, typer.Option(min=0, max=10, help="Of the usual number of generations.")] = 1.0,
+    task: TaskName = HotWaterTank.name,
+    out: Annotated[Path | None, typer.Option(help="The policy folder to write; by default out/TASK/policy.")] = None,
+    share: Annotated[float, typer.Option(min=0, max=10, help="Of the usual length of training.")] = 1.0,
     as_json: Json = False,
 ) -> None:
-    """Rebuild the shipped hot-water-tank policy, by evolution strategies. It takes half an hour on one core."""
-    from hil_tests.experiments import evolution
+    """Build a policy as the shipped ones were: by mirrored trials, which only a simulator allows.
+
+    hot-water-tank takes half an hour on one core, and a continuous task a few minutes.
+    """
+    from hil_tests.experiments import evolution, mirrored
     from hil_tests.experiments.tank_policy import tank_policy
 
-    stages = [replace(stage, generations=max(round(stage.generations * share), 1)) for stage in evolution.STAGES]
-    out.mkdir(parents=True, exist_ok=True)
-    latest, actors = None, []
-    with progress("Evolving", stages[-1].generations) as update:
-        for stage in stages:
-            for latest in evolution.evolve(stage, latest):  # noqa: B020
-                comfort = f"discomfort {latest.discomfort_ratio.mean():.2f} of the RBC's"
-                update(latest.generation, f"saving {latest.saving_pct.mean():.1f} %, {comfort}")
-            assert latest
-            actors.append(latest.actor)
-    save_policy(out, policy := tank_policy(actors, stages))
+    kind = find_task(task)
+    if kind.choices and kind is not HotWaterTank:
+        raise InputError(f"evolve is for hot-water-tank and continuous tasks; use `train` for {kind.name}")
+    (out := out or Path("out") / kind.name / "policy").mkdir(parents=True, exist_ok=True)
+    if kind is HotWaterTank:
+        stages = [replace(stage, generations=max(round(stage.generations * share), 1)) for stage in evolution.STAGES]
+        with progress("Evolving", stages[-1].generations) as update:
+            policy = tank_policy(stages, lambda done: update(done.generation, f"saving {done.saving_pct.mean():.1f} %"))
+    else:
+        with progress("Improving", updates := max(round(mirrored.UPDATES * share), 1)) as update:
+            policy = mirrored.process_policy(kind, task, updates, lambda done, cost: update(done, f"cost {cost:.4g}"))
+    save_policy(out, policy)
     show({"policy": str(out), "int8_agreement": policy.about["int8_agreement"]}, as_json)
 
 

@@ -54,7 +54,7 @@ class Federation:
         if experiment.learner == "dqn" and not self.task.choices:
             raise InputError(f"DQN needs a task with choices, and {self.task.name} is continuous")
         random = np.random.default_rng(experiment.seed)
-        self._refining = start is not None
+        self._pace = self.task.refinement if start else 1.0
         weights = start or new_weights(self.task, random)
         if experiment.learner == "sac":
             weights = new_twins(self.task, random) | weights
@@ -90,8 +90,7 @@ class Federation:
                 step = control.step(plant.readings(), plant.now, actor)
                 plant.step(step.commands)
                 trajectory = recorder.add(step)
-            pace = 1 - (1 - FINAL_PACE) * len(self.rewards) / experiment.rounds
-            pace = self.task.refinement if self._refining else pace  # a device's pace, which does not fall
+            pace = self._pace * (1 - (1 - FINAL_PACE) * len(self.rewards) / experiment.rounds * experiment.anneal)
             start = self.weights[:1] if experiment.method == "central" else self.weights
             deltas = self._learner.train(start, trajectory, generator, pace)
             self.rewards.append(float(trajectory["reward"].mean()))

@@ -55,6 +55,7 @@ class Experiment:
     dropout: float = 0.0  # the chance that an agent is offline for a round
     limits: dict[str, Any] = field(default_factory=dict)
     tuning: dict[str, Any] = field(default_factory=dict)  # of the learner, over the task's and the method's
+    anneal: bool = True  # the learning rate falls to nearly nothing by the last round; on a device it does not
     faults: Faults = field(default_factory=Faults)
     straggle: int = 0  # every third agent's update takes this many more rounds to arrive
     # FedRIC's parts, for ablations.

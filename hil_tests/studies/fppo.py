@@ -4,20 +4,24 @@ from dataclasses import replace
 from typing import Any
 
 from hil_tests.experiments import training
+from hil_tests.experiments.evaluation import Case, evaluate_seeds
+from hil_tests.experiments.federation import fleet_actor
 from hil_tests.experiments.methods import Experiment
 from hil_tests.studies.hot_water import COLUMNS, SIZES
 from hil_tests.studies.sweep import Options, Row, Study
 from stoker.tasks.tank.paper import PaperTank
 
 
-def run(experiment: Experiment, seed: int) -> dict[str, Any]:
-    """Trains on seed 100 + `seed`, and is scored on `seed`."""
-    return training.score(training.train(replace(experiment, seed=100 + seed)), seed).figures
+def run(experiment: Experiment, seeds: range) -> list[dict[str, Any]]:
+    """One policy, trained on seed 101, is scored on each seed, as the shipped one is."""
+    federation = training.train(experiment)
+    actor = fleet_actor(federation.layout, federation.weights)
+    return evaluate_seeds(PaperTank, actor, experiment.agents, seeds, Case())
 
 
 def study(options: Options) -> Study:
     limits: dict[str, Any] = {"disinfection": {"owner": "plant"}}
-    fppo = Experiment(PaperTank.name, "fppo", rounds=options.rounds or 89, limits=limits)
+    fppo = Experiment(PaperTank.name, "fppo", rounds=options.rounds or 60, limits=limits)
     methods = {
         "FPPO, fixed μ": fppo,
         **{f"FPPO, dynamic μ every {n}": replace(fppo, tuning={"mu_every": n}) for n in (1, 2, 3)},
@@ -25,6 +29,6 @@ def study(options: Options) -> Study:
         **{f"FedAvg, {name.upper()}": replace(fppo, method="fedavg", learner=name) for name in ("ppo", "sac", "dqn")},
     }
     rows = [
-        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),)) for n in SIZES for name, each in methods.items()
+        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),), True) for n in SIZES for name, each in methods.items()
     ]
-    return Study("The FPPO paper's methods", rows, range(1, 4), COLUMNS)
+    return Study("The FPPO paper's methods", rows, range(1, 11), COLUMNS)

@@ -25,7 +25,6 @@ class Settings:
     clip: float = 0.2
     value: float = 0.5  # weights of the loss's terms
     entropy: float = 0.003
-    final_entropy: float | None = None  # reached late, as the pace falls; below 0, it weans a policy from its noise
     kl: float = 0.0
     value_scale: float = 1.0  # the critic's output is this many times the mean reward to come
     mu: float = 0.01  # of the proximal term, which keeps a device near the fleet's weights
@@ -59,8 +58,6 @@ class Ppo:
         anchor = torch.from_numpy(start)
         flat = anchor.clone().requires_grad_()
         data = self._prepare(anchor, nn.transitions(trajectory))
-        final = settings.entropy if settings.final_entropy is None else settings.final_entropy
-        self._entropy = settings.entropy + (1 - pace) ** 4 * (final - settings.entropy)
         losses: list[Tensor] = []
         for _ in range(settings.epochs):
             for index in torch.randperm(data["valid"].shape[1], generator=random).chunk(settings.minibatches):
@@ -104,7 +101,7 @@ class Ppo:
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
         gain = (
-            torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"]) + self._entropy * policy.entropy()
+            torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"]) + settings.entropy * policy.entropy()
         )
         if settings.kl:
             gain = gain - settings.kl * (ratio - 1 - log_ratio)  # an unbiased estimate of KL(old ‖ new)

@@ -6,7 +6,8 @@ import numpy as np
 
 from stoker.arrays import Array
 
-LOG_SPREAD, LEAST_LOG_SPREAD, MOST_LOG_SPREAD = math.log(0.25), math.log(0.02), 0.0  # an output of 0 gives the first
+# An output of 0 gives the first. Below the second, a step of the usual size throws a policy far, and learning decays.
+LOG_SPREAD, LEAST_LOG_SPREAD, MOST_LOG_SPREAD = math.log(0.25), math.log(0.1), 0.0
 
 
 def log_softmax(logits: Array, mask: Array) -> Array:

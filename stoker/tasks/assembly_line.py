@@ -57,7 +57,6 @@ class AssemblyLine(Process):
         "lam": 0.85,
         "rate": 0.015,
         "value_scale": 5,
-        "final_entropy": -0.02,
     }
     limits_type = ArmLimits
     limits: ArmLimits

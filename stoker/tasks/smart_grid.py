@@ -56,12 +56,10 @@ class SmartGrid(Process):
     max_step = (1.0, 0.2)
     safe = (0.0, 0.5)  # only to start from: without readings, `classical` holds both where they are
     usual_rounds = 200
-    # A policy that relies on its noise to step the tap would never step it in use, hence the final entropy.
     tuning: ClassVar[dict[str, Any]] = Process.tuning | {
         "lam": 0.85,
         "rate": 0.015,
         "value_scale": 5,
-        "final_entropy": -0.05,
     }
     limits_type = GridLimits
     limits: GridLimits

@@ -1,0 +1,17 @@
+"""Gives an actor that was trained without a critic the one that a fleet needs to refine it."""
+
+from collections.abc import Callable
+
+from hil_tests.experiments.federation import Federation
+from hil_tests.experiments.methods import Experiment
+from stoker.arrays import Arrays
+from stoker.plants import Plant
+from stoker.tasks import find_task
+
+
+def with_critic(task: str, weights: Arrays, plant_for: Callable[[int], Plant], rounds: int) -> Arrays:
+    only_critic = {"rate": 0.0, "critic_rate": 0.01 / find_task(task).refinement, "minibatches": 8, "epochs": 1}
+    federation = Federation(Experiment(task, "central", agents=1, rounds=rounds, explore=0.02, tuning=only_critic), weights, plant_for)
+    while len(federation.rewards) < rounds:
+        list(federation.episode())
+    return federation.layout.split(federation.weights[0])
