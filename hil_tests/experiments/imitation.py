@@ -28,13 +28,16 @@ def action_for(task: Task, commands: Array) -> Array:
 
 
 def imitate(kind: type[Task], agents: int, seed: int) -> Arrays:
-    """The first pass is driven by the classical controller, and later ones by the copy, so that it learns to recover."""
+    """The classical controller drives the first pass, and the copy the others, so that it learns to recover."""
     if kind.choices:
         raise InputError(f"--from classical needs a continuous task, and {kind.name} has choices")
     random, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
     weights = new_weights(kind, random)
     layout, width = Layout(weights), len(kind.commands)
-    flat, optimiser = torch.from_numpy(layout.flatten(weights))[None].requires_grad_(), nn.Optimiser(1, layout.size, 1.0)
+    flat, optimiser = (
+        torch.from_numpy(layout.flatten(weights))[None].requires_grad_(),
+        nn.Optimiser(1, layout.size, 1.0),
+    )
     features, actions = [], []
     for number in range(PASSES):
         plant, control = make_plant(kind, agents, seed + number), Control(kind(agents))
@@ -44,7 +47,9 @@ def imitate(kind: type[Task], agents: int, seed: int) -> Arrays:
             features.append(percept.features[percept.usable])
             actions.append(wanted[percept.usable])
             action = forward(weights, percept.features)[:, :width] if number else wanted
-            plant.step(control.act(percept, action + random.normal(0, NOISE / (1 + number), action.shape), percept.usable)[0])
+            plant.step(
+                control.act(percept, action + random.normal(0, NOISE / (1 + number), action.shape), percept.usable)[0]
+            )
         x, y = (torch.from_numpy(np.vstack(rows).astype(np.float32))[None] for rows in (features, actions))
         for step in range(STEPS):
             rows = torch.randint(x.shape[1], (BATCH,), generator=generator)

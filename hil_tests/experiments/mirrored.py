@@ -39,19 +39,29 @@ def _live(plant: Plant, control: Control, weights: Arrays, noise: Array) -> tupl
 
 def improve(task: type[Task], weights: Arrays, updates: int, on_update: Callable[[int, float], None]) -> Arrays:
     random, layout, width = np.random.default_rng(SEED), Layout(weights), len(task.commands)
-    flat, optimiser = torch.from_numpy(layout.flatten(weights))[None].requires_grad_(), nn.Optimiser(1, layout.size, 1e3)
+    flat, optimiser = (
+        torch.from_numpy(layout.flatten(weights))[None].requires_grad_(),
+        nn.Optimiser(1, layout.size, 1e3),
+    )
     twins = [(make_plant(task, SITES, SEED), Control(task(SITES))) for _ in range(2)]
     ahead = np.arange(TICKS)[None] - np.arange(TICKS)[:, None]
     credit = np.where((ahead > 0) & (ahead <= HORIZON), GAMMA**ahead, 0)
     for update in range(updates):
         noise = NOISE * random.standard_normal((TICKS, SITES, width))
-        (x_plus, plus), (x_minus, minus) = (_live(*twin, weights, sign * noise) for twin, sign in zip(twins, (1, -1), strict=True))
+        (x_plus, plus), (x_minus, minus) = (
+            _live(*twin, weights, sign * noise) for twin, sign in zip(twins, (1, -1), strict=True)
+        )
         slope = (credit @ (plus - minus))[..., None] * noise  # of the return, by the action
-        x, slopes = (torch.from_numpy(a.reshape(1, TICKS * SITES, -1).astype(np.float32)) for a in ((x_plus + x_minus) / 2, slope / slope.std()))
+        x, slopes = (
+            torch.from_numpy(a.reshape(1, TICKS * SITES, -1).astype(np.float32))
+            for a in ((x_plus + x_minus) / 2, slope / slope.std())
+        )
         spread = nn.forward(nn.split(layout, flat), x, "actor")[..., width:].detach()
         for rows in torch.from_numpy(random.permutation(TICKS * SITES)).chunk(STEPS):
             outputs = nn.forward(nn.split(layout, flat), x[:, rows], "actor")
-            loss = (outputs[..., width:] - spread[:, rows]).square().mean() - (outputs[..., :width] * slopes[:, rows]).mean()
+            loss = (outputs[..., width:] - spread[:, rows]).square().mean() - (
+                outputs[..., :width] * slopes[:, rows]
+            ).mean()
             optimiser.step(flat, torch.autograd.grad(loss, flat)[0], RATE * (1 - update / updates))
         weights = layout.split(flat.detach().numpy()[0].copy())
         on_update(update + 1, -float(plus.mean() + minus.mean()) / 2)

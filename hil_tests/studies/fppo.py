@@ -29,6 +29,8 @@ def study(options: Options) -> Study:
         **{f"FedAvg, {name.upper()}": replace(fppo, method="fedavg", learner=name) for name in ("ppo", "sac", "dqn")},
     }
     rows = [
-        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),), True) for n in SIZES for name, each in methods.items()
+        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),), True)
+        for n in SIZES
+        for name, each in methods.items()
     ]
     return Study("The FPPO paper's methods", rows, range(1, 11), COLUMNS)

@@ -21,7 +21,9 @@ DRAW_DAYS, WEATHER_DAYS = range(90, 273), range(273, 456)
 
 def live_a_season(building: str, method: Method, seed: int, rounds: int, **tuning: Any) -> Federation:
     home = replace(variant(building, DWELLINGS, seed, DRAW_DAYS), outdoor_c=outdoor_c(minutes_of(WEATHER_DAYS)))
-    experiment = Experiment(HotWaterTank.name, method, "ppo", DWELLINGS, rounds, 100 + seed, EXPLORE, tuning=tuning, anneal=False)
+    experiment = Experiment(
+        HotWaterTank.name, method, "ppo", DWELLINGS, rounds, 100 + seed, EXPLORE, tuning=tuning, anneal=False
+    )
     federation = Federation(experiment, policy_for(HotWaterTank.spec()).weights, lambda _: HeatingPlant([home]))
     list(federation.episode())
     return federation
