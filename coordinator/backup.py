@@ -6,7 +6,7 @@ import sqlite3
 import tarfile
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -52,11 +52,20 @@ def restore(root: Path, file: Path) -> None:
                 or (root / "ca.pem").read_bytes() != (saved.folder / "ca.pem").read_bytes()
             ):
                 raise InputError(f"{root}: it is neither empty nor the fleet that {file} is from")
-            if not (root / "fleet.db").exists():
-                Store(root / "fleet.db", create=True).db.close()
+            _ensure_store(root / "fleet.db")
             with closing(Fleet(root)) as fleet:
                 _replace_store(fleet, saved.folder / "fleet.db")
                 brokers.refresh(fleet, datetime.now(UTC))
+
+
+def _ensure_store(file: Path) -> None:
+    """A damaged store is moved aside, not deleted."""
+    with suppress(InputError, sqlite3.DatabaseError), closing((store := Store(file)).db):
+        if store.value("PRAGMA quick_check") == "ok":
+            return
+    for part in file.parent.glob(f"{file.name}*"):
+        part.rename(part.with_name(f"damaged-{int(time.time())}-{part.name}"))
+    Store(file, create=True).db.close()
 
 
 def _unpack(file: Path, folder: Path) -> None:

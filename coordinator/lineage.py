@@ -13,7 +13,7 @@ from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.policy.build import UnfaithfulError, build_checked
 from stoker.policy.network import pack, unpack, weights_hash
-from stoker.wire.messages import Channel, Release, seal
+from stoker.wire.messages import NO_PARENT, Channel, Release, seal
 from stoker.wire.refusals import Stale
 
 log = logging.getLogger(__name__)
@@ -121,11 +121,11 @@ class Lineage:
         )
         store.count("releases_aggregated")
 
-    def release(self, channel: Channel, weights: Arrays, cause: str, now_s: float) -> int:
+    def release(self, channel: Channel, weights: Arrays, cause: str, now_s: float, afresh: bool = False) -> int:
         """Sign and store a release, unless its int8 form would act unlike its weights."""
         onnx, row, before = build_checked(weights, self._probes), self.row, self.current(channel)
         sequence, name, packed = row["next_sequence"], weights_hash(weights), pack(weights)
-        parent = before["weights_hash"] if before else bytes(16)
+        parent = before["weights_hash"] if before and not afresh else NO_PARENT
         carried = packed if channel == "candidate" else b""
         release = Release(
             self._config.fleet, self.name, channel, sequence, parent, name, row["spec_hash"], onnx, carried
@@ -141,7 +141,7 @@ class Lineage:
         """Replace the candidate, and with `stable` both channels. What was learned from the old one is set aside."""
         try:
             version = self.release("stable", weights, cause, now_s) if stable else None
-            sequence = self.release("candidate", weights, cause, now_s)
+            sequence = self.release("candidate", weights, cause, now_s, afresh=True)
         except UnfaithfulError as error:
             raise InputError(f"the policy cannot be released: {error}") from error
         on_trial = sequence if weights_hash(weights) != self.current("stable")["weights_hash"] else None

@@ -49,7 +49,11 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     row = store.row("SELECT snapshot, judged_day, paused FROM models WHERE name = ?", lineage.name)
     if not fleet.config.rollout.automatic or row["judged_day"] == today or row["snapshot"] is None:
         return
-    verdict = judge(_group_days(fleet, lineage.name, row["snapshot"], today), fleet.config.rollout)
+    # A trial that outlasts the window moves on to the oldest candidate that the remaining days vouch for.
+    sql = "SELECT max(sequence) FROM releases WHERE model = ? AND channel = 'candidate' AND time < ?"
+    snapshot = max(row["snapshot"], store.value(sql, lineage.name, (today - WINDOW_DAYS) * DAY_S) or 0)
+    store.run("UPDATE models SET snapshot = ? WHERE name = ?", snapshot, lineage.name)
+    verdict = judge(_group_days(fleet, lineage.name, snapshot, today), fleet.config.rollout)
     store.run("UPDATE models SET judged_day = ?, verdict = ? WHERE name = ?", today, verdict.why, lineage.name)
     if verdict.action == "rollback":
         weights = unpack(lineage.current("stable")["weights"])
@@ -58,8 +62,8 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     elif verdict.action == "promote" and not row["paused"]:
         # The trial's first candidate is the one that all its days vouch for. The newest starts the next trial.
         sql = "SELECT weights FROM releases WHERE model = ? AND sequence = ?"
-        cause = f"promoted version {row['snapshot']}: {verdict.why}"
-        version = lineage.release("stable", unpack(store.value(sql, lineage.name, row["snapshot"])), cause, now_s)
+        cause = f"promoted version {snapshot}: {verdict.why}"
+        version = lineage.release("stable", unpack(store.value(sql, lineage.name, snapshot)), cause, now_s)
         newest = lineage.version("candidate")
         store.run("UPDATE models SET snapshot = nullif(?, snapshot) WHERE name = ?", newest, lineage.name)
         store.note(now_s, f"{lineage.name}: release {version}: {cause}")

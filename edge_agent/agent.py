@@ -60,6 +60,7 @@ class Agent:
         self._control = Control(
             task, site.file.explore * self._member.learns
         )  # exploring costs; only learning repays it
+        self._control.allow_constant(self._sensors.constant)
         self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # the last is for -1
         self._ticker = Ticker(clock, task.period_s)
         self._slots = Slots(site.state_dir / "control", Remembered)
@@ -68,8 +69,8 @@ class Agent:
             recall(saved, task, self._names, self._outputs)
             self._counters.update(saved.counters)
         self._counters["starts"] += 1
-        self._unsaved_s, self._saved_writes = math.inf, 0
-        self._switch_on = False
+        self._unsaved_s, self._saved_facts = math.inf, (0, False)
+        self._switch_on = bool(saved and saved.switch_on)
         self._alarms: list[str] = []
 
     def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
@@ -102,6 +103,8 @@ class Agent:
             written = self._outputs.drive(step.commands, parts, self._urgent[step.rule], poll)
         elif self._site.active:
             self._outputs.hand_back(poll)
+        if self._site.active:
+            self._task.not_written(~written)
         self._bus.rest()
         self._record(now, readings, step, written, holder, poll)
         self._save_if_due(tick.elapsed_s)
@@ -165,24 +168,26 @@ class Agent:
         self._alarms = alarms
 
     def _save_if_due(self, elapsed_s: float) -> None:
-        """Every quarter of an hour, and after a write that a budget or a minimum time must not forget."""
+        """Every quarter of an hour, and after what a budget, a minimum time or the override must not forget."""
         self._unsaved_s += elapsed_s
         guarded = [
             w
             for w in self._outputs.wires.values()
             if w.output.writes_per_day or w.output.min_on_s or w.output.min_off_s
         ]
-        writes = sum(wire.state.writes for wire in guarded)
-        if self._unsaved_s >= SAVE_S - 1 or writes != self._saved_writes:
-            self._unsaved_s, self._saved_writes = 0.0, writes
+        facts = sum(wire.state.writes for wire in guarded), self._switch_on
+        if self._unsaved_s >= SAVE_S - 1 or facts != self._saved_facts:
+            self._unsaved_s, self._saved_facts = 0.0, facts
             self._scribe.write(
-                "control", self._slots.save, remember(self._task, self._names, self._outputs, self._counters)
+                "control",
+                self._slots.save,
+                remember(self._task, self._names, self._outputs, self._counters, self._switch_on),
             )
 
     def _finish(self) -> None:
         notify("STOPPING=1")
         if self._site.active:
-            failures = self._outputs.hand_back()
+            failures = self._outputs.hand_back_for_good()
             for failure in failures:
                 log.error("control was not handed back at %s", failure)
             if not failures:

@@ -93,7 +93,7 @@ def test_output(
 
     with exclusive(loaded.state_dir):
         stop = stop_on_signals()
-        outcomes = trial.test_outputs(loaded, output, value, confirm, lambda: stop.wait(seconds))
+        outcomes = trial.test_outputs(loaded, output, value, confirm, lambda least: stop.wait(max(seconds, least)))
     show(outcomes, as_json)
     raise typer.Exit(any(outcome.startswith("failed") for outcome in outcomes.values()))
 

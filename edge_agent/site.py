@@ -212,6 +212,8 @@ class _Reader:
         possible = output.map or range(int(low), int(high) + 1) if self._task.choices else (low, high)
         if (output.min_on_s or output.min_off_s) and set(possible) != {0, 1}:
             self._refuse(key, "minimum times need an output that is 0 or 1; use `part` or `map`")
+        if 0 < output.refresh_s < self._task.period_s:
+            self._refuse(f"{key}.refresh_s", f"outputs are written once a period, which is {self._task.period_s:g} s")
         if output.max_change_per_s and self._task.choices and not output.map:
             self._refuse(f"{key}.max_change_per_s", "a rate needs a quantity, such as a set point given by `map`")
         for name, needed in (("", possible), (".release", [output.release or output.offset])):

@@ -1,6 +1,6 @@
 """One control tick for a batch of agents, without I/O. The field, the wired bench and training all run this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,6 +70,13 @@ class Control:
             "unchanged_s": np.zeros((task.agents, len(signals)), order="F"),
             "explore_credit": np.zeros(task.agents),
         }
+
+    def allow_constant(self, constants: Iterable[tuple[int, str]]) -> None:
+        """These agents' signals are given as constants, and so are never taken for stuck sensors."""
+        names = [signal.name for signal in self.task.signals]
+        self._frozen_s = np.tile(self._frozen_s[:, :1], self.task.agents)
+        for agent, name in constants:
+            self._frozen_s[names.index(name), agent] = np.inf
 
     def step(self, readings: Arrays, now: Moment, actor: Actor, trouble: str = "") -> Step:
         """A whole tick. With `trouble`, such as a missed deadline, the fallback acts."""

@@ -15,13 +15,13 @@ from stoker.settings import suggest
 def release(site: Site) -> list[str]:
     """Hand every output back. Returns what failed."""
     with closing(Bus(site.devices, site.task.period_s)) as bus:
-        return Outputs(site, bus).hand_back()
+        return Outputs(site, bus).hand_back_for_good()
 
 
 def test_outputs(
-    site: Site, only: str | None, value: float | None, confirm: Callable[[str], bool], hold: Callable[[], object]
+    site: Site, only: str | None, value: float | None, confirm: Callable[[str], bool], hold: Callable[[float], object]
 ) -> dict[str, str]:
-    """Drive each output that `confirm` agrees to, `hold`, and release it whatever happens. Returns each outcome."""
+    """Drive each output that `confirm` agrees to, `hold` it for its minimum time, and release it whatever happens."""
     outputs = named_outputs(site)
     if only is not None and only not in outputs:
         raise InputError(f"the site has the outputs {', '.join(outputs)}{suggest(only, outputs)}")
@@ -31,13 +31,16 @@ def test_outputs(
         for name, wanted in plan.items():
             output = outputs[name]
             device, table, register, _ = output.place
-            if not confirm(f"Write {wanted:g} to {name} ({device}, {table} {register}), then {output.release:g}?"):
+            least = f" for at least {output.min_on_s:g} s" * bool(output.min_on_s)
+            if not confirm(
+                f"Write {wanted:g} to {name} ({device}, {table} {register}){least}, then {output.release:g}?"
+            ):
                 outcomes[name] = "skipped"
                 continue
             outcomes[name] = "ok"
             try:
                 put(bus, output, wanted)
-                hold()
+                hold(output.min_on_s)
             except BusError as error:
                 outcomes[name] = f"failed: {error}"
             finally:

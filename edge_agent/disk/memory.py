@@ -14,11 +14,14 @@ class Remembered(msgspec.Struct):
     arrays: bytes  # safetensors
     outputs: dict[str, OutputState]
     counters: dict[str, int]
+    switch_on: bool  # the override switch, for a start at which it cannot be read
 
 
-def remember(task: Task, dwellings: list[str], outputs: Outputs, counters: dict[str, int]) -> Remembered:
+def remember(
+    task: Task, dwellings: list[str], outputs: Outputs, counters: dict[str, int], switch_on: bool
+) -> Remembered:
     states = {_key(place): msgspec.structs.replace(wire.state) for place, wire in outputs.wires.items()}
-    return Remembered(task.name, dwellings, pack(task.memory), states, dict(counters))
+    return Remembered(task.name, dwellings, pack(task.memory), states, dict(counters), switch_on)
 
 
 def recall(saved: Remembered, task: Task, dwellings: list[str], outputs: Outputs) -> None:

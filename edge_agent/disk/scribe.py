@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +30,8 @@ class Scribe:
         self._failures: dict[str, str] = {}
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="scribe", daemon=True)
-        self.overridden = self._override_set()
+        self.overridden = False
+        self._look_for_override()
 
     @property
     def trouble(self) -> str:
@@ -53,17 +55,15 @@ class Scribe:
     def _append(self) -> None:
         self._decisions.append([self._entries.popleft() for _ in range(len(self._entries))])
 
-    def _override_set(self) -> bool:
-        try:
-            return (self._folder / OVERRIDE).exists()
-        except OSError:
-            return False
+    def _look_for_override(self) -> None:
+        with suppress(OSError):  # on a failing card, it stays as it was
+            self.overridden = (self._folder / OVERRIDE).exists()
 
     def _run(self) -> None:
         closing = False
         while not closing:
             closing = self._closing.wait(_POLL_S)
-            self.overridden = self._override_set()
+            self._look_for_override()
             for name in list(self._jobs):
                 if closing or time.monotonic() - self._written_s.get(name, -math.inf) >= self._interval_s:
                     self._do(name, self._jobs.pop(name))

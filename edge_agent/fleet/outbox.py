@@ -50,6 +50,10 @@ class Outbox:
         self._state.base = base
         self._prepare(longest_pause)
 
+    def start_afresh(self) -> None:
+        """What was learned from a replaced candidate must not be sent as if from the new one."""
+        self._sender = None
+
     def acknowledge(self, ack: Ack, longest_pause: int) -> bool:
         """True if it settled the pending update."""
         state = self._state

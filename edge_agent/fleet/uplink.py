@@ -19,7 +19,7 @@ from edge_agent.site import Site
 from stoker.arrays import Array
 from stoker.clock import DAY_S, Clock
 from stoker.wire.link import Link
-from stoker.wire.messages import Ack, Channel, Day, Health, Orders, Release, open_down, seal
+from stoker.wire.messages import NO_PARENT, Ack, Channel, Day, Health, Orders, Release, open_down, seal
 from stoker.wire.refusals import Refusal, Replayed
 from stoker.wire.topics import Topics
 
@@ -129,7 +129,7 @@ class Uplink:
             message = open_down(data, self._identity.coordinator_key, self._fleet)
             with self._lock:
                 if isinstance(message, Release):
-                    self._take_release(message, data)
+                    self._take_release(message, data, new=bool(topic))
                 elif message.device != self._name:
                     raise Replayed(f"the message is for {message.device}")
                 elif isinstance(message, Ack):
@@ -141,8 +141,10 @@ class Uplink:
             if (count := self.refused[refusal.reason]) & (count - 1) == 0:  # a flood must not fill the journal
                 log.warning("refused a message (%s, %d so far): %s", refusal.reason, count, refusal)
 
-    def _take_release(self, release: Release, data: bytes) -> None:
+    def _take_release(self, release: Release, data: bytes, new: bool) -> None:
         held = admit(release, self._site.task, self.held.get(release.channel), self._site.file.provider)
+        if new and release.channel == "candidate" and release.parent == NO_PARENT:
+            self._outbox.start_afresh()
         self.held = self.held | {release.channel: held}
         self._keep(releases=self._received.releases | {release.channel: data})
 

@@ -17,6 +17,8 @@ from stoker.clock import DAY_S
 
 log = logging.getLogger(__name__)
 
+LAST_ATTEMPTS = 3
+
 
 def put(bus: Bus, output: Output, value: float) -> None:
     """Write a value and read it back: some devices acknowledge writes that they drop."""
@@ -58,8 +60,8 @@ class Wire:
         """The value nearest to `wanted` that minimum times and the rate limit allow."""
         output, state = self.output, self.state
         least_s = output.min_on_s if state.on else output.min_off_s
-        if (wanted != 0) != state.on and state.held_s + period_s / 2 < least_s:
-            return (state.value or 1.0) * state.on
+        if least_s and (wanted == 1) != state.on and state.held_s + period_s / 2 < least_s:
+            return float(state.on)
         start = actual if state.value is None and actual != output.release else state.value
         if output.max_change_per_s and start is not None and math.isfinite(start):
             step = output.max_change_per_s * period_s
@@ -96,17 +98,21 @@ class Outputs:
     def drive(self, commands: Array, parts: Arrays, urgent: Array, poll: Poll) -> Array:
         """Write what has changed. Returns which dwellings' outputs all hold their value."""
         self._released.clear()
+        if urgent.any():  # one lost reply must not hold a cut-off back until the next tick
+            self._bus.try_all_again()
         reached = np.ones(self._dwellings, bool)
         for place, wire in self.wires.items():
             words = poll.get(place)
             actual = wire.output.scaled(wire.output.raw(words)) if isinstance(words, list) else None
+            if actual is not None:  # a reboot, or the release after a crash, is a switch like any other
+                self._switched(wire.state, actual == 1)
             dwellings = [source[0] for source in wire.sources]
             value = wire.wanted(commands, parts)
             if not urgent[dwellings].all():
                 value = wire.restrained(value, actual, self._period_s)
             if self._put(wire, value, words):
                 wire.state.value = value
-                self._switched(wire.state, value != 0)
+                self._switched(wire.state, value == 1)
             else:
                 reached[dwellings] = False
         # The heartbeat vouches for the outputs: it stops if any that is on its device cannot be driven.
@@ -114,19 +120,26 @@ class Outputs:
             self._beat()
         return reached
 
-    def hand_back(self, poll: Poll | None = None) -> list[str]:
-        """Write each release value once, so as not to fight whoever takes over. Returns what failed."""
-        if poll is None:
+    def hand_back_for_good(self) -> list[str]:
+        """On the way out there is no next tick, so this insists, whatever the budget. Returns what failed."""
+        for _ in range(LAST_ATTEMPTS):
             self._bus.try_all_again()
-            poll = self._bus.read(self.places)
+            poll = self._bus.read(place for place in self.places if place not in self._released)
+            self._bus.try_all_again()
+            if not self.hand_back(poll, overdraft=math.inf):
+                break
+        return self.troubles
+
+    def hand_back(self, poll: Poll, overdraft: float = 1) -> list[str]:
+        """Write each release value once, so as not to fight whoever takes over. Returns what failed."""
         for place, wire in self.wires.items():
             release, budget = wire.output.release, wire.output.writes_per_day
-            if place in self._released or release is None or (budget and wire.state.writes_owed > budget + 1):
+            if place in self._released or release is None or (budget and wire.state.writes_owed > budget + overdraft):
                 continue
             if self._put(wire, release, poll.get(place)):
                 self._released.add(place)
                 wire.state.value = None
-                self._switched(wire.state, release != 0)
+                self._switched(wire.state, release == 1)
         return self.troubles
 
     @property
@@ -146,13 +159,14 @@ class Outputs:
         trouble = ""
         if (held if output.readback else wire.sent) != expected or expiring:
             wire.sent = None
+            was_silent = output.place.device in self._bus.silent
             try:
-                if output.place.device not in self._bus.silent or not output.readback:
-                    state.writes, state.writes_owed = state.writes + 1, state.writes_owed + 1
                 put(self._bus, output, value)
                 state.since_write_s, wire.sent = 0.0, expected
             except BusError as error:
                 trouble = str(error)
+            if not (was_silent and output.place.device in self._bus.silent):  # an outage wears nothing out
+                state.writes, state.writes_owed = state.writes + 1, state.writes_owed + 1
         if trouble and not wire.trouble:
             log.warning("output %s %s %d: %s", *output.place[:3], trouble)
         wire.trouble = trouble

@@ -40,6 +40,7 @@ class Sensors:
         self._dwellings = list(site.dwellings.values())
         points = {(i, name): point for i, d in enumerate(self._dwellings) for name, point in d.signals.items()}
         self._counters = {key: Counter(point) for key, point in points.items() if point.counter}
+        self.constant = [key for key, point in points.items() if point.value is not None]
         self.places = [point.place for point in points.values() if point.value is None]
 
     def readings(self, poll: Poll) -> Arrays:

@@ -101,7 +101,8 @@ class Ppo:
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
         gain = (
-            torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"]) + settings.entropy * policy.entropy()
+            torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"])
+            + settings.entropy * policy.entropy()
         )
         if settings.kl:
             gain = gain - settings.kl * (ratio - 1 - log_ratio)  # an unbiased estimate of KL(old ‖ new)

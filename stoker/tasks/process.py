@@ -20,6 +20,7 @@ class Process(Task):
     safe: ClassVar[tuple[float, ...]] = ()  # commands for when even `classical` has no input; by default the lowest
     smoothing: ClassVar[float] = 0.0  # the share of the last command that the policy's next one keeps
     hidden = (32, 32)
+    refinement = 0.02
     tuning: ClassVar[dict[str, Any]] = {
         "gamma": 0.95,
         "lam": 0.9,

@@ -121,6 +121,9 @@ class Task(ABC):
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
         """Safe commands for any proposal, and the index in `rules` of the rule that decided, or -1."""
 
+    def not_written(self, which: Array) -> None:  # noqa: B027
+        """These agents' last commands did not reach the plant, so timers must not count on them."""
+
     def split(self, readings: Arrays, commands: Array) -> Arrays:
         """The commands as the on/off `parts` that plain wiring needs, such as a valve and a heat request."""
         return {}

@@ -13,6 +13,7 @@ VERSION = b"\x01"
 MAX_UP_BYTES = 256 * 1024
 MAX_DOWN_BYTES = 4 * 1024 * 1024
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,47}"  # safe in topics, certificates, ACLs and file names
+NO_PARENT = bytes(16)  # a release that replaces the one before it, and does not build on it
 _CONTEXT = b"stoker message " + VERSION
 _SIGNATURE_BYTES = 64
 

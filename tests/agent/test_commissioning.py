@@ -49,7 +49,7 @@ def test_an_output_is_driven_only_after_confirmation_and_always_released(site, d
     assert trial.test_outputs(site(), None, None, lambda question: False, int) == {"charge": "skipped"}
     assert not device.writes
     with pytest.raises(ZeroDivisionError):
-        trial.test_outputs(site(), "charge", 3, lambda question: True, lambda: 1 / 0)
+        trial.test_outputs(site(), "charge", 3, lambda question: True, lambda least_s: 1 / 0)
     assert device.writes == [(100, [3]), (100, [9])]
 
 

@@ -152,3 +152,44 @@ def test_a_spent_write_budget_hands_control_back_for_a_while(site, device):
         held.append(device.holding[100])
     assert len(device.writes) <= 12 * 4 + 1
     assert held[20] == 9 and set(held[288:]) == {1, 2, 9}
+
+
+REQUEST = 'release = 9, part = "heat_request", min_on_s = 900, min_off_s = 900'
+
+
+def test_a_hand_back_is_not_taken_for_on(site, device):
+    driver = Driver(site("release = 9", REQUEST))
+    driver.tick(2)
+    driver.outputs.hand_back_for_good()
+    driver.tick(2)
+    assert [words[0] for _, words in device.writes] == [0, 9, 0]
+
+
+def test_a_compressor_that_a_crash_or_reboot_stopped_keeps_its_minimum_off_time(site, device):
+    driver, held = Driver(site("release = 9", REQUEST)), []
+    driver.tick(1)
+    device.holding[100] = 0
+    for _ in range(4):
+        driver.tick(1)
+        held.append(device.holding[100])
+    assert held == [0, 0, 0, 1]
+
+
+def test_an_outage_spends_no_budget_and_one_lost_reply_does_not_cancel_the_hand_back(site, device):
+    driver = Driver(site("release = 9", "release = 9, readback = false, writes_per_day = 10"))
+    driver.tick(1)
+    line = next(iter(driver.bus._lines.values()))
+    ask, lost = line.ask, [True]
+
+    def lossy(*request):
+        if lost[0]:
+            lost[0] = lost[0] is True
+            raise BusError("no reply")
+        return ask(*request)
+
+    line.ask = lossy
+    for _ in range(40):
+        driver.tick(2)
+    lost[0] = "once more"
+    assert not driver.outputs.budget_spent
+    assert driver.outputs.hand_back_for_good() == [] and device.holding[100] == 9

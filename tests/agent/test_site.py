@@ -1,4 +1,6 @@
 import csv
+import re
+from pathlib import Path
 
 import pytest
 
@@ -103,3 +105,14 @@ def test_profiles_agree_with_the_register_lists(tmp_path, data, name):
         row = listed[point.table, point.address]
         assert point.scale == pytest.approx(float(row["scale"]) / (1000 if label.endswith("_kw") else 1)), label
         assert ("32" in point.type, point.type[0] == "u") == ("32" in row["type"], row["type"][0] == "u"), label
+
+
+def test_the_examples_in_the_manual_are_valid(tmp_path):
+    examples = re.findall(
+        r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/site-file.md").read_text(), re.DOTALL
+    )
+    dwellings = []
+    for example in examples:
+        (tmp_path / "site.toml").write_text(example)
+        dwellings += load_site(tmp_path / "site.toml").dwellings
+    assert dwellings == ["", "flat-1"]

@@ -136,3 +136,29 @@ def test_a_crash_in_a_tick_hands_control_back(site, device):
     with pytest.raises(ZeroDivisionError):
         agent.run(threading.Event())
     assert device.writes == [(100, [2]), (100, [9])]
+
+
+def test_time_under_an_override_counts_against_neither_requests_nor_disinfection(site, device):
+    agent = Agent(site(), Clock())
+    device.inputs |= {0: 300, 1: 200}
+    for tick in range(100):  # over the disinfection's slot
+        device.inputs[0] ^= 1
+        agent._scribe.overridden = tick < 99
+        agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
+    assert (agent._alarms, device.holding[100]) == ([], 3)
+
+
+def test_a_constant_is_never_frozen_and_an_unreadable_switch_stays_on_over_a_restart(site, device):
+    supply = '{ device = "tank", table = "holding", register = 10, type = "float32", word_order = "little" }'
+    switch = 'override = { device = "tank", table = "input", register = 3, missing = [0xFFFF] }\nmode'
+    loaded = site(supply, "{ value = 60 }", "mode", switch)
+    agent = Agent(loaded, Clock())
+    agent._scribe.start()
+    for tick in range(300):
+        device.inputs |= {0: 520 + tick % 2, 1: 400 + tick % 2}
+        agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
+    agent._scribe.close()
+    assert agent._counters["fallback"] == 0
+    device.inputs[3] = 0xFFFF
+    Agent(loaded, Clock()).tick(Tick(MONDAY_S, 0, float("inf")))
+    assert not device.writes

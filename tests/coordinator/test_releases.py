@@ -102,3 +102,13 @@ def test_a_restore_into_an_empty_folder_serves_the_same_devices(desk, tmp_path):
     file.write_bytes(file.read_bytes()[:3000])
     with pytest.raises(InputError, match="not a whole Stoker backup"):
         backup.restore(tmp_path / "other", file)
+
+
+def test_a_restore_mends_a_damaged_store(desk, tmp_path):
+    backup.back_up(desk.fleet, tmp_path / "fleet.tar.gz")
+    desk.fleet.close()
+    (desk.root / "fleet.db").write_bytes(bytes(8192))
+    backup.restore(desk.root, tmp_path / "fleet.tar.gz")
+    desk.reopen()
+    assert desk.send("a", desk.update("a"))[0].outcome == "accepted"
+    assert len(list(desk.root.glob("damaged-*-fleet.db"))) == 1

@@ -63,3 +63,10 @@ def test_channels_go_by_whole_groups(desk):
     desk.now_s += 7200
     orders = {name: desk.send(name, desk.health(name))[0] for name in "fa"}
     assert (orders["f"].canary, orders["f"].stable_every, orders["a"].canary) == (True, 3, False)
+
+
+def test_a_trial_that_outlasts_its_evidence_moves_on(desk):
+    for _ in range(35):
+        desk.round()
+    with desk.fleet.transaction():
+        assert 3 < desk.fleet.lineage(None).row["snapshot"] <= 10

@@ -64,6 +64,10 @@ class Tank(Task):
         m["asked"] = charge == ASK
         return charge[:, None], rule
 
+    def not_written(self, which: Array) -> None:
+        for name in ("asked", "cycle_running"):
+            self.memory[name] &= ~which
+
     def split(self, readings: Arrays, commands: Array) -> Arrays:
         charge = commands[:, 0]
         room = ~(readings["tank_lower_c"] >= self.limits.target_c)
