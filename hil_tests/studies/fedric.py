@@ -56,7 +56,7 @@ def shipped(task_name: str, delay_s: float, seed: int) -> dict[str, Any]:
 
 
 def study(options: Options) -> Study:
-    base = Experiment(TASKS[0], rounds=options.rounds or 60)
+    base = Experiment(TASKS[0], rounds=options.rounds or 150)
     fedavg = replace(base, method="fedavg")
     rows: dict[str, Experiment] = {}
     for task in TASKS:

@@ -6,8 +6,9 @@ import numpy as np
 
 from stoker.arrays import Array
 
-# An output of 0 gives the first. Below the second, a step of the usual size throws a policy far, and learning decays.
-LOG_SPREAD, LEAST_LOG_SPREAD, MOST_LOG_SPREAD = math.log(0.25), math.log(0.1), 0.0
+# An output of 0 gives the first. With less spread, a step of the usual size throws a policy far; with more, the
+# commands saturate, and the best action under noise is not the best without it.
+LOG_SPREAD, LEAST_LOG_SPREAD, MOST_LOG_SPREAD = math.log(0.25), math.log(0.1), math.log(0.3)
 
 
 def log_softmax(logits: Array, mask: Array) -> Array:

@@ -55,7 +55,6 @@ class SmartGrid(Process):
     commands = (Span("tap_position", -TAPS, TAPS), Span("generator_set_pu", 0, 1))
     max_step = (1.0, 0.2)
     safe = (0.0, 0.5)  # only to start from: without readings, `classical` holds both where they are
-    usual_rounds = 200
     tuning: ClassVar[dict[str, Any]] = Process.tuning | {
         "lam": 0.85,
         "rate": 0.015,

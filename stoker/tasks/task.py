@@ -77,7 +77,7 @@ class Task(ABC):
     hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
     round_ticks: ClassVar[int] = 256  # the length of a trajectory
     usual_agents: ClassVar[int] = 12  # on the bench
-    usual_rounds: ClassVar[int] = 150
+    usual_rounds: ClassVar[int] = 200
     tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults, for training afresh
     refinement: ClassVar[float] = 0.1  # the share of that learning rate for a trained policy, as on a device
 
