@@ -22,7 +22,7 @@ rm -rf "$work/site"
 "$python" -m pip install --quiet --no-deps --no-compile --target "$work/site" --only-binary :all: --python-version 3.11 \
   --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux_2_34_aarch64 \
   --platform manylinux2014_aarch64 -r "$top/deploy/requirements-light.txt"
-"$python" -m pip install --quiet --no-deps --no-compile --target "$work/site" "$top"
+"$python" -m pip install --quiet --no-deps --no-compile --upgrade --target "$work/site" "$top"
 
 "$python" "$top/hil_tests/arm/decide.py" record "$work/decisions.json"
 PYTHONPATH=$work/site "$work/qemu/bin/qemu-execve-aarch64" -cpu cortex-a72 -L "$work/root" \
