@@ -1,7 +1,7 @@
 """Any task on its simulator, as a PettingZoo or a Gymnasium environment.
 
 Observations are the task's normalised features, and actions pass through its safety filter, as on a device.
-`info` holds the `action_mask` and the raw `readings`.
+`info` holds the raw `readings` and, for a task with choices, the `action_mask`.
 """
 
 from typing import Any, ClassVar
@@ -70,7 +70,7 @@ class FleetEnv(ParallelEnv):
         self._percept = percept = self._control.perceive(self.plant.readings(), self.plant.now)
         infos = {
             name: {
-                "action_mask": percept.mask[index].astype(np.int8),
+                **({"action_mask": percept.mask[index].astype(np.int8)} if self.task.choices else {}),
                 "readings": {signal: float(value[index]) for signal, value in percept.readings.items()},
             }
             for index, name in enumerate(self.agents)
