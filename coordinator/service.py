@@ -28,7 +28,7 @@ from stoker.wire.messages import Channel
 log = logging.getLogger(__name__)
 
 BATCH = 128  # messages in one commit
-IDLE_S = 0.05
+IDLE_S = 0.2
 CHORES_S = 60.0
 CHANNELS: tuple[Channel, ...] = ("stable", "candidate")
 

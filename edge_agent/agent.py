@@ -176,7 +176,7 @@ class Agent:
             if w.output.writes_per_day or w.output.min_on_s or w.output.min_off_s
         ]
         facts = sum(wire.state.writes for wire in guarded), self._switch_on
-        if self._unsaved_s >= SAVE_S - 1 or facts != self._saved_facts:
+        if self._unsaved_s >= max(SAVE_S - 1, 0.4 * self._clock.speed) or facts != self._saved_facts:
             self._unsaved_s, self._saved_facts = 0.0, facts
             self._scribe.write(
                 "control",

@@ -101,7 +101,7 @@ def _hints(bus: Bus, poll: Poll, point: Input, signal: Signal) -> Iterator[str]:
     for key, new, why in changes:
         if key == "register" and not 0 <= new < 65_535:
             continue
-        other = point.model_copy(update={"address" if key == "register" else key: new})
+        other = Input.model_validate(point.model_dump(by_alias=True, exclude_unset=True) | {key: new})
         value, fault = _judge(other, poll if other.place in poll else bus.read([other.place]), signal)
         if not fault:
             yield f"{key} = {new!r} reads {value:g}: {why}".replace("'", '"', 2 * isinstance(new, str))

@@ -179,7 +179,7 @@ class Uplink:
                 continue
             with self._lock:
                 now_s, report = time.monotonic(), self._report
-                wait_s = 0.0 if report[1:] != sent[1:] else HEALTH_S / self._clock.speed
+                wait_s = 0.0 if report[1:] != sent[1:] else max(HEALTH_S / self._clock.speed, 5.0)
                 unanswered = self._answered < self._health_sequence
                 if now_s - self._health_s >= (self._health_wait_s if unanswered else max(wait_s, 0.5)):
                     self._health_s, self._health_wait_s = now_s, _longer(self._health_wait_s)

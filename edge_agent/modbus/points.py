@@ -2,6 +2,7 @@
 
 import math
 import struct
+from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
@@ -70,7 +71,7 @@ class Point(Table):
     def is_bit(self) -> bool:
         return self.table in ("coil", "discrete")
 
-    @property
+    @cached_property
     def place(self) -> Place:
         return Place(str(self.device), str(self.table), self.address or 0, 2 if "32" in self.type else 1)
 

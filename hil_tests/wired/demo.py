@@ -38,8 +38,8 @@ class Demo:
 
 
 def default_speed(dwellings: int) -> float:
-    """30 ms a tick for ten agents, which two cores hold with room to spare."""
-    return 100_000 / max(dwellings, 8)
+    """33 ms a tick for ten agents, which two cores hold."""
+    return 90_000 / max(dwellings, 8)
 
 
 def run_demo(dwellings: int, days: int, seed: int, speed: float, broker: BrokerKind) -> Demo:

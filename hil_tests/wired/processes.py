@@ -50,7 +50,10 @@ def _die_with_parent() -> None:
 
 
 class Processes:
-    """Each runs in a process group of its own, with its output in `logs/NAME.log`."""
+    """Each runs in a process group of its own, with its output in `logs/NAME.log`.
+
+    They share one session: Linux splits the CPU evenly between sessions, which would undo the learners' low priority.
+    """
 
     def __init__(self, logs: Path) -> None:
         self.logs = logs
@@ -65,7 +68,7 @@ class Processes:
 
     def start(self, name: str, program: str, *arguments: object, **environment: str) -> "subprocess.Popen[bytes]":
         options: dict[str, Any] = {
-            "start_new_session": True,
+            "process_group": 0,
             "preexec_fn": _die_with_parent,
             "stdin": subprocess.DEVNULL,
         }
