@@ -11,8 +11,8 @@ from coordinator import overview, registry, releases
 from coordinator.config import BrokerKind
 from coordinator.fleet import Fleet
 from coordinator.founding import found
-from stoker.clock import Clock
-from stoker.commands import Epoch, Json, Speed, new_app, run_app, show, stop_on_signals
+from stoker.clock import clock_for
+from stoker.commands import Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
 from stoker.policy.folder import load_policy, shipped
 
 app = new_app("Runs a fleet: enrols devices, aggregates what they learn, and rolls out policies.")
@@ -48,12 +48,12 @@ def init(
 
 
 @app.command()
-def run(folder: Dir, speed: Speed = 1.0, epoch: Epoch = None) -> None:
+def run(folder: Dir, speed: Speed = 1.0, epoch: Epoch = None, lockstep: Lockstep = None) -> None:
     """Run the coordinator, its web page and, if the fleet uses it, the embedded broker."""
     stop = stop_on_signals()
     from coordinator.service import Service  # the other commands start faster without the web stack
 
-    Service(folder, Clock(speed, epoch)).run(stop)
+    Service(folder, clock_for(speed, epoch, lockstep)).run(stop)
 
 
 @app.command()

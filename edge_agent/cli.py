@@ -16,8 +16,8 @@ from edge_agent.disk.status import exclusive, is_running
 from edge_agent.fleet import identity
 from edge_agent.modbus.profiles import load_profile, shipped_profiles
 from edge_agent.site import load_site
-from stoker.clock import Clock
-from stoker.commands import Epoch, Json, Speed, new_app, run_app, show, stop_on_signals
+from stoker.clock import clock_for
+from stoker.commands import Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
 from stoker.errors import InputError
 from stoker.files import make_folder, write_atomic
 from stoker.tasks import find_task
@@ -104,13 +104,14 @@ def run(
     ticks: Annotated[int | None, typer.Option(min=1, help="Stop after this many ticks.")] = None,
     speed: Speed = 1.0,
     epoch: Epoch = None,
+    lockstep: Lockstep = None,
     as_json: Json = False,
 ) -> None:
     """Run the control loop. On exit the plant's own controller takes over."""
     stop = stop_on_signals()
     loaded = load_site(site)
     with exclusive(loaded.state_dir):
-        counters = Agent(loaded, Clock(speed, epoch)).run(stop, ticks)
+        counters = Agent(loaded, clock_for(speed, epoch, lockstep)).run(stop, ticks)
     if as_json:
         show(counters, as_json)
 

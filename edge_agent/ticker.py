@@ -33,7 +33,7 @@ class Ticker:
             # Off the grid at the start, and after the system clock is set. Moving back onto it never shortens a period.
             if 0.05 < (phase := (due_s + clock.offset()) / period_s % 1) < 0.95:
                 due_s += (1 - phase) * period_s
-            while not stop.wait(max(due_s - clock.monotonic(), 0) / clock.speed):
+            while not clock.wait_until(due_s, stop):
                 # A tick may start late, but not so late that the next would follow at once.
                 if (skipped := int((clock.monotonic() - due_s) / period_s + 0.25)) <= 0:
                     break

@@ -1,8 +1,11 @@
 """The one clock of a process: real by default, accelerated and shared on the bench."""
 
+import mmap
+import threading
 import time
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from stoker.errors import InputError
 
@@ -51,6 +54,39 @@ class Clock:
     def monotonic(self) -> float:
         return time.monotonic() * self.speed
 
+    def wait_until(self, monotonic_s: float, stop: threading.Event) -> bool:
+        """True if it was stopped."""
+        return stop.wait(max(monotonic_s - self.monotonic(), 0) / self.speed)
+
     def offset(self) -> float:
         """`time()` less `monotonic()`. The process may be paused between two readings, so the closest pair counts."""
         return max(self.time() - self.monotonic() for _ in range(3))
+
+
+class SteppedClock(Clock):
+    """For a bench in lockstep: the time is a number in a shared file, which the plant moves when all agents have acted.
+
+    `speed` is only a rough guide, for what happens every so often, such as saving state.
+    """
+
+    def __init__(self, file: Path, speed: float) -> None:
+        super().__init__(speed)
+        with file.open("r+b") as opened:
+            self._shared = memoryview(mmap.mmap(opened.fileno(), 8)).cast("d")
+
+    def set(self, time_s: float) -> None:
+        self._shared[0] = time_s
+
+    def time(self) -> float:
+        return self._shared[0]
+
+    monotonic = time
+
+    def wait_until(self, monotonic_s: float, stop: threading.Event) -> bool:
+        while self.time() < monotonic_s and not stop.is_set():
+            time.sleep(0.004)
+        return stop.is_set()
+
+
+def clock_for(speed: float, epoch: tuple[float, float] | None, lockstep: Path | None) -> Clock:
+    return SteppedClock(lockstep, speed) if lockstep else Clock(speed, epoch)

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -19,6 +20,7 @@ Epoch = Annotated[
     tuple[float, float] | None,
     typer.Option(metavar="REAL SHOWN", help="For benches: at Unix time REAL, the clock shows Unix time SHOWN."),
 ]
+Lockstep = Annotated[Path | None, typer.Option(help="For benches: take the time from this file, which a plant moves.")]
 
 _PRIORITY = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 

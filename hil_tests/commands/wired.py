@@ -20,17 +20,19 @@ def demo(
     dwellings: Annotated[int, typer.Option(min=1, max=64, help="Each has an agent process; up to four learn.")] = 10,
     days: Annotated[int, typer.Option(min=3, max=92, help="Simulated days.")] = 14,
     seed: Seed = 1,
-    speed: Annotated[float | None, typer.Option(help="Of the clock; lower it if a slow machine misses ticks.")] = None,
+    speed: Annotated[
+        float | None, typer.Option(help="Run against real deadlines at this speed, not in lockstep.")
+    ] = None,
     broker: Annotated[BrokerKind, typer.Option(help="mosquitto and nats must be installed.")] = "embedded",
     out: Annotated[Path, typer.Option(help="The folder for report.html.")] = Path("out/demo"),
     as_json: Json = False,
 ) -> None:
     """Control a simulated building over Modbus, and learn over TLS MQTT, with every part a real process."""
     from hil_tests.reports.demo import write_demo_report
-    from hil_tests.wired.demo import default_speed, run_demo
+    from hil_tests.wired.demo import run_demo
 
     out.mkdir(parents=True, exist_ok=True)
-    result = run_demo(dwellings, days, seed, default_speed(dwellings) if speed is None else speed, broker)
+    result = run_demo(dwellings, days, seed, speed, broker)
     show(result.figures | {"report": str(write_demo_report(result, out))}, as_json, _demo_text)
 
 

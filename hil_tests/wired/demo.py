@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from hil_tests.wired.processes import Processes
 from hil_tests.wired.rig import Rig
 from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
-from stoker.clock import DAY_S, Clock
+from stoker.clock import DAY_S, Clock, SteppedClock
 from stoker.plants.heating.building import TEST_DAYS, reference
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.policy.folder import policy_for
@@ -23,6 +24,7 @@ from stoker.tasks.tank.task import HotWaterTank
 
 LEARNERS = 4
 EXPLORE = 0.01
+USUAL_SPEED = 10_000
 START_UP_S = 8.0  # for the processes to load, with half a second more for each agent
 
 
@@ -37,12 +39,20 @@ class Demo:
     start_s: float
 
 
-def default_speed(dwellings: int) -> float:
-    """33 ms a tick for ten agents, which two cores hold."""
-    return 90_000 / max(dwellings, 8)
+def _shared_clock(
+    folder: Path, start_s: float, speed: float | None, dwellings: int
+) -> tuple[Clock, tuple[object, ...]]:
+    """A clock that shows the start of the first day once the agents are up, and the options that share it."""
+    if speed is None:
+        (file := folder / "clock").write_bytes(bytes(8))
+        (stepped := SteppedClock(file, USUAL_SPEED)).set(start_s)
+        return stepped, ("--speed", USUAL_SPEED, "--lockstep", file)
+    epoch = time.time() + START_UP_S + 0.5 * dwellings, start_s
+    return Clock(speed, epoch), ("--speed", speed, "--epoch", *epoch)
 
 
-def run_demo(dwellings: int, days: int, seed: int, speed: float, broker: BrokerKind) -> Demo:
+def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: BrokerKind) -> Demo:
+    """Without a speed, in lockstep: as fast as the machine allows, and unharmed by its pauses."""
     task = HotWaterTank
     building = reference(dwellings, seed, range(TEST_DAYS.start, TEST_DAYS.start + days))
     rig, baseline = (Rig(task, HeatingPlant([building]), keep_history=True) for _ in range(2))
@@ -50,23 +60,20 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float, broker: BrokerK
     for _ in range(steps):  # with no agent, the plant's own controller is the RBC
         baseline.step()
     names = [f"flat-{number:02d}" for number in range(1, dwellings + 1)]
-    # Everyone's clock shows the start of the first day at one real instant, which the agents wait for.
-    epoch = time.time() + START_UP_S + 0.5 * dwellings, start_s
-    clock, shared = Clock(speed, epoch), ("--speed", speed, "--epoch", *epoch)
-    with (
-        tempfile.TemporaryDirectory(prefix="stoker-demo-") as scratch,
-        Processes(Path(scratch) / "logs") as processes,
-        PlantServer(rig, clock, "tcp://127.0.0.1:0", last_step=steps) as server,
-        progress("Demo", steps) as update,
-    ):
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stoker-demo-")))
+        clock, shared = _shared_clock(scratch, start_s, speed, dwellings)
+        processes = stack.enter_context(Processes(scratch / "logs"))
+        server = stack.enter_context(PlantServer(rig, clock, "tcp://127.0.0.1:0", last_step=steps))
+        update = stack.enter_context(progress("Demo", steps))
         server.begin(start_s)
         update(0, "starting the coordinator and joining the agents")
         learners = min(LEARNERS, dwellings)
         tables: dict[str, Any] = {"aggregation": {"quorum": learners}, "rollout": {"automatic": False}}
-        fleet = LocalFleet(Path(scratch), processes, [policy_for(task.spec())], broker, **tables)
+        fleet = LocalFleet(scratch, processes, [policy_for(task.spec())], broker, **tables)
         fleet.start(*shared)
         for unit, name in enumerate(names, 1):
-            site = site_text(task, server.address, unit, explore=EXPLORE * (unit <= learners), watchdog="none")
+            site = site_text(task, server.address, unit, explore=EXPLORE * (unit <= learners), readback=False)
             fleet.add_device(name, "building", site)
         for name in names:
             fleet.start_agent(name, *shared)

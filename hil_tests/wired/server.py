@@ -16,11 +16,12 @@ from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from hil_tests.wired.rig import Rig, Unit
-from stoker.clock import Clock
+from stoker.clock import Clock, SteppedClock
 from stoker.errors import InputError
 
 T = TypeVar("T")
 _LONGEST_STALL_S = 0.3
+_START_UP_S, _PATIENCE_S = 120.0, 2.0  # in lockstep: for an agent's first tick, and for each later one
 _EARLY = 0.1  # of a period: an agent whose clock is a hair ahead still reads the new state
 
 
@@ -43,6 +44,7 @@ class PlantServer:
         self.requests: deque[tuple[float, int]] = deque(maxlen=200_000)  # when each arrived, and its function
         self._last_step = last_step
         self._origin: int | None = None
+        self._patient_until_s = time.monotonic() + _START_UP_S
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="plant", daemon=True)
 
@@ -101,6 +103,14 @@ class PlantServer:
         if self._origin is None:
             return
         period_s = self.rig.task.period_s
+        if isinstance(self._clock, SteppedClock):
+            # An agent's heartbeat ends its tick. One that keeps the plant waiting too long misses it.
+            done = all(unit.beat_step == self.rig.steps for unit in self.rig.units)
+            if (done or time.monotonic() > self._patient_until_s) and self.rig.steps != self._last_step:
+                self.rig.step()
+                self._clock.set(self._clock.time() + period_s)
+                self._patient_until_s = time.monotonic() + _PATIENCE_S
+            return
         owed = int(self._clock.time() / period_s + _EARLY) - self._origin - self.rig.steps
         # If this process was stalled, no agent could reach the plant, so the plant's time stands still too.
         if owed > (most := max(int(_LONGEST_STALL_S * self._clock.speed / period_s), 3)):
@@ -138,6 +148,7 @@ class PlantServer:
                 unit.writes += 1
             else:
                 self.rig.write(unit, address, values)
+                self._catch_up()
         elif function == 1:
             registers[0] = sum(on << bit for bit, on in enumerate(unit.coils))
         elif function == 2:

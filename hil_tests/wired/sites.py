@@ -21,7 +21,15 @@ def point_table(point: Point, device: str) -> dict[str, Any]:
     return {"device": device} | point.model_dump(by_alias=True, exclude_unset=True)
 
 
-def site_text(task: type[Task], address: str, /, unit: int = 1, timeout_s: float | None = None, **settings: Any) -> str:
+def site_text(
+    task: type[Task],
+    address: str,
+    /,
+    unit: int = 1,
+    timeout_s: float | None = None,
+    readback: bool = True,
+    **settings: Any,
+) -> str:
     """An active site for one unit. `settings` are top-level keys."""
     wiring = Wiring.of(task)
     heartbeat = {"device": "plant", "table": "holding", "register": HEARTBEAT}
@@ -37,7 +45,10 @@ def site_text(task: type[Task], address: str, /, unit: int = 1, timeout_s: float
         "": top,
         "[devices.plant]": device,
         "[signals]": {name: point_table(point, "plant") for name, point in wiring.signals.items()},
-        "[commands]": {name: point_table(point, "plant") for name, point in wiring.commands.items()},
+        "[commands]": {
+            name: point_table(point, "plant") | ({} if readback else {"readback": False})
+            for name, point in wiring.commands.items()
+        },
     }
     blocks = [
         "\n".join([title, *(f"{key} = {inline(value)}" for key, value in table.items())])

@@ -87,9 +87,9 @@ def test_killing_broker_coordinator_or_learner_never_stops_control_and_learning_
 
 
 def test_the_demo_reports_what_happened(run, tmp_path):
-    result = json.loads(run("bench", "demo", "--dwellings", 2, "--days", 6, "--speed", 25_000, "--json").stdout)
+    result = json.loads(run("bench", "demo", "--dwellings", 2, "--days", 8, "--json").stdout)
     assert result["releases"] >= 1 and result["updates_accepted"] >= 2 and result["unsafe_commands"] == 0
-    assert 100 < result["update_bytes_mean"] < 1500 and result["ticks"] > 1000
+    assert 100 < result["update_bytes_mean"] < 1500 and result["ticks"] + result["missed_ticks"] >= 2 * 8 * 288
     assert {"missed_ticks", "saving_pct", "discomfort_pct", "baseline_discomfort_pct"} <= result.keys()
     report = (tmp_path / "out/demo/report.html").read_text()
     assert report.count("data:image/png") == 3 and "http" not in report.replace("base64", " ").split("<img")[0]
