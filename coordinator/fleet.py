@@ -51,13 +51,13 @@ class Fleet:
 
     def lineage(self, model: str | None) -> Lineage:
         """A model by name, or the fleet's only one."""
+        if model is None:
+            model, *others = self.models()
+            if others:
+                raise InputError(f"this fleet has several models; name one with --model: {', '.join(self.models())}")
         if model not in self._loaded:
-            known = self.models()
-            if model is None and len(known) > 1:
-                raise InputError(f"this fleet has several models; name one with --model: {', '.join(known)}")
-            model = model or known[0]
-            if model not in known:
-                raise InputError(f"this fleet has no model {model!r}, only {', '.join(known)}")
+            if model not in self.models():
+                raise InputError(f"this fleet has no model {model!r}, only {', '.join(self.models())}")
             self._lineages.setdefault(model, Lineage(model, self.store, self.config, self.key)).load()
             self._loaded.add(model)
-        return self._lineages[str(model)]
+        return self._lineages[model]
