@@ -1,5 +1,6 @@
 """The demo: a building, its agents, a broker and a coordinator as separate processes, on one accelerated clock."""
 
+import math
 import tempfile
 import time
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ from stoker.tasks.tank.task import HotWaterTank
 
 LEARNERS = 4
 EXPLORE = 0.01
+LEARNING_S = 30.0  # the longest that a day waits for updates
 USUAL_SPEED = 10_000
 START_UP_S = 8.0  # for the processes to load, with half a second more for each agent
 
@@ -64,13 +66,16 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stoker-demo-")))
         clock, shared = _shared_clock(scratch, start_s, speed, dwellings)
         processes = stack.enter_context(Processes(scratch / "logs"))
-        server = stack.enter_context(PlantServer(rig, clock, "tcp://127.0.0.1:0", last_step=steps))
+        first_stop = task.round_ticks + 1 if speed is None else steps
+        server = stack.enter_context(PlantServer(rig, clock, "tcp://127.0.0.1:0", first_stop))
         update = stack.enter_context(progress("Demo", steps))
         server.begin(start_s)
         update(0, "starting the coordinator and joining the agents")
         learners = min(LEARNERS, dwellings)
         tables: dict[str, Any] = {"aggregation": {"quorum": learners}, "rollout": {"automatic": False}}
         fleet = LocalFleet(scratch, processes, [policy_for(task.spec())], broker, **tables)
+        settings = fleet.root / "fleet.toml"
+        settings.write_text("longest_pause_rounds = 1\n" + settings.read_text())  # an update every day
         fleet.start(*shared)
         for unit, name in enumerate(names, 1):
             site = site_text(task, server.address, unit, explore=EXPLORE * (unit <= learners), readback=False)
@@ -78,14 +83,19 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
         for name in names:
             fleet.start_agent(name, *shared)
         with fleet.open() as store:
+            patient_until_s = math.inf
             while rig.steps < steps:
-                time.sleep(0.25)
+                time.sleep(0.1)
                 processes.check()
                 counters = dict(store.store.rows("SELECT * FROM counters"))
-                done = (
-                    f"{counters.get('updates_accepted', 0)} updates, {counters.get('releases_aggregated', 0)} releases"
-                )
-                update(rig.steps, f"day {rig.steps * task.period_s / DAY_S:.1f} of {days}: {done}")
+                accepted, day = counters.get("updates_accepted", 0), rig.steps // task.round_ticks
+                # Lockstep leaves no idle time, which is all that learners get, so each day waits for their updates.
+                if rig.steps == server.last_step:
+                    patient_until_s = min(patient_until_s, time.monotonic() + LEARNING_S)
+                    if accepted >= learners * day or time.monotonic() > patient_until_s:
+                        server.last_step, patient_until_s = min(rig.steps + task.round_ticks, steps), math.inf
+                done = f"{accepted} updates, {counters.get('releases_aggregated', 0)} releases"
+                update(rig.steps, f"day {rig.steps / task.round_ticks:.1f} of {days}: {done}")
             processes.stop(*names)
             updates = audit(store, most=10**6)["updates"]
         status, agents = fleet.status(), {name: fleet.agent_status(name) for name in names}

@@ -42,7 +42,7 @@ class PlantServer:
         self.address = address
         self.faults = [Faults() for _ in rig.units]
         self.requests: deque[tuple[float, int]] = deque(maxlen=200_000)  # when each arrived, and its function
-        self._last_step = last_step
+        self.last_step = last_step
         self._origin: int | None = None
         self._patient_until_s = time.monotonic() + _START_UP_S
         self._loop = asyncio.new_event_loop()
@@ -106,7 +106,7 @@ class PlantServer:
         if isinstance(self._clock, SteppedClock):
             # An agent's heartbeat ends its tick. One that keeps the plant waiting too long misses it.
             done = all(unit.beat_step == self.rig.steps for unit in self.rig.units)
-            if (done or time.monotonic() > self._patient_until_s) and self.rig.steps != self._last_step:
+            if (done or time.monotonic() > self._patient_until_s) and self.rig.steps != self.last_step:
                 self.rig.step()
                 self._clock.set(self._clock.time() + period_s)
                 self._patient_until_s = time.monotonic() + _PATIENCE_S
@@ -115,7 +115,7 @@ class PlantServer:
         # If this process was stalled, no agent could reach the plant, so the plant's time stands still too.
         if owed > (most := max(int(_LONGEST_STALL_S * self._clock.speed / period_s), 3)):
             self._origin, owed = self._origin + owed - most, most
-        for _ in range(owed if self._last_step is None else min(owed, self._last_step - self.rig.steps)):
+        for _ in range(owed if self.last_step is None else min(owed, self.last_step - self.rig.steps)):
             self.rig.step()
 
     def _note_sender(self, sending: bool, pdu: Any) -> Any:
