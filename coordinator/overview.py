@@ -22,7 +22,7 @@ def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
         "models": {row["name"]: _model(store, row) for row in store.rows("SELECT * FROM models ORDER BY rowid")},
         "devices": {row["name"]: _device(row, now_s) for row in rows},
         "invited": [row["name"] for row in store.rows("SELECT name FROM invites WHERE expires > ?", time.time())],
-        "counters": dict(store.rows("SELECT * FROM counters ORDER BY name")),
+        "counters": store.counters(),
     }
 
 

@@ -108,6 +108,9 @@ class Store:
     def count(self, name: str, amount: int = 1) -> None:
         self.run("INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + ?", name, amount, amount)
 
+    def counters(self) -> dict[str, int]:
+        return dict(self.rows("SELECT * FROM counters ORDER BY name"))
+
     def note(self, now_s: float, text: str) -> None:
         self.run("INSERT INTO events (time, text) VALUES (?, ?)", now_s, text)
 

@@ -97,7 +97,7 @@ def run_trial(stable: Policy, candidate: Policy, canaries: int, controls: int, s
                             elif isinstance(message, Orders):
                                 building.orders = message
                     judge_if_due(fleet, fleet.lineage(None), now_s)
-                counters = dict(fleet.store.rows("SELECT * FROM counters"))
+                counters = fleet.store.counters()
                 if "rollbacks" in counters or "promotions" in counters:
                     return Trial("promoted" if "promotions" in counters else "rolled back", elapsed, exposed)
                 ran = [building.live_a_day(int(now_s // DAY_S)) for building in buildings]

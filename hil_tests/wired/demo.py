@@ -87,7 +87,7 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
             while rig.steps < steps:
                 time.sleep(0.1)
                 processes.check()
-                counters = dict(store.store.rows("SELECT * FROM counters"))
+                counters = store.store.counters()
                 accepted, day = counters.get("updates_accepted", 0), rig.steps // task.round_ticks
                 # Lockstep leaves no idle time, which is all that learners get, so each day waits for their updates.
                 if rig.steps == server.last_step:
