@@ -92,8 +92,11 @@ class Aggregator:
         weight, clip = self.trust.weigh(buffer)
         weight = weight / [places[c.members] for c in buffer]
         staleness = {name: age for age, name in enumerate(reversed(self.bases))}
-        # Dividing by at least 1 keeps a doubted device doubted when it is alone in the buffer.
-        shares = weight / max(weight.sum(), 1.0) / np.sqrt([1 + staleness[c.base] for c in buffer])
+        # A delta from every device adds up to one step, in however many releases: more would overshoot, since they
+        # start from nearly the same base. For the same reason, staleness counts in steps of the whole fleet.
+        present = sum(map(len, places))
+        fleet = present if self.settings.mode == "synchronous" else max(self.trust.voices(), present)
+        shares = weight / fleet / np.sqrt([1 + int(staleness[c.base] * present / fleet) for c in buffer])
         step = np.zeros(self.head.layout.size, np.float32)
         for factor, contribution in zip(shares * clip, buffer, strict=True):
             step += np.float32(factor) * contribution.delta

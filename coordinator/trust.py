@@ -17,7 +17,7 @@ NORM_FACTOR = 1.5
 LARGEST_RMS = 0.1  # holds even where one device sets the median
 KL_FACTOR = 3.0
 HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
-DOUBTED, QUARANTINED, RELEASED = -0.2, -0.5, 0.0
+DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
 KL_PROBES = 64
 
 
@@ -37,6 +37,15 @@ class Standing:
     quarantined: bool = False
     norm: float = 0.0  # of its latest contribution; each device has one voice in the medians
     kl: float = 0.0
+
+    @property
+    def say(self) -> float:
+        """Its weight in judging the others. It fades early, or a bloc of liars would hide each other."""
+        return 0.0 if self.quarantined else min(max(1 - self.reputation / SILENCED, 0.0), 1.0)
+
+    def judge(self, agreement: float, rate: float) -> None:
+        self.reputation += rate * (agreement - self.reputation)
+        self.quarantined = self.reputation < (RELEASED if self.quarantined else QUARANTINED)
 
 
 class Base:
@@ -60,32 +69,28 @@ class Trust:
     def __init__(self, standings: dict[str, Standing] | None = None) -> None:
         self.standings = standings or {}
         self.habits: Arrays = {}  # each device's usual direction: what is special about its site
-        self.latest: Arrays = {}  # each unquarantined device's latest direction, less its habit
+        self.latest: Arrays = {}  # each device's latest direction, less its habit
         self._sum: Array | None = None
 
     def observe(self, contribution: Contribution) -> None:
         """Score a contribution as it arrives. Quarantined devices are scored too: that is their way back."""
+        (member,) = contribution.members
         norm = float(np.linalg.norm(contribution.delta))
-        unit = contribution.delta / max(norm, 1e-30)
+        unit = contribution.delta / np.float32(max(norm, 1e-30))
         if self._sum is None:
-            self._sum = sum(self.latest.values(), np.zeros(len(unit)))
-        for member in contribution.members:
-            self._sum -= self.latest.pop(member, 0)
-        news = {}
-        for member in contribution.members:
-            standing = self.standings.setdefault(member, Standing())
-            habit = self.habits.setdefault(member, np.zeros_like(unit))
-            novel = unit - habit
-            habit += HABIT_RATE * novel
-            novel /= max(float(np.linalg.norm(novel)), 1e-30)
-            agrees = float(np.sign(novel @ self._sum)) if self.latest else 0.0
-            standing.reputation += REPUTATION_RATE * (agrees - standing.reputation)
-            standing.quarantined = standing.reputation < (RELEASED if standing.quarantined else QUARANTINED)
-            standing.norm, standing.kl = norm, contribution.kl
-            if not standing.quarantined:
-                news[member] = novel
-        self.latest |= news
-        self._sum += sum(news.values())
+            self._sum = sum((self.standings[n].say * v for n, v in self.latest.items()), np.zeros(len(unit)))
+        standing = self.standings.setdefault(member, Standing())
+        habit = self.habits.setdefault(member, np.zeros_like(unit))
+        novel = unit - habit
+        habit += HABIT_RATE * novel
+        novel /= max(float(np.linalg.norm(novel)), 1e-30)
+        # Its last direction is judged again, now by those who came after it.
+        before = self.latest.pop(member, 0.0)
+        self._sum -= standing.say * before
+        standing.judge(float(np.sign((novel + before) @ self._sum)) if self.latest else 0.0, REPUTATION_RATE)
+        standing.norm, standing.kl = norm, contribution.kl
+        self.latest[member] = novel
+        self._sum += standing.say * novel
 
     def keep_fitting(self, size: int) -> None:
         """Drop the directions of devices that have lost their standing, and all if the model changed its size."""
@@ -104,7 +109,11 @@ class Trust:
         limit = min(NORM_FACTOR * usual_norm, LARGEST_RMS * len(contributions[0].delta) ** 0.5)
         calm = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (np.array([c.kl for c in contributions]) + 1e-9))
         credit = np.array([sum(self.credit(member) for member in c.members) for c in contributions])
-        return credit * calm, np.minimum(1, limit / np.maximum(norm, 1e-30))
+        clip = np.minimum(1, limit / np.maximum(norm, 1e-30))
+        return credit * calm * clip**2, clip  # what is oversized is mostly noise, so it weighs by inverse variance
+
+    def voices(self) -> int:
+        return sum(not standing.quarantined for standing in self.standings.values())
 
     def credit(self, member: str) -> float:
         standing = self.standings[member]

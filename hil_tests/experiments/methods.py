@@ -102,7 +102,11 @@ class Experiment:
         if self.method != "fedric" or not self.stabilise:
             settings = replace(settings, stabiliser=stabiliser.NONE, mu=settings.mu * (self.method == "fedric"))
         if self.method == "central":  # with all the samples in one place, it takes more steps, and shorter ones
-            settings = replace(settings, minibatches=3 * settings.minibatches, rate=settings.rate / 3)
+            pace = settings.stride**0.5 / 3
+            settings = replace(settings, minibatches=3 * settings.minibatches, stride=1, rate=pace * settings.rate)
+            settings = replace(settings, critic_rate=settings.critic_rate and pace * settings.critic_rate)
+        if self.method == "independent":  # no average takes the noise out of a long stride
+            settings = replace(settings, stride=1)
         if self.method == "fppo":
             settings = replace(settings, kl=0.2, mu=1.0 if self.tuning.get("mu_every") else 0.1)
         return ppo.Ppo(layout, agents, replace(settings, **self.tuning))
@@ -127,4 +131,5 @@ class PrintedTrust(EqualWeights):
         self.reports: dict[str, float] = {}  # each device's Std(R) + KL
 
     def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
-        return np.exp([-self.reports[c.members[0]] for c in contributions]), np.ones(len(contributions))
+        weight = np.exp([-self.reports[c.members[0]] for c in contributions])
+        return weight / max(weight.mean(), 1e-300), np.ones(len(contributions))

@@ -59,9 +59,9 @@ def study(options: Options) -> Study:
     base = Experiment(TASKS[0], rounds=options.rounds or 150)
     fedavg = replace(base, method="fedavg")
     rows: dict[str, Experiment] = {}
-    for task in TASKS:
+    for task, rounds in zip(TASKS, (150, 80, 80), strict=True):
         for method in ("fedric", "fedavg", "central", "independent"):
-            rows[f"{task}: {method}"] = replace(base, task=task, method=method)
+            rows[f"{task}: {method}"] = replace(base, task=task, method=method, rounds=options.rounds or rounds)
     rows |= {
         "SAC": replace(base, learner="sac"),
         "no stabiliser": replace(base, stabilise=False),

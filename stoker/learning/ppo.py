@@ -20,13 +20,15 @@ class Settings:
     lam: float = 0.95  # of generalised advantage estimation
     rate: float = 1e-3
     critic_rate: float | None = None  # where the critic must learn faster than the actor
+    stride: float = 1.0  # a delta is this many times the local move, which stays short so as to fit little noise
+    hindsight: float = 0.0  # see `_critics_bias`; at 0, advantages are centred on their trajectory's mean instead
+    outlier: float = 0.0  # a critic's error beyond this counts linearly (Huber); at 0, all count as squares
     epochs: int = 4
     minibatches: int = 2
     clip: float = 0.2
     value: float = 0.5  # weights of the loss's terms
     entropy: float = 0.003
     kl: float = 0.0
-    value_scale: float = 1.0  # the critic's output is this many times the mean reward to come
     mu: float = 0.01  # of the proximal term, which keeps a device near the fleet's weights
     mu_every: int = 0  # rounds between steps of 0.1 in μ: up if the loss rose, down if it fell; 0 keeps it fixed
     max_norm: float = 1.0
@@ -66,7 +68,7 @@ class Ppo:
                 self._optimiser.step(flat, torch.autograd.grad(loss.sum(), flat)[0], self._rate * pace)
                 losses.append(loss.detach())
         self._adapt_mu(torch.stack(losses).mean(dim=0))
-        return (flat.detach() - anchor).numpy()
+        return settings.stride * (flat.detach() - anchor).numpy()
 
     @torch.no_grad()
     def _prepare(self, anchor: Tensor, data: Tensors) -> Tensors:
@@ -77,21 +79,41 @@ class Ppo:
             for name in ("features", "next_features")
         )
         # Rewards are scaled so that values keep their size whatever γ is. A break in the data bootstraps.
-        reward = settings.value_scale * (1 - settings.gamma) * data["reward"]
+        reward = (1 - settings.gamma) * data["reward"]
         error = (reward + settings.gamma * following - value) * data["valid"]
-        advantage, carry = error.numpy(), settings.gamma * settings.lam * data["valid"].numpy()
+        advantage, carry = error.clone(), settings.gamma * settings.lam * data["valid"].numpy()
+        sums = advantage.numpy()
         for t in reversed(range(error.shape[1] - 1)):
-            advantage[:, t] += carry[:, t] * advantage[:, t + 1]
+            sums[:, t] += carry[:, t] * sums[:, t + 1]
+        target = advantage + value
+        if settings.hindsight:
+            advantage = advantage - self._critics_bias(error, advantage)
         old = policy_of(data["outputs"], data)
         data = nn.by_agent(
             {name: data[name] for name in ("features", "mask", "action", "valid")}
             | {"old": old.log_prob(data["action"]), "before": torch.cat([old.mean[:, :1], old.mean[:, :-1]], dim=1)}
-            | {"advantage": error, "return": error + value, "acts": data["valid"] & data["sampled"]},
+            | {"advantage": advantage, "return": target, "acts": data["valid"] & data["sampled"]},
             agents,
         )
-        centred = data["advantage"] - nn.mean_where(data["advantage"], data["acts"])[:, None]
+        centred = data["advantage"]
+        if not settings.hindsight:
+            centred = centred - nn.mean_where(centred, data["acts"])[:, None]
         data["advantage"] = centred / (nn.mean_where(centred.square(), data["acts"]).sqrt()[:, None] + 1e-8)
         return data
+
+    def _critics_bias(self, error: Tensor, advantage: Tensor) -> Tensor:
+        """The part of each advantage that the critic's errors before that tick foretell.
+
+        A trajectory's mean is no baseline for a slow plant: it holds most of each action's own effect, and so cancels
+        it. The past cannot. `hindsight` is the share that the newest error has in the running mean.
+        """
+        settings, most = self._settings, 3 * error.abs().mean(dim=1, keepdim=True)
+        errors, past = error.clamp(-most, most).numpy(), torch.zeros_like(error)
+        means = past.numpy()
+        for t in range(1, error.shape[1]):
+            means[:, t] = means[:, t - 1] + max(settings.hindsight, 1 / t) * (errors[:, t - 1] - means[:, t - 1])
+        slope = (advantage * past).sum(dim=1, keepdim=True) / (past.square().sum(dim=1, keepdim=True) + 1e-20)
+        return slope.clamp(0, 1 / (1 - settings.gamma * settings.lam)) * past
 
     def _loss(self, flat: Tensor, batch: Tensors, step: int) -> Tensor:
         settings, weights = self._settings, nn.split(self._layout, flat)
@@ -107,8 +129,12 @@ class Ppo:
         if settings.kl:
             gain = gain - settings.kl * (ratio - 1 - log_ratio)  # an unbiased estimate of KL(old ‖ new)
         value = nn.forward(weights, batch["features"], "critic")[..., 0]
+        if settings.outlier:
+            missed = torch.nn.functional.smooth_l1_loss(value, batch["return"], reduction="none", beta=settings.outlier)
+        else:
+            missed = (value - batch["return"]).square()
         return (
-            settings.value * nn.mean_where((value - batch["return"]).square(), batch["valid"])
+            settings.value * nn.mean_where(missed, batch["valid"])
             - nn.mean_where(gain, batch["acts"])
             + settings.stabiliser.loss(flat, policy, log_prob, batch["before"], batch["acts"], step)
         )

@@ -52,12 +52,7 @@ class AssemblyLine(Process):
     safe = (0.0,) * 4  # with no torque asked for, the drives' brakes close
     hidden = (64, 64)
     usual_rounds = 300
-    tuning: ClassVar[dict[str, Any]] = Process.tuning | {
-        "gamma": 0.9,
-        "lam": 0.85,
-        "rate": 0.015,
-        "value_scale": 5,
-    }
+    tuning: ClassVar[dict[str, Any]] = Process.tuning | {"gamma": 0.9, "lam": 0.85, "rate": 0.003, "critic_rate": 0.004}
     limits_type = ArmLimits
     limits: ArmLimits
     gains = Gains()

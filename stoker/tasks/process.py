@@ -23,8 +23,14 @@ class Process(Task):
     refinement = 0.02
     tuning: ClassVar[dict[str, Any]] = {
         "gamma": 0.95,
-        "lam": 0.9,
-        "rate": 0.03,
+        "lam": 0.93,
+        "rate": 0.004,
+        "critic_rate": 0.008,
+        "stride": 4,
+        "hindsight": 0.1,
+        "outlier": 0.1,
+        "clip": 0.3,
+        "mu": 0.0,
         "entropy": 0.0,
         "off_policy": {"rate": 0.003, "scale": 0.05, "temperature": 0.0005},
     }

@@ -55,11 +55,7 @@ class SmartGrid(Process):
     commands = (Span("tap_position", -TAPS, TAPS), Span("generator_set_pu", 0, 1))
     max_step = (1.0, 0.2)
     safe = (0.0, 0.5)  # only to start from: without readings, `classical` holds both where they are
-    tuning: ClassVar[dict[str, Any]] = Process.tuning | {
-        "lam": 0.85,
-        "rate": 0.015,
-        "value_scale": 5,
-    }
+    tuning: ClassVar[dict[str, Any]] = Process.tuning | {"gamma": 0.9, "lam": 0.9, "rate": 0.008, "outlier": 0.02}
     limits_type = GridLimits
     limits: GridLimits
     gains = Gains()
