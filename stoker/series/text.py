@@ -20,6 +20,8 @@ def read_text(path: Path, encoding: str = "utf-8-sig", errors: str = "strict") -
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}: line {line} is not {encoding.removesuffix('-sig')}; save it as UTF-8") from error
+    except LookupError as error:
+        raise InputError(f"--encoding: {error}") from error
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 

@@ -1,0 +1,80 @@
+"""Numbers as people and programs spell them: either decimal mark, grouped thousands, units, and words for a gap."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from stoker.arrays import Array
+from stoker.series.cells import Cells
+
+_GAP = re.compile(r"[-–—?.*]*|n[/.]?[aev]\.?|nan|null|none|missing|unavailable|unknown|no data|#.*", re.I)
+_SENTINELS = (-999, -999.9, -9999, -9999.9, -99999, -32768, -3276.8)
+_DRESSED = re.compile(
+    r"""'?(?P<open>\()?(?P<sign>[-+−–])?\s?[€$£]?\s?(?P<late>-)?(?P<digits>[\d.,][\d.,\s'’]*?)(?P<power>[eE][-+]?\d+)?
+    (?P<after>-)?\s?(?P<unit>[^\d\s.,()+:/-][^\s()]{0,9}(?:\s[CF])?)?(?(open)\))""",
+    re.X,
+)
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
+_OTHER = {".": ",", ",": "."}
+
+
+def is_numeric(texts: tuple[str, ...]) -> bool:
+    given = [text for text in list(dict.fromkeys(texts))[:200] if not _GAP.fullmatch(text)]
+    return 2 * sum(bool(_DRESSED.fullmatch(text)) for text in given) >= max(len(given), 1)
+
+
+def mark_shown(texts: Iterable[str]) -> str | None:
+    """The decimal mark, from the first number that can be read in only one way."""
+    for text in texts:
+        if ("." in text or "," in text) and (found := _DRESSED.fullmatch(text)):
+            digits = found["digits"]
+            last = max(".,", key=digits.rfind)
+            if digits.count(last) > 1:
+                if _GROUPED[last].fullmatch(digits):
+                    return _OTHER[last]
+            elif found["power"] or not _GROUPED[last].fullmatch(digits):
+                return last
+    return None
+
+
+def parse_numbers(cells: Cells, column: int, mark: str | None) -> Array:
+    """NaN for a gap. Without a mark, a number that would need one is refused."""
+    texts = cells.columns[column]
+    values = None
+    if mark == "." and "_" not in "".join(texts):
+        with suppress(ValueError):
+            values = np.array([text or "nan" for text in texts], float)
+    if values is None:
+        known: dict[str, float] = {}
+        units: set[str] = set()
+        for row, text in enumerate(texts):
+            if text not in known:
+                try:
+                    known[text] = _number(text, mark, units)
+                except ValueError as error:
+                    raise cells.refuse(row, f"{cells.names[column]}: {text[:40]!r} {error}") from None
+        values = np.array([known[text] for text in texts])
+    if (huge := np.abs(values) > 1e15).any():
+        raise cells.refuse(int(huge.argmax()), f"{cells.names[column]}: {texts[huge.argmax()][:40]!r} is too large")
+    return np.where(np.isin(values, _SENTINELS), np.nan, values)
+
+
+def _number(text: str, mark: str | None, units: set[str]) -> float:
+    if _GAP.fullmatch(text):
+        return np.nan
+    if not (found := _DRESSED.fullmatch(text)):
+        raise ValueError("is not a number")
+    if found["unit"]:
+        units.add(found["unit"])
+        if len(units) > 1:
+            raise ValueError(f"mixes the units {' and '.join(sorted(units))}")
+    digits = re.sub(r"[\s'’]", "", found["digits"])
+    if not mark and not digits.isdigit():
+        raise ValueError("may have a decimal mark or a thousands mark; give --decimal . or --decimal ,")
+    whole, _, fraction = digits.partition(mark := mark or ".")
+    if not re.fullmatch(r"\d*", fraction) or not (re.fullmatch(r"\d*", whole) or _GROUPED[_OTHER[mark]].fullmatch(whole)):
+        raise ValueError(f"is not a number with the decimal mark {mark!r}, which the others have")
+    negative = found["open"] or found["late"] or found["after"] or found["sign"] not in (None, "+")
+    return (-1 if negative else 1) * float(f"0{whole.replace(_OTHER[mark], '')}.{fraction}{found['power'] or ''}")
