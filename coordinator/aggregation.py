@@ -58,14 +58,14 @@ class Aggregator:
         while len(self.bases) > 1 + self.settings.max_staleness * (self.settings.mode == "asynchronous"):
             del self.bases[next(iter(self.bases))]
 
-    def measure(self, members: tuple[str, ...], base: bytes, data: bytes) -> Contribution:
+    def measure(self, members: tuple[str, ...], base: bytes, data: bytes, coherence: float = 0.0) -> Contribution:
         """Decode a delta and measure it against its base. It changes nothing."""
         delta = codec.decode(data, self.head.layout.size)
         if base not in self.bases:
             raise Stale("its base is not among the recent candidates")
-        if self.places[members] >= PLACE:
+        if self.places[members] >= PLACE and len(members) == 1:
             raise Busy(f"{PLACE} of its updates are waiting already")
-        return Contribution(members, base, delta, self.bases[base].kl(delta))
+        return Contribution(members, base, delta, self.bases[base].kl(delta) / len(members), coherence)
 
     def offer(self, contribution: Contribution) -> bool:
         """Score a contribution, and buffer it unless its device is quarantined."""
@@ -94,7 +94,7 @@ class Aggregator:
         staleness = {name: age for age, name in enumerate(reversed(self.bases))}
         # A delta from every device adds up to one step, in however many releases: more would overshoot, since they
         # start from nearly the same base. For the same reason, staleness counts in steps of the whole fleet.
-        present = sum(map(len, places))
+        present = len({member for members in places for member in members})
         fleet = present if self.settings.mode == "synchronous" else max(self.trust.voices(), present)
         shares = weight / fleet / np.sqrt([1 + int(staleness[c.base] * present / fleet) for c in buffer])
         step = np.zeros(self.head.layout.size, np.float32)

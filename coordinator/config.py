@@ -55,6 +55,11 @@ class Web(Table):
     port: Port
 
 
+class Privacy(Table):
+    secure: bool = False  # take only masked deltas
+    wait_s: float = Field(30.0, ge=0.5, le=600)  # for a cohort's members in each stage, in real time
+
+
 class Config(Table):
     format: Literal[1]
     fleet: str = Field(pattern=f"^{NAME_PATTERN}$")
@@ -64,6 +69,7 @@ class Config(Table):
     web: Web
     aggregation: Aggregation = Aggregation()
     rollout: Rollout = Rollout()
+    privacy: Privacy = Privacy()
     longest_pause_rounds: int = Field(4, ge=1, le=16)
 
     @property

@@ -40,6 +40,9 @@ port = {web}
 [aggregation]
 quorum = 4
 
+[privacy]
+secure = false  # true: the coordinator sees only sums of four or more devices' deltas; see docs/privacy.md
+
 [rollout]
 automatic = true
 """

@@ -5,11 +5,15 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from coordinator.cohorts import Cohorts
 from coordinator.fleet import Fleet
 from coordinator.rollout import Roles
 from stoker.clock import DAY_S
+from stoker.forecasts import FORECASTS
+from stoker.forecasts.peers import neighbours
+from stoker.privacy.sums import SMALLEST
 from stoker.wire import refusals
-from stoker.wire.messages import Ack, Channel, Health, Orders, Update, open_up, seal
+from stoker.wire.messages import Ack, Channel, Health, Orders, Roster, Update, open_up, seal
 
 KEPT_BOOTS = 8
 DUPLICATE_FOR_S = DAY_S
@@ -19,7 +23,7 @@ OLDEST_REPORT_DAYS = 30
 class Intake:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._store = fleet, fleet.store
-        self._roles = Roles(fleet)
+        self._roles, self.cohorts = Roles(fleet), Cohorts(fleet)
 
     def receive(self, sender: str, data: bytes, now_s: float) -> list[bytes]:
         """Take a message from the topic of `sender`, and return the replies to that device."""
@@ -38,6 +42,10 @@ class Intake:
             self._refuse(sender, refusal, now_s)
             return []
         try:
+            if message.model != device["model"]:
+                raise refusals.WrongModel(f"the device joined for {device['model']}, not {message.model}")
+            if not isinstance(message, Update):
+                return self.cohorts.receive(device, message, data)
             outcome = self._update(device, message, len(data), now_s)
         except refusals.Refusal as refusal:
             self._refuse(sender, refusal, now_s)
@@ -46,8 +54,8 @@ class Intake:
         return [seal(ack, self._fleet.key)]
 
     def _update(self, device: Any, update: Update, size: int, now_s: float) -> str:
-        if update.model != device["model"]:
-            raise refusals.WrongModel(f"the device joined for {device['model']}, not {update.model}")
+        if self._fleet.config.privacy.secure:
+            raise refusals.Plain("this fleet takes only masked deltas; the device's Stoker may be too old for that")
         if update.sequence <= device["sequence"]:
             raise refusals.Replayed(f"sequence number {update.sequence} is not above {device['sequence']}")
         lineage = self._fleet.lineage(update.model)
@@ -78,9 +86,9 @@ class Intake:
         boots = dict([*boots.items(), (boot, health.sequence)][-KEPT_BOOTS:])
         self._store.run(
             """UPDATE devices SET seen = ?, active = ?, learns = ?, running = ?, alarms = ?, boots = ?,
-            duplicate_seen = ? WHERE name = ?""",
+            duplicate_seen = ?, secure = ?, epsilon = ? WHERE name = ?""",
             *(now_s, health.active, health.learns, health.running, json.dumps(health.alarms), json.dumps(boots)),
-            *(duplicate_s, health.sender),
+            *(duplicate_s, health.secure, health.epsilon, health.sender),
         )
         for day in health.days:
             if -1 <= now_s // DAY_S - day.day <= OLDEST_REPORT_DAYS:  # otherwise its clock is wrong
@@ -99,15 +107,27 @@ class Intake:
         canary, every, offset = self._roles.of(health.model, device["grp"], now_s)
         pause = 1 if self._fleet.config.aggregation.mode == "synchronous" else self._fleet.config.longest_pause_rounds
         duplicate = duplicate_s is not None and now_s - duplicate_s < DUPLICATE_FOR_S
-        orders = Orders(
-            health.fleet, health.sender, health.boot, health.sequence, canary, every, offset, pause, duplicate
-        )
-        replies = [seal(orders, self._fleet.key)]
+        secure, header = self._fleet.config.privacy.secure, (health.fleet, health.sender, health.boot, health.sequence)
+        among_peers = health.model in FORECASTS and FORECASTS[health.model].among_peers
+        too_few = health.learns and (secure or health.secure) and not among_peers and self._too_few(health.model)
+        replies = [seal(Orders(*header, canary, every, offset, pause, duplicate, secure, too_few), self._fleet.key)]
+        if among_peers:
+            replies.append(seal(Roster(*header, self._roster(health)), self._fleet.key))
         # A broker can lose a retained release, and at QoS 0 any message, so a device that is behind gets its own copy.
         lineage = self._fleet.lineage(health.model)
         channels: list[Channel] = ["stable", "candidate"] if canary else ["stable"]
         behind = [channel for channel in channels if health.holds.get(channel, 0) < lineage.version(channel)]
         return replies + [lineage.current(channel)["message"] for channel in behind]
+
+    def _too_few(self, model: str) -> bool:
+        sql = "SELECT 1 FROM devices WHERE model = ? AND learns AND NOT revoked AND NOT quarantined AND (secure OR ?)"
+        return len(self._store.rows(f"{sql} LIMIT {SMALLEST}", model, self._fleet.config.privacy.secure)) < SMALLEST
+
+    def _roster(self, health: Health) -> dict[str, bytes]:
+        """A group's devices are next to each other on the ring, so an operator can put alike homes together."""
+        sql = "SELECT name, signing_key FROM devices WHERE model = ? AND NOT revoked ORDER BY grp, name"
+        keys = dict(self._store.rows(sql, health.model))
+        return {name: keys[name] for name in neighbours(list(keys), health.sender)}
 
     def _refuse(self, sender: str, refusal: refusals.Refusal, now_s: float) -> None:
         sql = "INSERT INTO refusals (time, device, reason, detail) VALUES (?, ?, ?, ?)"

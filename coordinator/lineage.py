@@ -70,13 +70,7 @@ class Lineage:
     def take(self, contribution: Contribution, sequence: int, delta: bytes, size: int, now_s: float) -> bool:
         """Score and store a contribution. False if its device is quarantined."""
         admitted = self.aggregator.offer(contribution)
-        standings = [self.trust.standings[member] for member in contribution.members]
-        for member, standing in zip(contribution.members, standings, strict=True):
-            self._store.run(
-                """UPDATE devices SET reputation = ?, quarantined = ?, norm = ?, kl = ?, accepted = accepted + ?
-                WHERE name = ?""",
-                *(standing.reputation, standing.quarantined, standing.norm, standing.kl, admitted, member),
-            )
+        standings = [self.keep_standing(member, admitted) for member in contribution.members]
         row = self._store.run(
             """INSERT INTO updates (time, model, members, sequence, base, bytes, reputation, outcome, delta)
             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
@@ -87,6 +81,15 @@ class Lineage:
         if admitted and row:
             self._waiting.append((row, now_s))
         return admitted
+
+    def keep_standing(self, member: str, accepted: bool = False) -> Standing:
+        standing = self.trust.standings[member]
+        self._store.run(
+            """UPDATE devices SET reputation = ?, quarantined = ?, norm = ?, kl = ?, accepted = accepted + ?
+            WHERE name = ?""",
+            *(standing.reputation, standing.quarantined, standing.norm, standing.kl, accepted, member),
+        )
+        return standing
 
     def aggregate_if_due(self, now_s: float) -> None:
         if not self._waiting:

@@ -19,6 +19,7 @@ def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
     )
     return {
         "fleet": fleet.config.fleet,
+        "secure": fleet.config.privacy.secure,
         "models": {row["name"]: _model(store, row) for row in store.rows("SELECT * FROM models ORDER BY rowid")},
         "devices": {row["name"]: _device(row, now_s) for row in rows},
         "invited": [row["name"] for row in store.rows("SELECT name FROM invites WHERE expires > ?", time.time())],
@@ -54,8 +55,9 @@ def _device(row: Any, now_s: float) -> dict[str, Any]:
     alarms = {*json.loads(row["alarms"]), *(name for name, raised in noticed.items() if raised)}
     return {
         "group": row["grp"],
-        **{name: bool(row[name]) for name in ("revoked", "active", "learns", "quarantined")},
+        **{name: bool(row[name]) for name in ("revoked", "active", "learns", "quarantined", "secure")},
         **{name: row[name] for name in ("model", "seen", "running", "reputation", "reward", "accepted", "refused")},
+        "epsilon": row["epsilon"],
         "alarms": [] if row["revoked"] else sorted(alarms),
     }
 

@@ -90,6 +90,7 @@ class Service:
         now_s = self._clock.time()
         with fleet.transaction():
             replies = [(sender, self._intake.receive(sender, data, now_s)) for sender, data in batch]
+            replies += self._intake.cohorts.advance(now_s)
             for reason, count in dropped.items():
                 fleet.store.count(f"refused_{reason}", count)
             releases = []

@@ -8,9 +8,7 @@ from typing import Any
 
 from stoker.errors import InputError
 
-FORMAT = 1
-
-SCHEMA = f"""
+SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE models (
     name TEXT PRIMARY KEY, spec_hash BLOB NOT NULL, round_s REAL NOT NULL, probes BLOB NOT NULL,
@@ -35,7 +33,7 @@ CREATE TABLE devices (
     sequence INTEGER NOT NULL DEFAULT 0, reputation REAL NOT NULL DEFAULT 0, quarantined INTEGER NOT NULL DEFAULT 0,
     norm REAL, kl REAL, accepted INTEGER NOT NULL DEFAULT 0, refused INTEGER NOT NULL DEFAULT 0,
     seen REAL, active INTEGER NOT NULL DEFAULT 0, learns INTEGER NOT NULL DEFAULT 0, running INTEGER,
-    alarms TEXT NOT NULL DEFAULT '[]', boots TEXT NOT NULL DEFAULT '{{}}', duplicate_seen REAL
+    alarms TEXT NOT NULL DEFAULT '[]', boots TEXT NOT NULL DEFAULT '{}', duplicate_seen REAL
 );
 CREATE INDEX devices_by_group ON devices (model, grp, learns);
 CREATE TABLE certificates (device TEXT NOT NULL, expires REAL NOT NULL, pem BLOB NOT NULL);
@@ -58,8 +56,17 @@ CREATE INDEX days_by_day ON days (day);
 CREATE TABLE refusals (id INTEGER PRIMARY KEY, time REAL NOT NULL, device TEXT, reason TEXT NOT NULL, detail TEXT);
 CREATE TABLE events (id INTEGER PRIMARY KEY, time REAL NOT NULL, text TEXT NOT NULL);
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 """
+# Each entry leads to the next format. A new store goes through them too.
+MIGRATIONS = [
+    [
+        "ALTER TABLE devices ADD secure INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE devices ADD epsilon REAL",
+        "ALTER TABLE devices ADD opened INTEGER",  # its last offer that became part of a sum
+    ],
+]
+FORMAT = 1 + len(MIGRATIONS)
 
 KEPT_ROWS = {"updates": 200_000, "refusals": 20_000, "events": 20_000}
 KEPT_RELEASES = {"candidate": 200, "stable": 100}  # for each model
@@ -79,12 +86,21 @@ class Store:
             if create:
                 self.db.executescript(SCHEMA)
             self.db.execute("PRAGMA synchronous = FULL")
-            version = self.value("PRAGMA user_version")
+            if 0 < (version := self.value("PRAGMA user_version")) < FORMAT:
+                version = self._migrate()
         except sqlite3.DatabaseError as error:
             raise InputError(f"{path}: {error}; restore it from a backup") from error
         if version != FORMAT:
-            raise InputError(f"{path}: store format {version}; this Stoker reads format {FORMAT}")
+            raise InputError(f"{path}: store format {version}; this Stoker reads formats 1 to {FORMAT}")
         self.db.row_factory = sqlite3.Row
+
+    def _migrate(self) -> int:
+        with self.transaction():  # another process may have got there first
+            for statements in MIGRATIONS[self.value("PRAGMA user_version") - 1 :]:
+                for statement in statements:
+                    self.run(statement)
+            self.run(f"PRAGMA user_version = {FORMAT}")
+        return FORMAT
 
     def run(self, sql: str, *values: Any) -> sqlite3.Cursor:
         return self.db.execute(sql, values)

@@ -19,6 +19,9 @@ KL_FACTOR = 3.0
 HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
 DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
 KL_PROBES = 64
+COHORT_RATE = 0.01
+LEAST_COHERENCE = 0.05  # below this, cohorts tell too little to blame anyone
+MOST_COHERENCE = 1.1  # 1, and room for rounding
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,13 @@ class Contribution:
     members: tuple[str, ...]
     base: bytes
     delta: Array
-    kl: float  # how far it moves the policy from its base
+    kl: float  # how far it moves the policy from its base, for each member
+    coherence: float = 0.0  # of a cohort: the mean cosine between two members
+
+    @property
+    def norm(self) -> float:
+        """For each member: deltas are mostly noise, and add up as such."""
+        return float(np.linalg.norm(self.delta)) / len(self.members) ** 0.5
 
 
 @dataclass
@@ -44,7 +53,7 @@ class Standing:
         return 0.0 if self.quarantined else min(max(1 - self.reputation / SILENCED, 0.0), 1.0)
 
     def judge(self, agreement: float, rate: float) -> None:
-        self.reputation += rate * (agreement - self.reputation)
+        self.reputation = min(max(self.reputation + rate * (agreement - self.reputation), -1.0), 1.0)
         self.quarantined = self.reputation < (RELEASED if self.quarantined else QUARANTINED)
 
 
@@ -70,12 +79,15 @@ class Trust:
         self.standings = standings or {}
         self.habits: Arrays = {}  # each device's usual direction: what is special about its site
         self.latest: Arrays = {}  # each device's latest direction, less its habit
+        self.coherence = np.zeros(2)  # of cohorts: lately, and as a rule
         self._sum: Array | None = None
 
     def observe(self, contribution: Contribution) -> None:
         """Score a contribution as it arrives. Quarantined devices are scored too: that is their way back."""
-        (member,) = contribution.members
-        norm = float(np.linalg.norm(contribution.delta))
+        if len(contribution.members) > 1:
+            self._observe_cohort(contribution)
+            return
+        (member,), norm = contribution.members, contribution.norm
         unit = contribution.delta / np.float32(max(norm, 1e-30))
         if self._sum is None:
             self._sum = sum((self.standings[n].say * v for n, v in self.latest.items()), np.zeros(len(unit)))
@@ -92,6 +104,26 @@ class Trust:
         self.latest[member] = novel
         self._sum += standing.say * novel
 
+    def _observe_cohort(self, cohort: Contribution) -> None:
+        """A member that opposes the others shortens their sum. One that is only unusual shortens it half as much.
+
+        So each member is credited with the agreement that would explain this cohort's coherence, had the others been
+        as usual: 1 for a usual device, 0 for one that goes its own way, -1 for a liar. Cohorts are shuffled, so the
+        mistakes cancel over some hundred rounds.
+        """
+        broken, coherence = cohort.coherence > MOST_COHERENCE, min(cohort.coherence, 1.0)
+        recent, usual = self.coherence if self.coherence[1] else (coherence, max(coherence, 1e-9))
+        agreement = 1 + len(cohort.members) / 2 * (coherence - recent) / max(usual, LEAST_COHERENCE)
+        if not broken:
+            self.coherence[:] = recent + 0.3 * (coherence - recent), usual + 0.05 * (coherence - usual)
+        for member in cohort.members:
+            standing = self.standings.setdefault(member, Standing())
+            if member in self.latest and self._sum is not None:  # it sent plain deltas before
+                self._sum -= standing.say * self.latest[member]
+            self.latest.pop(member, None)
+            standing.judge(-8.0 if broken else float(np.clip(agreement, -5, 5)), COHORT_RATE)
+            standing.norm, standing.kl = cohort.norm, cohort.kl
+
     def keep_fitting(self, size: int) -> None:
         """Drop the directions of devices that have lost their standing, and all if the model changed its size."""
         self.habits = {name: v for name, v in self.habits.items() if name in self.standings and len(v) == size}
@@ -99,18 +131,26 @@ class Trust:
         self._sum = None
 
     def admits(self, contribution: Contribution) -> bool:
-        return not all(self.standings[member].quarantined for member in contribution.members)
+        shut_out = all(self.standings[member].quarantined for member in contribution.members)
+        return not shut_out and contribution.coherence <= MOST_COHERENCE
 
     def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
         """For each contribution, its weight before normalisation, and the factor that clips it."""
         voices = [(s.norm, s.kl) for s in self.standings.values() if not s.quarantined] or [(0.0, 0.0)]
         usual_norm, usual_kl = np.median(voices, axis=0)
-        norm = np.array([np.linalg.norm(c.delta) for c in contributions])
+        norm = np.array([c.norm for c in contributions])
         limit = min(NORM_FACTOR * usual_norm, LARGEST_RMS * len(contributions[0].delta) ** 0.5)
         calm = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (np.array([c.kl for c in contributions]) + 1e-9))
-        credit = np.array([sum(self.credit(member) for member in c.members) for c in contributions])
+        credit = np.array([sum(map(self.credit, c.members)) / len(c.members) for c in contributions])
         clip = np.minimum(1, limit / np.maximum(norm, 1e-30))
         return credit * calm * clip**2, clip  # what is oversized is mostly noise, so it weighs by inverse variance
+
+    def hears(self, member: str) -> bool:
+        """Whether it may join a cohort. A hidden delta cannot earn the way back, so each refusal eases a quarantine."""
+        if (standing := self.standings.get(member)) and standing.quarantined:
+            standing.judge(1.0, COHORT_RATE / 5)
+            return False
+        return True
 
     def voices(self) -> int:
         return sum(not standing.quarantined for standing in self.standings.values())

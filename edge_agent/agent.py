@@ -17,6 +17,7 @@ from edge_agent.disk.memory import Remembered, recall, remember
 from edge_agent.disk.scribe import Scribe
 from edge_agent.disk.slots import Slots
 from edge_agent.disk.status import write_status
+from edge_agent.fleet.daybook import Daybook
 from edge_agent.fleet.member import Member
 from edge_agent.fleet.releases import Held
 from edge_agent.modbus.bus import Bus
@@ -30,7 +31,9 @@ from stoker.control import Control, Step
 from stoker.errors import InputError
 from stoker.notify import notify
 from stoker.policy.folder import policy_for
+from stoker.policy.network import weights_hash
 from stoker.policy.runtime import Runtime
+from stoker.trajectory import Recorder
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +42,9 @@ SAVE_S = 900.0
 
 def own_policy(site: Site) -> Held:
     """The policy that runs until the fleet sends one."""
-    onnx = policy_for(site.task.spec(), site.policy_dir).onnx
+    policy = policy_for(site.model.spec(), site.policy_dir)
     try:
-        return Held(Runtime(onnx, site.file.provider))
+        return Held(Runtime(policy.onnx, site.file.provider), 0, "stable", policy.weights, weights_hash(policy.weights))
     except ValueError as error:
         raise InputError(f"{site.path}: provider: {error}") from error
 
@@ -56,10 +59,9 @@ class Agent:
         extras = [point.place for point in (site.override, site.meter) if point and point.value is None]
         self._places = self._sensors.places + extras + self._outputs.places * site.active
         self._scribe = Scribe(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
-        self._member = Member(site, task, clock, self._scribe)
-        self._control = Control(
-            task, site.file.explore * self._member.learns
-        )  # exploring costs; only learning repays it
+        self._member = Member(site, clock, self._scribe)
+        self._recorder, self._daybook = Recorder(task), Daybook(task)
+        self._control = Control(task, site.file.explore * self._member.learns)  # only learning repays exploring
         self._control.allow_constant(self._sensors.constant)
         self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # the last is for -1
         self._ticker = Ticker(clock, task.period_s)
@@ -83,9 +85,7 @@ class Agent:
             stack.callback(self._finish)
             for number, tick in enumerate(itertools.islice(self._ticker.ticks(stop), ticks)):
                 self.tick(tick)
-                # Three missed ticks, and never less than a minute, count as a hang.
-                hang_us = int(max(3 * self._task.period_s / self._clock.speed, 60) * 1e6)
-                notify("WATCHDOG=1" if number else f"READY=1\nWATCHDOG_USEC={hang_us}\nWATCHDOG=1")
+                self._ticker.tell_systemd(first=not number)
         return dict(self._counters)
 
     def tick(self, tick: Tick) -> None:
@@ -137,16 +137,27 @@ class Agent:
         self._counters.update(ticks=1, missed_ticks=self._ticker.missed, bus_errors=self._bus.errors)
         self._ticker.missed = self._bus.errors = 0
         self._raise_alarms(step, holder, entries)
-        meter_kwh = value_of(self._site.meter, poll)[0] if self._site.meter else math.nan
-        self._member.record(step, written, self._policy, self._alarms, meter_kwh)
-        status = {
+        self._tell_fleet(step, written, poll)
+        status: dict[str, Any] = {
             "policy": {"version": self._policy.version, "channel": self._policy.channel},
             "handed_back": holder,
             "alarms": self._alarms,
             "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()] + self._outputs.troubles,
             "counters": dict(self._counters),
         }
-        self._scribe.write("status", write_status, self._site.state_dir, status | self._member.status(), entries)
+        status |= self._member.status("the policy is not driving the plant" * (not (written & step.by_policy).any()))
+        status["learning"]["ticks_gathered"] = len(self._recorder)
+        self._scribe.write("status", write_status, self._site.state_dir, status, entries)
+
+    def _tell_fleet(self, step: Step, written: Array, poll: Poll) -> None:
+        if not self._member.joined:
+            return
+        meter_kwh = value_of(self._site.meter, poll)[0] if self._site.meter else math.nan
+        self._daybook.add(step, written, self._policy, meter_kwh)
+        self._member.report(self._policy.version, self._alarms, list(self._daybook.days))
+        trajectory = self._member.learns and self._recorder.add(step, written)
+        if trajectory and (trajectory["valid"] & trajectory["sampled"]).any():
+            self._member.submit(trajectory)
 
     def _raise_alarms(self, step: Step, holder: str, entries: list[Entry]) -> None:
         raised = {name: self._site.active and which.any() for name, which in self._task.alarms().items()} | {

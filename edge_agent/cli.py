@@ -14,13 +14,14 @@ from edge_agent.commissioning.template import site_template
 from edge_agent.disk.scribe import OVERRIDE
 from edge_agent.disk.status import exclusive, is_running
 from edge_agent.fleet import identity
+from edge_agent.forecasting.service import ForecastAgent
 from edge_agent.modbus.profiles import load_profile, shipped_profiles
 from edge_agent.site import load_site
 from stoker.clock import clock_for
 from stoker.commands import Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
 from stoker.errors import InputError
 from stoker.files import make_folder, write_atomic
-from stoker.tasks import find_task
+from stoker.forecasts import FORECASTS, find_model
 from stoker.wire.enrolment import JoinCode
 
 app = new_app("Controls one site's plant over Modbus. Commission it with init, check, test-output and run.")
@@ -31,7 +32,9 @@ CsvFile = Annotated[Path | None, typer.Option("--csv", help="Write the decisions
 @app.command()
 def init(
     site: Annotated[Path, typer.Argument(help="The file to write.")] = Path("site.toml"),
-    task: Annotated[str, typer.Option(help="A built-in task, or your own as module:Name.")] = "hot-water-tank",
+    task: Annotated[
+        str, typer.Option(help="A built-in task or forecast, or your own as module:Name.")
+    ] = "hot-water-tank",
     address: Annotated[
         str, typer.Option(help="tcp://HOST:PORT, rtu+tcp://HOST:PORT or rtu:///dev/...")
     ] = "tcp://127.0.0.1:5020",
@@ -43,7 +46,7 @@ def init(
     """Write a commented site file, in shadow mode."""
     if site.exists():
         raise InputError(f"{site}: it exists already, and is left as it is")
-    text = site_template(site, find_task(task, site.parent), task, address, unit, timezone, profile, policy)
+    text = site_template(site, find_model(task, site.parent), task, address, unit, timezone, profile, policy)
     site.parent.mkdir(parents=True, exist_ok=True)
     site.write_text(text, "utf-8")
     try:
@@ -107,11 +110,12 @@ def run(
     lockstep: Lockstep = None,
     as_json: Json = False,
 ) -> None:
-    """Run the control loop. On exit the plant's own controller takes over."""
+    """Run the control loop, or a forecast's. On exit the plant's own controller takes over."""
     stop = stop_on_signals()
     loaded = load_site(site)
     with exclusive(loaded.state_dir):
-        counters = Agent(loaded, clock_for(speed, epoch, lockstep)).run(stop, ticks)
+        clock, forecast = clock_for(speed, epoch, lockstep), FORECASTS.get(loaded.model.name)
+        counters = (ForecastAgent(loaded, forecast, clock) if forecast else Agent(loaded, clock)).run(stop, ticks)
     if as_json:
         show(counters, as_json)
 
@@ -125,7 +129,7 @@ def join(
     """Make this device's keys and enrol it in a fleet. Without that, the agent runs alone on its policy."""
     loaded = load_site(site)
     try:
-        membership = identity.join(JoinCode.parse(code), loaded.task.name, loaded.state_dir)
+        membership = identity.join(JoinCode.parse(code), loaded.model.name, loaded.state_dir)
     except identity.Unreachable as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(1) from error
@@ -139,6 +143,14 @@ def join(
 def status(site: SiteFile, as_json: Json = False) -> None:
     """Show the last readings, the last decision and its reason, the policy, the link and the counters."""
     show(report.status(load_site(site)), as_json, report.as_text)
+
+
+@app.command()
+def forecast(site: SiteFile, as_json: Json = False) -> None:
+    """Show the latest forecast of heat-load or room-temperature, with its 90 % band. It exits 1 if there is none."""
+    result = report.forecast(load_site(site))
+    show(result, as_json, report.forecast_text)
+    raise typer.Exit("values" not in result)
 
 
 @app.command()

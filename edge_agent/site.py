@@ -7,13 +7,14 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field
 
+from edge_agent.fleet.budget import Privacy
 from edge_agent.modbus.points import Device, Input, Output, Place, Point
 from edge_agent.modbus.profiles import Profile, load_profile
 from stoker.errors import InputError
+from stoker.forecasts import find_model
 from stoker.policy.runtime import CPU
 from stoker.settings import Table, read_toml, suggest, validate
-from stoker.tasks import find_task
-from stoker.tasks.task import Limits, Span, Task
+from stoker.tasks.task import Limits, Model, Span, Task
 
 P = TypeVar("P", bound=Point)
 Label = Annotated[str, Field(pattern=r"^\w[\w -]{0,47}$")]
@@ -38,6 +39,7 @@ class SiteFile(_Wiring):
     log_mb: float = Field(32.0, ge=0.1, le=4096)
     override: Any = None
     report_meter: Any = None
+    privacy: Privacy = Privacy()
     limits: dict[str, Any] = Field(default_factory=dict)
     devices: dict[Label, dict[str, Any]] = Field(default_factory=dict, max_length=512)
     dwellings: dict[Label, _Wiring] = Field(default_factory=dict, max_length=256)
@@ -53,7 +55,7 @@ class Dwelling:
 class Site:
     path: Path
     file: SiteFile
-    task: type[Task]
+    model: type[Model]
     limits: Limits
     zone: ZoneInfo
     devices: dict[str, Device]
@@ -63,8 +65,14 @@ class Site:
     meter: Input | None
 
     @property
+    def task(self) -> type[Task]:
+        if not issubclass(self.model, Task):
+            raise InputError(f"{self.path}: {self.model.name} is a forecast, and controls nothing")
+        return self.model
+
+    @property
     def active(self) -> bool:
-        return self.file.mode == "active"
+        return self.file.mode == "active" and bool(self.model.commands)
 
     @property
     def state_dir(self) -> Path:
@@ -84,7 +92,7 @@ class _Reader:
         self._path = path
         self._file = validate(SiteFile, read_toml(path), path)
         try:
-            self._task = find_task(self._file.task, path.parent)
+            self._task = find_model(self._file.task, path.parent)
         except InputError as error:
             self._refuse("task", str(error))
         self._profiles: dict[str, Profile] = {}
@@ -94,8 +102,10 @@ class _Reader:
     def site(self) -> Site:
         file = self._file
         for key, hint in (("timezone", '"Europe/Brussels", say'), ("watchdog", '"none", or a heartbeat point')):
-            if file.mode == "active" and getattr(file, key) is None:
+            if file.mode == "active" and self._task.commands and getattr(file, key) is None:
                 self._refuse(key, f"this key is required when active: {hint}")
+        if not self._task.commands and file.dwellings:
+            self._refuse("dwellings", f"an agent runs {self._task.name} for one meter or room; run an agent for each")
         self._check_lines()
         shared = self._wiring(file, "")
         dwellings = {name: self._wiring(own, f"dwellings.{name}.", shared) for name, own in file.dwellings.items()}

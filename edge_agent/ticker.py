@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stoker.clock import Clock
+from stoker.notify import notify
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,11 @@ class Ticker:
     def __init__(self, clock: Clock, period_s: float) -> None:
         self._clock, self._period_s = clock, period_s
         self.missed = 0
+
+    def tell_systemd(self, first: bool) -> None:
+        """After each tick. Three missed ticks, and never less than a minute, count as a hang."""
+        hang_us = int(max(3 * self._period_s / self._clock.speed, 60) * 1e6)
+        notify(f"READY=1\nWATCHDOG_USEC={hang_us}\nWATCHDOG=1" if first else "WATCHDOG=1")
 
     def ticks(self, stop: threading.Event) -> Iterator[Tick]:
         clock, period_s = self._clock, self._period_s

@@ -2,14 +2,14 @@
 
 import signal
 
-from hil_tests.commands import control, files, wired
+from hil_tests.commands import control, files, forecasts, wired
 from stoker.commands import new_app, run_app
 
 app = new_app("Proves controllers on simulated plants: in one process, and over real Modbus and MQTT.")
 for command in (
     *(wired.demo, wired.plant, wired.scenarios, wired.load, wired.timing),
     *(control.evaluate, control.train, control.evolve, control.study),
-    files.inspect,
+    *(files.inspect, forecasts.forecast, forecasts.thermal),
 ):
     app.command()(command)
 

@@ -11,7 +11,7 @@ from stoker.errors import InputError
 
 DAY_S = 86_400
 WEEK_S = 7 * DAY_S
-_FIRST_MONDAY_S = 4 * DAY_S  # 5 January 1970
+FIRST_MONDAY_S = 4 * DAY_S  # 5 January 1970
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Moment:
         if offset is None:
             raise InputError("now has no time zone; pass an aware datetime")
         utc_s = now.timestamp()
-        return cls(utc_s, utc_s + offset.total_seconds() - _FIRST_MONDAY_S)
+        return cls(utc_s, utc_s + offset.total_seconds() - FIRST_MONDAY_S)
 
 
 class Clock:

@@ -19,7 +19,7 @@ _ANY = Signal("", -math.inf, math.inf)
 
 def check(site: Site) -> dict[str, Any]:
     own_policy(site)
-    signals = {signal.name: signal for signal in site.task.signals}
+    signals = {signal.name: signal for signal in site.model.signals}
     inputs = {
         qualified(dwelling, name): (point, signals[name])
         for dwelling, wiring in site.dwellings.items()
@@ -29,13 +29,14 @@ def check(site: Site) -> dict[str, Any]:
         name: (point, _ANY) for name, point in (("override", site.override), ("report_meter", site.meter)) if point
     }
     outputs = named_outputs(site)
-    with closing(Bus(site.devices, site.task.period_s)) as bus:
+    with closing(Bus(site.devices, site.model.period_s)) as bus:
         readable = [point.place for point, _ in (inputs | extras).values() if point.value is None]
         poll = bus.read(readable + [output.place for output in outputs.values() if output.readback])
         points = {name: _look(bus, poll, point, signal) for name, (point, signal) in (inputs | extras).items()}
     held = {name: _held(output, poll) for name, output in outputs.items()}
     faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
-    doubts = site.task(len(site.dwellings), site.limits).doubts(Sensors(site).readings(poll))
+    readings = Sensors(site).readings(poll)
+    doubts = site.task(len(site.dwellings), site.limits).doubts(readings) if site.model.commands else {}
     names = np.array(list(site.dwellings))
     return {
         "signals": {name: points[name]["value"] for name in inputs},

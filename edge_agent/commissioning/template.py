@@ -10,20 +10,13 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from stoker.tasks.tank.base import Tank
-from stoker.tasks.task import Task
+from stoker.tasks.task import Model
 
 _TEMPLATE = """# A Stoker site. Edit the device and its registers, then run: stoker-agent check {file}
 task = {task}
-mode = "shadow"        # decides and logs, and writes nothing; "active" drives the plant
 state_dir = "state"    # relative to this file
 timezone = {zone}
-{policy}explore = 0.0          # the largest share of ticks that may try something else; 0.02 lets a joined device learn
-
-# Required when active: the register that the plant watches, so that it can take over from a dead agent...
-# watchdog = {{ device = "plant", table = "holding", register = 200 }}
-# ...or, if it watches none:
-# watchdog = "none"
-{limits}
+{policy}{control}
 [devices.plant]
 address = {address}    # or rtu:///dev/serial/by-id/..., or rtu+tcp://HOST:PORT
 unit = {unit}
@@ -32,10 +25,21 @@ unit = {unit}
 # With a profile, write {{ device = "plant", point = "NAME" }}; `stoker-agent profiles` lists the names.
 [signals]
 {signals}
+{commands}"""
 
+_CONTROL = """\
+mode = "shadow"        # decides and logs, and writes nothing; "active" drives the plant
+explore = 0.0          # the largest share of ticks that may try something else; 0.02 lets a joined device learn
+
+# Required when active: the register that the plant watches, so that it can take over from a dead agent...
+# watchdog = {{ device = "plant", table = "holding", register = 200 }}
+# ...or, if it watches none:
+# watchdog = "none"
+{limits}"""
+_COMMANDS = """
 # release is the value that gives control back to the plant's own controller.
 [commands]
-{commands}
+{}
 """
 
 _TANK_SIGNALS = """\
@@ -52,7 +56,7 @@ charge = { device = "plant", table = "holding", register = 100, type = "uint16",
 
 def site_template(
     file: Path,
-    task: type[Task],
+    task: type[Model],
     task_name: str,
     address: str,
     unit: int,
@@ -62,7 +66,11 @@ def site_template(
 ) -> str:
     """Its registers are those of `stoker-bench plant`."""
     point = '{name} = {{ device = "plant", table = "{table}", register = {at}, type = "float32"{more} }}'
-    signals = [point.format(name=s.name, table="input", at=2 * i, more="") for i, s in enumerate(task.signals)]
+    signals = [
+        point.format(name=s.name, table="input", at=2 * i, more=", counter = true" * s.counted)
+        + "    # optional" * s.optional
+        for i, s in enumerate(task.signals)
+    ]
     commands = [
         point.format(name=c.name, table="holding", at=100 + 2 * i, more=", release = -9999")
         for i, c in enumerate(task.commands)
@@ -73,12 +81,12 @@ def site_template(
         task=json.dumps(task_name),
         zone=json.dumps(zone or _local_zone()),
         policy=f"policy = {json.dumps(os.path.relpath(policy, file.parent))}\n" if policy else "",
-        limits=_defaults("limits", task.limits_type()),
+        control=_CONTROL.format(limits=_defaults("limits", task.limits_type())) if commands else "",
         address=json.dumps(address),
         unit=unit,
         profile=f"profile = {json.dumps(profile)}\n" if profile else "",
         signals="\n".join([_TANK_SIGNALS, *signals[5:]] if tank else signals),
-        commands=_TANK_COMMANDS if tank else "\n".join(commands),
+        commands=_COMMANDS.format(_TANK_COMMANDS if tank else "\n".join(commands)) if commands else "",
     )
 
 

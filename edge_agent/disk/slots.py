@@ -20,6 +20,7 @@ class Slots(Generic[T]):
     def __init__(self, stem: Path, kind: type[T]) -> None:
         self.stem, self._kind = stem, kind
         self._generation = 0
+        self.damaged = False  # a copy was there, and could not be used
 
     def load(self) -> T | None:
         """The newest whole copy. With none, the agent starts afresh."""
@@ -34,6 +35,7 @@ class Slots(Generic[T]):
             except FileNotFoundError:
                 continue
             except (OSError, ValueError, msgspec.DecodeError) as error:
+                self.damaged = True
                 log.warning("%s is not used: %s", file, error)
         self._generation, value = max(copies, key=lambda copy: copy[0], default=(0, None))
         return value

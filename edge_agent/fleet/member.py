@@ -1,23 +1,23 @@
-"""The fleet as the control loop sees it: a policy to run, and somewhere to leave each tick. Nothing here waits."""
+"""The fleet as a loop sees it: a release to run, and somewhere to leave what it learns from. Nothing here waits."""
 
 import logging
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
 import msgspec
 
 from edge_agent.disk.scribe import Scribe
-from edge_agent.fleet.daybook import Daybook
+from edge_agent.fleet.budget import Budget
 from edge_agent.fleet.identity import load_identity
+from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.releases import Held
 from edge_agent.fleet.training import Training
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site import Site
-from stoker.arrays import Array
+from stoker.arrays import Arrays
 from stoker.clock import Clock
-from stoker.control import Step
-from stoker.tasks.task import Task
-from stoker.trajectory import Recorder
+from stoker.wire.messages import Day
 
 log = logging.getLogger(__name__)
 
@@ -25,32 +25,49 @@ log = logging.getLogger(__name__)
 class Member:
     """A device that has not joined, or whose identity is damaged, runs alone on its own policy."""
 
-    def __init__(self, site: Site, task: Task, clock: Clock, scribe: Scribe) -> None:
-        self._recorder, self._daybook = Recorder(task), Daybook(task)
+    def __init__(
+        self,
+        site: Site,
+        clock: Clock,
+        scribe: Scribe,
+        base: Callable[[], Held | None] | None = None,
+        learned: Callable[[Held, Arrays], None] | None = None,
+    ) -> None:
+        """A policy learns from the candidate, for the fleet. A forecast says from what, and takes the result itself."""
         self._uplink: Uplink | None = None
         self._training: Training | None = None
         self._alone = "it has not joined a fleet"
-        self._valid = True
+        self._base, self._budget = base or (lambda: self.candidate), Budget(site.file.privacy, site.state_dir)
         try:
             identity = load_identity(site.state_dir)
         except (OSError, ValueError, msgspec.DecodeError) as error:
             identity, self._alone = None, f"its identity is damaged ({error}); it must join again"
             log.error("running alone: %s", self._alone)
+        controls = bool(site.model.commands)
         obstacles = {
-            self._alone: not identity,
-            "it is in shadow mode": not site.active,
-            "`explore` is 0 in the site file": not site.file.explore,
+            self._alone: controls and not identity,
+            "it is in shadow mode": controls and not site.active,
+            "`explore` is 0 in the site file": controls and not site.file.explore,
             "torch is not installed": not find_spec("torch"),
+            "dp-accounting is not installed": site.file.privacy.epsilon and not find_spec("dp_accounting"),
         }
         self._obstacle = next((why for why, stands in obstacles.items() if stands), "")
         if identity:
-            self._uplink = uplink = Uplink(site, identity, clock, scribe, learns=not self._obstacle)
-            if not self._obstacle:
-                self._training = Training(site, lambda: uplink.held.get("candidate"), uplink.deliver)
+            self._uplink = Uplink(site, identity, clock, scribe, learns=not self._obstacle)
+        if not self._obstacle:
+            self._training = Training(site, self._base, self._budget.terms, learned or self.deliver)
+
+    @property
+    def joined(self) -> bool:
+        return self._uplink is not None
 
     @property
     def learns(self) -> bool:
         return self._training is not None
+
+    @property
+    def candidate(self) -> Held | None:
+        return self._uplink.held.get("candidate") if self._uplink else None
 
     def start(self) -> None:
         for part in (self._uplink, self._training):
@@ -66,31 +83,40 @@ class Member:
         return self._uplink.policy(now_s) if self._uplink else None
 
     def alarms(self) -> list[str]:
-        return ["duplicate_identity"] if self._uplink and self._uplink.duplicate else []
+        return (self._uplink.alarms() if self._uplink else []) + ["privacy_budget_spent"] * bool(self._budget.trouble)
 
-    def record(self, step: Step, written: Array, policy: Held, alarms: list[str], meter_kwh: float) -> None:
-        if not self._uplink:
-            return
-        self._daybook.add(step, written, policy, meter_kwh)
-        self._uplink.report(policy.version, alarms, list(self._daybook.days))
-        self._valid = bool((written & step.by_policy).any())
-        if self._training and (trajectory := self._recorder.add(step, written)):
-            self._training.submit(trajectory)
+    def report(self, running: int, alarms: list[str], days: list[Day]) -> None:
+        """With noise, the days' means stay at home: ε would not cover them."""
+        if self._uplink:
+            epsilon = self._budget.epsilon
+            self._uplink.report(running, alarms, days if epsilon is None else [], epsilon)
 
-    def status(self) -> dict[str, Any]:
+    def submit(self, job: Arrays) -> None:
+        if self._training:
+            self._training.submit(job)
+
+    def deliver(self, base: Held, reply: Arrays) -> None:
+        if self._uplink and self._budget.pay(reply):
+            self._uplink.deliver(base, reply["delta"], float(reply["reward"][0]) * (self._budget.epsilon is None))
+
+    def neighbours(self, size: int) -> Arrays:
+        return self._uplink.neighbours(size) if self._uplink else Neighbours("", "").models({}, size, 0.0)
+
+    def share(self, weights: bytes, constants: list[float]) -> None:
+        if self._uplink:
+            self._uplink.share(weights, constants)
+
+    def status(self, hindrance: str = "") -> dict[str, Any]:
+        """`hindrance` is the loop's own reason why nothing is being learned."""
         uplink, training = self._uplink, self._training
         learning: dict[str, Any] = {"why_not": self._obstacle}
-        if uplink and training:
-            passing = {
-                "the policy is not driving the plant": not self._valid,
-                "no candidate release has arrived": "candidate" not in uplink.held,
-                training.trouble: bool(training.trouble),
-            }
+        if training:
+            passing = (hindrance, "no candidate release has arrived" * (not self._base()), training.trouble)
             learning = {
-                "why_not": next((why for why, stands in passing.items() if stands), ""),
+                "why_not": next(filter(None, (self._budget.trouble, *passing)), ""),
                 "rounds": training.rounds,
                 "learner_restarts": training.restarts,
-                "ticks_gathered": len(self._recorder),
+                "epsilon": self._budget.epsilon,
             }
         return {
             "link": uplink.status() if uplink else {"state": f"alone: {self._alone}"},

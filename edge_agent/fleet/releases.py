@@ -7,7 +7,7 @@ import numpy as np
 from stoker.arrays import Arrays
 from stoker.policy.network import forward, unpack, weights_hash
 from stoker.policy.runtime import Runtime
-from stoker.tasks.task import Task
+from stoker.tasks.task import Model
 from stoker.wire.messages import Channel, Orders, Release
 from stoker.wire.refusals import Malformed, Replayed, WrongModel
 
@@ -25,7 +25,7 @@ class Held:
     weights_hash: bytes = b""
 
 
-def admit(release: Release, task: type[Task], current: Held | None, provider: str) -> Held:
+def admit(release: Release, task: type[Model], current: Held | None, provider: str) -> Held:
     """Check a release whose signature is good, and try it once before it may drive anything."""
     spec = task.spec()
     if (release.model, release.spec_hash) != (spec.name, spec.hash):

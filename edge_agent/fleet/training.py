@@ -1,4 +1,4 @@
-"""Feeds trajectories to the learner process, and starts it again when it dies or hangs."""
+"""Feeds jobs to the learner process, and starts it again when it dies or hangs."""
 
 import contextlib
 import logging
@@ -14,7 +14,7 @@ import numpy as np
 from edge_agent.fleet.frames import read_frame, write_frame
 from edge_agent.fleet.releases import Held
 from edge_agent.site import Site
-from stoker.arrays import Array, Arrays
+from stoker.arrays import Arrays
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +24,16 @@ LONGEST_RETRY_S = 600.0
 
 class Training:
     def __init__(
-        self, site: Site, base: Callable[[], Held | None], deliver: Callable[[Held, Array, float], None]
+        self,
+        site: Site,
+        base: Callable[[], Held | None],
+        terms: Callable[[], Arrays],
+        deliver: Callable[[Held, Arrays], None],
     ) -> None:
+        """`terms` go with each job, as they are when it starts."""
         self._command = [sys.executable, "-P", "-m", "edge_agent.learner", site.file.task, str(site.path.parent)]
-        self._base, self._deliver = base, deliver
-        self._trajectories: deque[Arrays] = deque(maxlen=2)  # a slow learner skips the oldest
+        self._base, self._terms, self._deliver = base, terms, deliver
+        self._jobs: deque[Arrays] = deque(maxlen=2)  # a slow learner skips the oldest
         self._process: subprocess.Popen[bytes] | None = None
         self._closing, self._work = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="training", daemon=True)
@@ -45,8 +50,8 @@ class Training:
             self._process.kill()
         self._thread.join(2)
 
-    def submit(self, trajectory: Arrays) -> None:
-        self._trajectories.append(trajectory)
+    def submit(self, job: Arrays) -> None:
+        self._jobs.append(job)
         self._work.set()
 
     def _run(self) -> None:
@@ -74,20 +79,20 @@ class Training:
         while process.poll() is None and not self._closing.is_set():
             self._work.wait(1)
             self._work.clear()
-            while self._trajectories and (base := self._base()) and base.weights:
-                trajectory = self._trajectories.popleft()
-                if not (trajectory["valid"] & trajectory["sampled"]).any():
-                    continue
+            while self._jobs and (base := self._base()) and base.weights:
+                job = self._jobs.popleft() | self._terms()
                 guard = threading.Timer(HUNG_S, process.kill)
                 guard.daemon = True
                 guard.start()
                 try:
                     write_frame(process.stdin, base.weights)
-                    write_frame(process.stdin, trajectory)
+                    write_frame(process.stdin, job)
                     reply = read_frame(process.stdout)
                 finally:
                     guard.cancel()
-                if not reply or not np.isfinite(reply["delta"]).all():
+                if not reply or not np.isfinite(reply.get("delta", 0)).all():
                     return
-                self.rounds, self.trouble = self.rounds + 1, ""
-                self._deliver(base, reply["delta"], float(trajectory["reward"][trajectory["valid"]].mean()))
+                self.trouble = "" if "delta" in reply else "too little has been measured yet"
+                if "delta" in reply:
+                    self.rounds += 1
+                    self._deliver(base, reply)

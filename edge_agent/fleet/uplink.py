@@ -13,14 +13,15 @@ import msgspec
 from edge_agent.disk.scribe import Scribe
 from edge_agent.disk.slots import Slots
 from edge_agent.fleet.identity import Identity, Unreachable, renew_if_due
+from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from edge_agent.fleet.releases import Held, admit, channel_for
 from edge_agent.site import Site
-from stoker.arrays import Array
+from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Clock
 from stoker.wire.link import Link
-from stoker.wire.messages import NO_PARENT, Ack, Channel, Day, Health, Orders, Release, open_down, seal
-from stoker.wire.refusals import Refusal, Replayed
+from stoker.wire.messages import NO_PARENT, Ack, Channel, Day, Health, Orders, Peer, Release, Roster, open_down, seal
+from stoker.wire.refusals import Plain, Refusal, Replayed
 from stoker.wire.topics import Topics
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Received(msgspec.Struct):
     releases: dict[Channel, bytes] = {}
     orders: Orders | None = None
     ordered_day: int = 0
+    roster: dict[str, bytes] = {}
 
 
 class Uplink:
@@ -44,8 +46,9 @@ class Uplink:
         self._name, self._fleet = identity.membership.name, identity.membership.fleet
         self._topics = Topics(self._fleet)
         self._boot, self._health_sequence, self._answered = os.urandom(16), 0, 0
-        self._report: tuple[int, list[str], list[Day]] = 0, [], []
+        self._report: tuple[int, list[str], list[Day], float | None] = 0, [], [], None
         self._health_s = self._update_s = -math.inf
+        self._ordered = False
         self._health_wait_s = self._update_wait_s = FIRST_RESEND_S
         self._lock, self._wake, self._closing = threading.RLock(), threading.Event(), threading.Event()
         self.held: dict[Channel, Held] = {}
@@ -53,15 +56,16 @@ class Uplink:
         self.bytes: Counter[str] = Counter()
 
         self._outbox_slots = Slots(site.state_dir / "outbox", OutboxState)
-        self._outbox = Outbox(identity, site.task.name, self._outbox_slots.load())
+        self._outbox = Outbox(identity, site.model.name, self._outbox_slots.load())
         self._received_slots = Slots(site.state_dir / "received", Received)
         saved = self._received_slots.load() or Received()
         ours = saved.orders and (saved.orders.fleet, saved.orders.device) == (self._fleet, self._name)
-        self._received = Received({}, saved.orders if ours else None, saved.ordered_day)
+        self._received = Received({}, saved.orders if ours else None, saved.ordered_day, saved.roster if ours else {})
+        self._neighbours = Neighbours(self._fleet, site.model.name)
         self._link = Link(identity.membership.brokers, identity.credentials, self._on_message, self._on_connect)
         for data in saved.releases.values():
             self._on_message("", data)
-        self._subscribe()
+        self._obey()
 
     def start(self) -> None:
         self._link.start()
@@ -78,19 +82,30 @@ class Uplink:
         channel = channel_for(received.orders, received.ordered_day, int(now_s // DAY_S))
         return self.held.get(channel) or self.held.get("stable")
 
-    def report(self, running: int, alarms: list[str], days: list[Day]) -> None:
+    def report(self, running: int, alarms: list[str], days: list[Day], epsilon: float | None) -> None:
         """What the next health message says. It takes no lock, since the control loop calls it."""
-        self._report = running, alarms, days
+        self._report = running, alarms, days, epsilon
 
     def deliver(self, base: Held, delta: Array, reward: float) -> None:
         with self._lock:
-            self._outbox.add(base.weights_hash, delta, reward, self._longest_pause)
-            self._scribe.write("outbox", self._outbox_slots.save, self._outbox.state)
-        self._wake.set()
+            before = self._outbox.pending
+            self._outbox.add(base.weights_hash, delta, reward)
+            self._outbox_changed(self._outbox.pending != before)
 
-    @property
-    def duplicate(self) -> bool:
-        return bool(self._received.orders and self._received.orders.duplicate)
+    def share(self, weights: bytes, constants: list[float]) -> None:
+        """Send a model to each neighbour, once: the next round's replaces it."""
+        peer = Peer(self._fleet, self._name, self._site.model.name, int(self._clock.time()), constants, weights)
+        data = seal(peer, self._identity.signing_key)
+        for name in self._received.roster if not self._private else ():
+            self.bytes["up"] += len(data) * self._link.publish(self._topics.peer(self._name, name), data)
+
+    def neighbours(self, size: int) -> Arrays:
+        return self._neighbours.models(self._received.roster, size, self._clock.time())
+
+    def alarms(self) -> list[str]:
+        orders = self._received.orders
+        raised = {"duplicate_identity": orders.duplicate, "too_few_for_privacy": orders.too_few} if orders else {}
+        return [name for name, stands in raised.items() if stands]
 
     def status(self) -> dict[str, Any]:
         return {
@@ -100,70 +115,95 @@ class Uplink:
             "releases": {channel: held.version for channel, held in self.held.items()},
             "updates": self._outbox.outcomes,
             "update_pending": bool(self._outbox.pending),
+            "secure": self._secure,
+            "neighbours": sorted(self._received.roster),
+            "from_neighbours": self._neighbours.received,
             "refused": dict(self.refused),
             "bytes": dict(self.bytes),
         }
 
     @property
-    def _longest_pause(self) -> int:
-        return max(self._received.orders.longest_pause, 1) if self._received.orders else 1
+    def _secure(self) -> bool:
+        return self._site.file.privacy.secure or bool(self._received.orders and self._received.orders.secure)
 
-    def _subscribe(self) -> None:
-        canary = self._learns or (self._received.orders and self._received.orders.canary)
+    @property
+    def _private(self) -> bool:
+        """Neighbours would see a model without a mask or noise, so such a device only listens."""
+        return self._secure or self._site.file.privacy.epsilon is not None
+
+    def _outbox_changed(self, send_now: bool = True) -> None:
+        if send_now:
+            self._update_s, self._update_wait_s = -math.inf, FIRST_RESEND_S / 2
+            self._wake.set()
+        self._scribe.write("outbox", self._outbox_slots.save, self._outbox.state)
+
+    def _obey(self) -> None:
+        if orders := self._received.orders:
+            before = self._outbox.pending
+            self._outbox.obey(self._secure, orders.longest_pause)
+            if self._outbox.pending != before:
+                self._outbox_changed()
+        canary = self._learns or (orders and orders.canary)
         releases = [
-            self._topics.release(self._site.task.name, c) for c in ("stable", "candidate")[: 2 if canary else 1]
+            self._topics.release(self._site.model.name, c) for c in ("stable", "candidate")[: 2 if canary else 1]
         ]
-        self._link.subscribe([self._topics.down(self._name), *releases])
+        peers = [self._topics.peer("+", self._name)] if self._received.roster else []
+        self._link.subscribe([self._topics.down(self._name), *releases, *peers])
 
     def _on_connect(self) -> None:
         # Retained releases arrive in this moment, so that the coordinator need not send them again.
         self._health_s = self._update_s = time.monotonic()
         self._health_wait_s = self._update_wait_s = 0.2
         self._health_sequence += 1  # as if unanswered
+        self._ordered = False
 
     def _on_message(self, topic: str, data: bytes) -> None:
         self.bytes["down"] += len(data) * bool(topic)
         if data in self._received.releases.values():  # retained, and so repeated at each connection
             return
         try:
+            if (sender := topic.split("/")[3:4]) and topic == self._topics.peer(sender[0], self._name):
+                self._neighbours.take(sender[0], data, self._received.roster, self._clock.time())
+                return
             message = open_down(data, self._identity.coordinator_key, self._fleet)
             with self._lock:
                 if isinstance(message, Release):
                     self._take_release(message, data, new=bool(topic))
                 elif message.device != self._name:
                     raise Replayed(f"the message is for {message.device}")
-                elif isinstance(message, Ack):
-                    self._take_ack(message)
-                else:
+                elif isinstance(message, Orders):
                     self._take_orders(message)
+                elif isinstance(message, Roster):
+                    if (message.boot, message.sequence) == (self._boot, self._answered):  # it follows its orders
+                        self._keep(roster=message.keys)
+                        self._obey()
+                elif isinstance(message, Ack) and message.outcome == Plain.reason:  # so it needs new orders
+                    self._health_sequence, self._ordered = self._health_sequence + 1, False
+                elif self._outbox.acknowledge(message) if isinstance(message, Ack) else self._outbox.answer(message):
+                    self._outbox_changed()
         except Refusal as refusal:
             self.refused[refusal.reason] += 1
             if (count := self.refused[refusal.reason]) & (count - 1) == 0:  # a flood must not fill the journal
                 log.warning("refused a message (%s, %d so far): %s", refusal.reason, count, refusal)
 
     def _take_release(self, release: Release, data: bytes, new: bool) -> None:
-        held = admit(release, self._site.task, self.held.get(release.channel), self._site.file.provider)
+        held = admit(release, self._site.model, self.held.get(release.channel), self._site.file.provider)
         if new and release.channel == "candidate" and release.parent == NO_PARENT:
             self._outbox.start_afresh()
         self.held = self.held | {release.channel: held}
         self._keep(releases=self._received.releases | {release.channel: data})
-
-    def _take_ack(self, ack: Ack) -> None:
-        if self._outbox.acknowledge(ack, self._longest_pause):
-            self._update_s, self._update_wait_s = -math.inf, FIRST_RESEND_S / 2
-            self._scribe.write("outbox", self._outbox_slots.save, self._outbox.state)
 
     def _take_orders(self, orders: Orders) -> None:
         if orders.boot != self._boot:  # for an earlier start, or for a clone of this card
             return
         if orders.sequence <= self._answered:
             raise Replayed("these orders were seen before")
-        self._answered, self._health_wait_s = orders.sequence, FIRST_RESEND_S / 2
-        if orders.duplicate and not self.duplicate:
+        self._answered, self._health_wait_s, self._ordered = orders.sequence, FIRST_RESEND_S / 2, True
+        if orders.duplicate and "duplicate_identity" not in self.alarms():
             log.error("another device uses the identity %s; was this SD card cloned?", self._name)
         # Without its sequence number, so that the card is written only when the orders or the day change.
         self._keep(orders=msgspec.structs.replace(orders, sequence=0), ordered_day=int(self._clock.time() // DAY_S))
-        self._subscribe()
+        self._obey()
 
     def _keep(self, **changes: Any) -> None:
         if (received := msgspec.structs.replace(self._received, **changes)) != self._received:
@@ -184,18 +224,21 @@ class Uplink:
                 if now_s - self._health_s >= (self._health_wait_s if unanswered else max(wait_s, 0.5)):
                     self._health_s, self._health_wait_s = now_s, _longer(self._health_wait_s)
                     self._publish(self._health(*(sent := report)))
-                if self._outbox.pending and now_s - self._update_s >= self._update_wait_s:
+                # Orders come first after each connection, in case the fleet has turned to secure mode meanwhile.
+                if self._outbox.pending and self._ordered and now_s - self._update_s >= self._update_wait_s:
                     self._update_s, self._update_wait_s = now_s, _longer(self._update_wait_s)
                     self._publish(self._outbox.pending)
 
-    def _health(self, running: int, alarms: list[str], days: list[Day]) -> bytes:
+    def _health(self, running: int, alarms: list[str], days: list[Day], epsilon: float | None) -> bytes:
         self._health_sequence += 1
         health = Health(
-            *(self._fleet, self._name, self._site.task.name, self._boot, self._health_sequence),
+            *(self._fleet, self._name, self._site.model.name, self._boot, self._health_sequence),
             *(self._site.active, self._learns, running),
             {channel: held.version for channel, held in self.held.items()},
             alarms,
             days,
+            self._site.file.privacy.secure,
+            epsilon,
         )
         return seal(health, self._identity.signing_key)
 

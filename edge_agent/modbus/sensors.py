@@ -36,10 +36,11 @@ class Counter:
 
 class Sensors:
     def __init__(self, site: Site) -> None:
-        self._names = [signal.name for signal in site.task.signals]
+        self._names = [signal.name for signal in site.model.signals]
         self._dwellings = list(site.dwellings.values())
         points = {(i, name): point for i, d in enumerate(self._dwellings) for name, point in d.signals.items()}
         self._counters = {key: Counter(point) for key, point in points.items() if point.counter}
+        self.counted = [name for _, name in self._counters]
         self.constant = [key for key, point in points.items() if point.value is not None]
         self.places = [point.place for point in points.values() if point.value is None]
 

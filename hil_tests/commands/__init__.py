@@ -1,4 +1,4 @@
-"""`stoker-bench`'s commands. Each imports what it needs when it runs, since torch, numba and pandas load slowly."""
+"""`stoker-bench`'s commands. Each imports what it needs when it runs, since torch and numba load slowly."""
 
 from pathlib import Path
 from typing import Annotated

@@ -13,6 +13,7 @@ from hil_tests.experiments.methods import Experiment, Faults, LearnerName, Metho
 from hil_tests.reports.progress import progress
 from stoker.commands import Json, show
 from stoker.errors import InputError
+from stoker.forecasts import FORECASTS, find_model
 from stoker.policy.folder import policy_for, save_policy
 from stoker.tasks import find_task
 from stoker.tasks.tank.base import Tank
@@ -85,6 +86,9 @@ def train(
     cold_penalty: Annotated[
         float, typer.Option(min=0, max=100, help="The paper task's local penalty: 0.2 or 1.")
     ] = 0.0,
+    secure: Annotated[
+        bool, typer.Option("--secure", help="Aggregate masked deltas, in cohorts of five or more.")
+    ] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoints in --out.")] = False,
     out: Annotated[
         Path | None, typer.Option(help="For policy/, checkpoints and report.html; by default out/TASK.")
@@ -105,6 +109,7 @@ def train(
     experiment = Experiment(
         *(task, method, learner, agents or kind.usual_agents, rounds or kind.usual_rounds, seed),
         dropout=dropout,
+        secure=secure,
         faults=Faults.parse(faulty),
         limits=limits | ({"cold_penalty": cold_penalty} if cold_penalty else {}),
         tuning=tuning,
@@ -138,22 +143,28 @@ def evolve(
 ) -> None:
     """Build a policy as the shipped ones were: by mirrored trials, which only a simulator allows.
 
-    hot-water-tank takes half an hour on one core, and a continuous task a few minutes.
+    hot-water-tank takes half an hour on one core, and a continuous task a few minutes. A forecast learns from
+    made-up sites.
     """
     from hil_tests.experiments import evolution, mirrored
     from hil_tests.experiments.tank_policy import tank_policy
+    from hil_tests.forecasting.shipping import forecast_policy
 
-    kind = find_task(task)
+    kind = find_model(task)
     if kind.choices and kind is not HotWaterTank:
         raise InputError(f"evolve is for hot-water-tank and continuous tasks; use `train` for {kind.name}")
     (out := out or Path("out") / kind.name / "policy").mkdir(parents=True, exist_ok=True)
-    if kind is HotWaterTank:
+    if task in FORECASTS:
+        policy = forecast_policy(FORECASTS[task], share)
+    elif kind is HotWaterTank:
         stages = [replace(stage, generations=max(round(stage.generations * share), 1)) for stage in evolution.STAGES]
         with progress("Evolving", stages[-1].generations) as update:
             policy = tank_policy(stages, lambda done: update(done.generation, f"saving {done.saving_pct.mean():.1f} %"))
     else:
         with progress("Improving", updates := max(round(mirrored.UPDATES * share), 1)) as update:
-            policy = mirrored.process_policy(kind, task, updates, lambda done, cost: update(done, f"cost {cost:.4g}"))
+            policy = mirrored.process_policy(
+                find_task(task), task, updates, lambda done, cost: update(done, f"cost {cost:.4g}")
+            )
     save_policy(out, policy)
     show({"policy": str(out), "int8_agreement": policy.about["int8_agreement"]}, as_json)
 

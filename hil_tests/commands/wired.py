@@ -11,8 +11,8 @@ from coordinator.config import BrokerKind
 from hil_tests.commands import Seed, TaskName
 from stoker.clock import Clock
 from stoker.commands import Epoch, Json, Speed, show, stop_on_signals
+from stoker.forecasts import find_model
 from stoker.policy.folder import policy_for
-from stoker.tasks import find_task
 from stoker.tasks.tank.task import HotWaterTank
 
 
@@ -63,7 +63,7 @@ def plant(
     from hil_tests.wired.sites import site_text
     from stoker.plants import make_plant
 
-    kind, stop = find_task(task), stop_on_signals()
+    kind, stop = find_model(task), stop_on_signals()
     rig = Rig(kind, make_plant(kind, agents, seed, test=True))
     with PlantServer(rig, Clock(speed, epoch), address or f"tcp://127.0.0.1:{port}") as server:
         server.begin(epoch[1] if epoch else None)

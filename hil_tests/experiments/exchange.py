@@ -5,8 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from coordinator.aggregation import Aggregator
+from hil_tests.experiments.cohorts import cohort_sums
 from hil_tests.experiments.methods import Experiment, PrintedTrust
 from stoker.arrays import Array
+from stoker.wire import codec
 from stoker.wire.messages import Update, sealed_size
 from stoker.wire.refusals import Refusal
 from stoker.wire.sender import Sender
@@ -51,6 +53,8 @@ class Exchange:
                 self._due[agent] = now + experiment.straggle * (agent % 3 == 1)
         online = self._random.random(experiment.agents) >= experiment.dropout
         arriving, sizes = self._random.permutation(np.flatnonzero(online & (self._due == now))), []
+        if experiment.secure:
+            sizes, arriving, online = self._sum_in_cohorts(online), arriving[:0], np.ones_like(online)
         for place, agent in enumerate(arriving, 1):
             at = now + place / len(arriving)
             self._oldest = self._oldest if aggregator.buffer else at
@@ -66,10 +70,22 @@ class Exchange:
         self._round += 1
         return sizes
 
+    def _sum_in_cohorts(self, online: Array) -> list[int]:
+        """An agent that drops out does so at any of four points: before its offer, or in one of the stages."""
+        aggregator, random, base, sizes = self._aggregator, self._random, self._head, list[int]()
+        leaves = {_name(agent): int(random.integers(4)) for agent in np.flatnonzero(~online).tolist()}
+        senders = {_name(agent): sender for agent, sender in enumerate(self._senders) if leaves.get(_name(agent), 1)}
+        for name in [name for name in senders if not aggregator.trust.hears(name)]:
+            del senders[name]
+        for total in cohort_sums(senders, base, leaves, random, sizes):
+            aggregator.offer(aggregator.measure(total.members, base, codec.encode(total.delta, 1), total.coherence))
+        self._release(self._round + 1)
+        return sizes
+
     def _submit(self, agent: int, reward_spread: float | None) -> int:
         """A liar has no spread to report: it claims perfect statistics."""
         aggregator, name, base = self._aggregator, _name(agent), self._bases[agent]
-        data = self._senders[agent].take() or b""
+        data = self._senders[agent].take()
         with suppress(Refusal):  # too stale after a long absence, as in the field
             contribution = aggregator.measure((name,), base, data)
             if isinstance(aggregator.trust, PrintedTrust):

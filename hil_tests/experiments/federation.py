@@ -111,6 +111,7 @@ class Federation:
                 "weights": self.weights,
                 "rewards": np.array(self.rewards),
                 "bytes": np.array(self.update_bytes, int),
+                "coherence": trust.coherence,
             },
             "learner": {
                 name: tensor.numpy().reshape(tensor.shape or 1) for name, tensor in self._learner.state.items()
@@ -138,4 +139,5 @@ class Federation:
         aggregator.advance(self.layout.split(self.weights[0].copy()))
         trust.standings = {name: Standing(v[0], bool(v[1]), v[2], v[3]) for name, v in group("standing").items()}
         trust.habits, trust.latest = group("habit"), group("latest")
+        trust.coherence = state.get("run/coherence", trust.coherence)
         trust.keep_fitting(self.layout.size)

@@ -10,6 +10,7 @@ from coordinator.aggregation import Aggregation
 from coordinator.trust import Contribution, Standing, Trust
 from stoker.arrays import Array
 from stoker.errors import InputError
+from stoker.privacy.sums import SMALLEST
 from stoker.wire import codec
 
 Method = Literal["fedric", "fppo", "fedavg", "central", "independent"]
@@ -58,6 +59,7 @@ class Experiment:
     anneal: bool = True  # the learning rate falls to nearly nothing by the last round; on a device it does not
     faults: Faults = field(default_factory=Faults)
     straggle: int = 0  # every third agent's update takes this many more rounds to arrive
+    secure: bool = False
     # FedRIC's parts, for ablations.
     trust: Literal["measured", "printed", "none"] = "measured"
     stabilise: bool = True
@@ -68,6 +70,10 @@ class Experiment:
     def __post_init__(self) -> None:
         if not self.federated and (self.dropout or self.faults.share):
             raise InputError(f"{self.method} training sends no updates, so none can drop out or be faulty")
+        if self.secure and not self.federated:
+            raise InputError(f"--secure: {self.method} training sends no deltas to mask")
+        if self.secure and self.agents < SMALLEST:
+            raise InputError(f"--secure needs at least {SMALLEST} agents: a smaller sum would give its members away")
         if self.learner != "ppo" and self.tuning.keys() & {"mu", "mu_every"}:
             raise InputError("--mu and --mu-every are for PPO")
 
@@ -120,7 +126,7 @@ class EqualWeights(Trust):
             self.standings.setdefault(member, Standing())
 
     def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
-        return np.array([float(len(c.members)) for c in contributions]), np.ones(len(contributions))
+        return np.ones(len(contributions)), np.ones(len(contributions))
 
 
 class PrintedTrust(EqualWeights):

@@ -10,7 +10,7 @@ from stoker.plants import Plant
 from stoker.policy.build import agreement, build_checked
 from stoker.policy.folder import Policy
 from stoker.policy.network import forward
-from stoker.tasks.task import Task
+from stoker.tasks.task import Model, Task
 
 PROBES = 2000
 
@@ -28,7 +28,7 @@ def gather_probes(task: Task, plant: Plant, weights: Arrays, ticks: int) -> Arra
     return {"features": np.vstack(features)[chosen]} | ({"mask": np.vstack(masks)[chosen]} if task.choices else {})
 
 
-def finish(task: type[Task], weights: Arrays, probes: Arrays, about: dict[str, Any]) -> Policy:
+def finish(task: type[Model], weights: Arrays, probes: Arrays, about: dict[str, Any]) -> Policy:
     onnx = build_checked(weights, probes)
     facts = {
         "features": [span.name for span in task.features],

@@ -47,7 +47,7 @@ def train(
     if checkpoint and resume and checkpoint.exists():
         try:
             state = unpack(checkpoint.read_bytes())
-            saved, wanted = json.loads(state.pop("label").tobytes()), json.loads(label)
+            saved, wanted = {"secure": False} | json.loads(state.pop("label").tobytes()), json.loads(label)
         except (ValueError, KeyError) as error:
             raise InputError(f"{checkpoint}: it is damaged; run again without --resume") from error
         if differences := [f"{key} was {saved.get(key)}" for key in wanted if saved.get(key) != wanted[key]]:

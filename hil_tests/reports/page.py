@@ -59,10 +59,14 @@ class Report:
         self.table(("Figure", "Value"), [item for item in values.items() if not isinstance(item[1], dict | list)])
 
     @contextmanager
-    def plot(self, title: str, columns: int = 1, rows: int = 1, height: float = 2.8) -> Iterator[Any]:
-        """Yields matplotlib axes to draw on."""
+    def plot(
+        self, title: str, columns: int = 1, rows: int = 1, height: float = 2.8, even: bool = False
+    ) -> Iterator[Any]:
+        """Yields matplotlib axes to draw on. `even` spaces them without measuring their labels, which is slow."""
         with rc_context(STYLE):
-            figure = Figure((10, height * rows), layout="constrained")
+            figure = Figure((10, height * rows), layout=None if even else "constrained")
+            if even:
+                figure.subplots_adjust(0.06, 0.1 / rows, 0.99, 1 - 0.2 / rows, 0.13, 0.3)
             yield figure.subplots(rows, columns)
             figure.savefig(image := io.BytesIO(), format="png", dpi=110)
         self.heading(title)

@@ -29,7 +29,7 @@ from hil_tests.wired.processes import Processes
 from stoker.policy.folder import Policy
 from stoker.policy.network import Layout, weights_hash
 from stoker.wire import codec
-from stoker.wire.messages import Ack, Orders, Release, open_down
+from stoker.wire.messages import Ack, Down, Orders, Release, open_down
 
 ROUNDS = 3
 
@@ -67,7 +67,7 @@ class _Connection:
 
     def __init__(self, fleet: LocalFleet, device: BareDevice, key: Any, base: bytes) -> None:
         self._fleet, self._device, self._key, self.base = fleet, device, key, base
-        self._answers: asyncio.Queue[Ack | Orders] = asyncio.Queue()
+        self._answers: asyncio.Queue[Down] = asyncio.Queue()
         self.up = self.down = 0
 
     async def open(self, context: ssl.SSLContext) -> None:

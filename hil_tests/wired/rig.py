@@ -21,7 +21,7 @@ from stoker.control import Control
 from stoker.plants import Plant
 from stoker.plants.heating.rules import ReferenceRule
 from stoker.tasks.tank.base import Tank
-from stoker.tasks.task import Task
+from stoker.tasks.task import Model, Task
 
 COMMANDS, HEARTBEAT = 100, 200
 HEARTBEAT_PERIODS = 4
@@ -35,14 +35,15 @@ class Wiring:
     commands: dict[str, Output]
 
     @classmethod
-    def of(cls, task: type[Task]) -> "Wiring":
+    def of(cls, task: type[Model]) -> "Wiring":
         """Tanks have the registers that such controllers really have. Other tasks use floats."""
         signals, commands, register = {}, {}, 0
         for signal in task.signals:
             form: dict[str, object] = {"type": "float32"}
             if issubclass(task, Tank):
                 form = {"type": "int16", "scale": 0.1, "missing": [NO_SENSOR]} if signal.name.endswith("_c") else {}
-                form |= {"type": "uint16", "scale": 0.1, "counter": True} if signal.name == "drawn_l" else {}
+                form |= {"type": "uint16", "scale": 0.1} if signal.counted else {}
+            form |= {"counter": True} if signal.counted else {}
             signals[signal.name] = Input.model_validate({"table": "input", "register": register} | form)
             register += signals[signal.name].place.words
         register = COMMANDS
@@ -71,7 +72,7 @@ class Sample:
 
 
 class Rig:
-    def __init__(self, task: type[Task], plant: Plant, keep_history: bool = False) -> None:
+    def __init__(self, task: type[Model], plant: Plant, keep_history: bool = False) -> None:
         self.task, self.plant, self.wiring = task, plant, Wiring.of(task)
         self.steps = 0
         self.history: list[Sample] = []
@@ -86,6 +87,8 @@ class Rig:
     def _own_controller(self) -> Callable[[Arrays, Moment], Array]:
         if issubclass(self.task, Tank):
             return ReferenceRule("rbc", self.plant.agents)
+        if not issubclass(self.task, Task):
+            return lambda readings, now: np.zeros((self.plant.agents, 0))
         control = Control(self.task(self.plant.agents))
         return lambda readings, now: control.step(readings, now, np.asarray, "the plant has control").commands
 
@@ -133,9 +136,8 @@ class Rig:
         for name, point in self.wiring.signals.items():
             values = self._readings[name]
             if point.counter:
-                values = self._totals[name] = (self._totals.get(name, 0) + np.nan_to_num(values)) % (
-                    65_536 * point.scale
-                )
+                values = self._totals[name] = self._totals.get(name, 0) + np.nan_to_num(values)
+            if point.counter and point.type == "uint16":
                 values = np.floor(values / point.scale + 1e-6) % 65_536 * point.scale
             for unit, value in zip(self.units, values.tolist(), strict=True):
                 unit.inputs += point.words(value)

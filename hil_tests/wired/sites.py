@@ -5,7 +5,7 @@ from typing import Any
 
 from edge_agent.modbus.points import Point
 from hil_tests.wired.rig import HEARTBEAT, Wiring
-from stoker.tasks.task import Task
+from stoker.tasks.task import Model
 
 
 def inline(values: Any) -> str:
@@ -22,7 +22,7 @@ def point_table(point: Point, device: str) -> dict[str, Any]:
 
 
 def site_text(
-    task: type[Task],
+    task: type[Model],
     address: str,
     /,
     unit: int = 1,
@@ -33,13 +33,8 @@ def site_text(
     """An active site for one unit. `settings` are top-level keys."""
     wiring = Wiring.of(task)
     heartbeat = {"device": "plant", "table": "holding", "register": HEARTBEAT}
-    top = {
-        "task": task.name,
-        "mode": "active",
-        "state_dir": "state",
-        "timezone": "UTC",
-        "watchdog": heartbeat,
-    } | settings
+    control = {"mode": "active", "watchdog": heartbeat} if task.commands else {}
+    top = {"task": task.name, "state_dir": "state", "timezone": "UTC"} | control | settings
     device = {"address": address, "unit": unit} | ({"timeout_s": timeout_s} if timeout_s else {})
     tables: dict[str, dict[str, Any]] = {
         "": top,

@@ -21,12 +21,25 @@ def split(layout: Layout, flat: Tensor) -> Tensors:
 
 def forward(weights: Tensors, x: Tensor, name: str) -> Tensor:
     """(agents, samples, inputs) -> (agents, samples, outputs)."""
-    index = 0
+    x, index = _lstm(weights, x) if "lstm.input" in weights else x, 0
     while f"{name}.{index}.weight" in weights:
         x = x.tanh() if index else x
         x = torch.baddbmm(weights[f"{name}.{index}.bias"][:, None], x, weights[f"{name}.{index}.weight"])
         index += 1
     return x
+
+
+def _lstm(weights: Tensors, x: Tensor) -> Tensor:
+    inputs, width = weights["lstm.input"].shape[1], weights["lstm.state"].shape[1]
+    state = cell = x.new_zeros(*x.shape[:2], width)
+    both = torch.cat([weights["lstm.input"], weights["lstm.state"]], dim=1)
+    for step in x.split(inputs, dim=2):
+        sums = torch.baddbmm(weights["lstm.bias"][:, None], torch.cat([step, state], dim=2), both)
+        gates, news = sums.split([3 * width, width], dim=2)
+        let_in, let_out, keep = gates.sigmoid().chunk(3, dim=2)
+        cell = torch.addcmul(keep * cell, let_in, news.contiguous().tanh())
+        state = let_out * cell.tanh()
+    return state
 
 
 def pick(values: Tensor, action: Tensor) -> Tensor:
@@ -54,8 +67,8 @@ def by_agent(data: Tensors, agents: int) -> Tensors:
 class Optimiser:
     """Adam on each row by itself, after clipping that row's gradient. Its moments last from round to round."""
 
-    def __init__(self, agents: int, size: int, max_norm: float) -> None:
-        self._max_norm = max_norm
+    def __init__(self, agents: int, size: int, max_norm: float, momentum: float = 0.9) -> None:
+        self._max_norm, self._momentum = max_norm, momentum
         self.state = {"first": torch.zeros(agents, size), "second": torch.zeros(agents, size), "steps": torch.zeros(())}
 
     @torch.no_grad()
@@ -64,7 +77,7 @@ class Optimiser:
         gradient *= (self._max_norm / gradient.norm(dim=1, keepdim=True)).clamp(max=1)
         first, second, steps = self.state.values()
         steps += 1
-        first.lerp_(gradient, 0.1)
+        first.lerp_(gradient, round(1 - self._momentum, 6))
         second.lerp_(gradient.square(), 0.001)
         spread = (second / (1 - 0.999 ** steps.item())).sqrt_().add_(1e-6)
-        flat.sub_(first * (rate / (1 - 0.9 ** steps.item())) / spread)
+        flat.sub_(first * (rate / (1 - self._momentum ** steps.item())) / spread)

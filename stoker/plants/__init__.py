@@ -7,7 +7,7 @@ from typing import Protocol
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.errors import InputError
-from stoker.tasks.task import Task
+from stoker.tasks.task import Model
 
 YEAR_START = Moment.of(datetime(2029, 1, 1, tzinfo=UTC))  # a Monday, and the year has 365 days
 
@@ -33,7 +33,7 @@ class Plant(Protocol):
     def step(self, commands: Array) -> None: ...
 
 
-def make_plant(task: type[Task], agents: int, seed: int, test: bool = False) -> Plant:
+def make_plant(task: type[Model], agents: int, seed: int, test: bool = False) -> Plant:
     """The task's simulator. `test` gives the held-out period or episodes."""
     if task.env:
         from stoker.plants.gym_plant import GymPlant

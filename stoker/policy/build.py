@@ -1,7 +1,7 @@
 """Builds the int8 ONNX graph of an actor, and refuses one that does not act like its fp32 weights."""
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from stoker.arrays import Arrays
 from stoker.policy.distribution import best
@@ -24,7 +24,8 @@ def build_onnx(weights: Arrays) -> bytes:
     """
     actor = layers(weights, "actor")
     constants: Arrays = {"step": np.array(1 / 127, np.float32), "zero": np.array(0, np.int8)}
-    nodes = []
+    nodes = _lstm(weights, constants) if "lstm.input" in weights else []
+    first, inputs = ("x0", "inputs") if nodes else ("features", actor[0][0].shape[0])
     for i, (weight, bias) in enumerate(actor):
         scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / 127  # one for each output
         constants[f"weight{i}"] = np.round(weight / scale).astype(np.int8)
@@ -32,7 +33,7 @@ def build_onnx(weights: Arrays) -> bytes:
         constants[f"bias{i}"] = bias.astype(np.float32)
         last = i == len(actor) - 1
         nodes += [
-            helper.make_node("QuantizeLinear", [f"x{i}" if i else "features", "step", "zero"], [f"q{i}"]),
+            helper.make_node("QuantizeLinear", [f"x{i}" if i else first, "step", "zero"], [f"q{i}"]),
             helper.make_node("MatMulInteger", [f"q{i}", f"weight{i}"], [f"sum{i}"]),
             helper.make_node("Cast", [f"sum{i}"], [f"real{i}"], to=TensorProto.FLOAT),
             helper.make_node("Mul", [f"real{i}", f"scale{i}"], [f"scaled{i}"]),
@@ -43,12 +44,30 @@ def build_onnx(weights: Arrays) -> bytes:
     graph = helper.make_graph(
         nodes,
         "policy",
-        [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["agents", actor[0][0].shape[0]])],
+        [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["agents", inputs])],
         [helper.make_tensor_value_info("outputs", TensorProto.FLOAT, ["agents", actor[-1][0].shape[1]])],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
     return model.SerializeToString()
+
+
+def _lstm(weights: Arrays, constants: Arrays) -> list[NodeProto]:
+    """In fp32, since rounding would build up from step to step. It adds its weights to `constants`."""
+    inputs, width = len(weights["lstm.input"]), len(weights["lstm.state"])
+    constants |= {
+        "sequence": np.array([0, -1, inputs]),
+        "flat": np.array([-1, width]),
+        "W": weights["lstm.input"].T[None],
+        "R": weights["lstm.state"].T[None],
+        "B": np.append(weights["lstm.bias"], np.zeros(4 * width, np.float32))[None],
+    }
+    return [
+        helper.make_node("Reshape", ["features", "sequence"], ["by_agent"]),
+        helper.make_node("Transpose", ["by_agent"], ["by_step"], perm=[1, 0, 2]),
+        helper.make_node("LSTM", ["by_step", "W", "R", "B"], ["", "state"], hidden_size=width),
+        helper.make_node("Reshape", ["state", "flat"], ["x0"]),
+    ]
 
 
 def agreement(weights: Arrays, onnx: bytes, probes: Arrays) -> float:

@@ -1,4 +1,7 @@
-"""Networks as plain arrays: tanh layers named `actor.0.weight`, `actor.0.bias`, `critic.0.weight` and so on."""
+"""Networks as plain arrays: tanh layers named `actor.0.weight`, `actor.0.bias`, `critic.0.weight` and so on.
+
+A forecast's layers are named like an actor's, and may follow an LSTM.
+"""
 
 import hashlib
 from itertools import pairwise
@@ -32,9 +35,28 @@ def layers(weights: Arrays, name: str) -> list[tuple[Array, Array]]:
 
 def forward(weights: Arrays, x: Array, name: str = "actor") -> Array:
     """In fp32. Weights with a leading axis, as `Layout.split` gives for several vectors, run side by side."""
+    if "lstm.input" in weights:
+        x = _lstm(weights, x)
     for index, (weight, bias) in enumerate(layers(weights, name)):
         x = (np.tanh(x) if index else x) @ weight + bias[..., None, :]
     return x
+
+
+def new_lstm(inputs: int, width: int, random: np.random.Generator) -> Arrays:
+    """A first stage that reads the features as a sequence. Its gates are in ONNX's order: in, out, forget, cell."""
+    sizes = {"lstm.input": inputs, "lstm.state": width}
+    weights = {name: random.normal(0, size**-0.5, (size, 4 * width)).astype(np.float32) for name, size in sizes.items()}
+    return weights | {"lstm.bias": np.repeat(np.array([0, 0, 1, 0], np.float32), width)}
+
+
+def _lstm(weights: Arrays, x: Array) -> Array:
+    state = cell = np.zeros((len(x), len(weights["lstm.state"])), np.float32)
+    for step in x.reshape(len(x), -1, len(weights["lstm.input"])).swapaxes(0, 1):
+        *gates, news = np.hsplit(step @ weights["lstm.input"] + state @ weights["lstm.state"] + weights["lstm.bias"], 4)
+        let_in, let_out, keep = (np.tanh(np.array(gates) / 2) + 1) / 2
+        cell = keep * cell + let_in * np.tanh(news)
+        state = let_out * np.tanh(cell)
+    return state
 
 
 def weights_hash(weights: Arrays) -> bytes:

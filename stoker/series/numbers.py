@@ -74,7 +74,9 @@ def _number(text: str, mark: str | None, units: set[str]) -> float:
     if not mark and not digits.isdigit():
         raise ValueError("may have a decimal mark or a thousands mark; give --decimal . or --decimal ,")
     whole, _, fraction = digits.partition(mark := mark or ".")
-    if not re.fullmatch(r"\d*", fraction) or not (re.fullmatch(r"\d*", whole) or _GROUPED[_OTHER[mark]].fullmatch(whole)):
+    if not re.fullmatch(r"\d*", fraction) or not (
+        re.fullmatch(r"\d*", whole) or _GROUPED[_OTHER[mark]].fullmatch(whole)
+    ):
         raise ValueError(f"is not a number with the decimal mark {mark!r}, which the others have")
     negative = found["open"] or found["late"] or found["after"] or found["sign"] not in (None, "+")
     return (-1 if negative else 1) * float(f"0{whole.replace(_OTHER[mark], '')}.{fraction}{found['power'] or ''}")

@@ -121,7 +121,9 @@ class TimeTable:
         unit = cells.units[column] or "".join(re.findall(r"[\[(]([^\[(]*)[\])]$", cells.names[column]))
         notes = [f"{count:,} {what}" for what, count in counts.items() if count]
         wall_s = times.wall_s[rows][kept]
-        return Series(found[0], unit.strip("[]()"), utc_s[kept], wall_s, values[kept], times.zoned, self._on_change, notes)
+        return Series(
+            found[0], unit.strip("[]()"), utc_s[kept], wall_s, values[kept], times.zoned, self._on_change, notes
+        )
 
     def counts_rows(self, name: str) -> bool:
         """A running number is no measurement."""

@@ -21,6 +21,7 @@ class Signal:
     high: float
     optional: bool = False  # the policy works without it
     frozen_s: float = np.inf  # a sensor that does not move for this long is stuck
+    counted: bool = False  # it is the amount since the last tick, and usually comes from a register that counts up
 
 
 @dataclass(frozen=True)
@@ -55,27 +56,43 @@ class Limits(Table):
     """The `[limits]` table of a site file."""
 
 
-class Task(ABC):
+class Model(ABC):
+    """What a device runs and a fleet trains: a control task, or a forecast."""
+
+    name: ClassVar[str]
+    period_s: ClassVar[float]
+    signals: ClassVar[tuple[Signal, ...]]
+    features: ClassVar[tuple[Span, ...]] = ()
+    commands: ClassVar[tuple[Span, ...]] = ()
+    choices: ClassVar[tuple[str, ...]] = ()  # the policy's actions; without any, it gives -1..1 for each command
+    parts: ClassVar[tuple[str, ...]] = ()  # see `Task.split`
+    # Its simulator, if it has one: either what makes a `Plant` from (agents, seed, test), or its "module:name";
+    plant: ClassVar[Any] = None
+    env: ClassVar[Any] = None  # or what makes a Gymnasium environment, or its registered name
+    limits_type: ClassVar[type[Limits]] = Limits
+    hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
+    round_ticks: ClassVar[int] = 256  # from one delta to the next
+
+    @classmethod
+    @abstractmethod
+    def outputs(cls) -> int:
+        """The width of the network's last layer."""
+
+    @classmethod
+    def spec(cls) -> Spec:
+        spans = [(span.name, float(span.low), float(span.high)) for span in (*cls.features, *cls.commands)]
+        meaning = repr((cls.name, float(cls.period_s), spans, cls.choices))
+        return Spec(cls.name, hashlib.sha256(meaning.encode()).digest()[:16], cls.period_s * cls.round_ticks)
+
+
+class Task(Model):
     """One kind of plant, seen from the device. All that changes between ticks is in `memory`.
 
     A tick calls `observe`, `reward`, `mask`, then `command` or `fallback`, and last `filter`. A missing reading
     is NaN in all of them.
     """
 
-    name: ClassVar[str]
-    period_s: ClassVar[float]
-    signals: ClassVar[tuple[Signal, ...]]
-    features: ClassVar[tuple[Span, ...]] = ()
-    commands: ClassVar[tuple[Span, ...]]
-    choices: ClassVar[tuple[str, ...]] = ()  # the policy's actions; without any, it gives -1..1 for each command
-    # Its simulator, if it has one: either what makes a `Plant` from (agents, seed, test), or its "module:name";
-    plant: ClassVar[Any] = None
-    env: ClassVar[Any] = None  # or what makes a Gymnasium environment, or its registered name
     rules: ClassVar[tuple[Rule, ...]] = ()
-    parts: ClassVar[tuple[str, ...]] = ()  # see `split`
-    limits_type: ClassVar[type[Limits]] = Limits
-    hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
-    round_ticks: ClassVar[int] = 256  # the length of a trajectory
     usual_agents: ClassVar[int] = 12  # on the bench
     usual_rounds: ClassVar[int] = 200
     tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults, for training afresh
@@ -88,14 +105,8 @@ class Task(ABC):
 
     @classmethod
     def outputs(cls) -> int:
-        """The width of the actor's last layer: a logit for each choice, or a mean and a spread for each command."""
+        """A logit for each choice, or a mean and a spread for each command."""
         return len(cls.choices) or 2 * len(cls.commands)
-
-    @classmethod
-    def spec(cls) -> Spec:
-        spans = [(span.name, float(span.low), float(span.high)) for span in (*cls.features, *cls.commands)]
-        meaning = repr((cls.name, float(cls.period_s), spans, cls.choices))
-        return Spec(cls.name, hashlib.sha256(meaning.encode()).digest()[:16], cls.period_s * cls.round_ticks)
 
     @abstractmethod
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
@@ -121,7 +132,7 @@ class Task(ABC):
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
         """Safe commands for any proposal, and the index in `rules` of the rule that decided, or -1."""
 
-    def not_written(self, which: Array) -> None:  # noqa: B027
+    def not_written(self, which: Array) -> None:
         """These agents' last commands did not reach the plant, so timers must not count on them."""
 
     def split(self, readings: Arrays, commands: Array) -> Arrays:

@@ -20,8 +20,11 @@ _SIGNATURE_BYTES = 64
 Name = Annotated[str, Meta(pattern=rf"\A{NAME_PATTERN}\Z")]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Hash = Annotated[bytes, Meta(min_length=16, max_length=16)]
+Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Figure = Annotated[float, Meta(ge=-1e9, le=1e9)]  # the bounds refuse NaN too
 Share = Annotated[float, Meta(ge=0, le=1)]
+Stage = Annotated[int, Meta(ge=1, le=3)]
+Parts = Annotated[dict[Name, bytes], Meta(max_length=16)]
 Channel = Literal["candidate", "stable"]
 
 
@@ -59,6 +62,8 @@ class Health(Message, tag=2, frozen=True):
     holds: dict[Channel, Count]
     alarms: Annotated[list[Name], Meta(max_length=32)]
     days: Annotated[list[Day], Meta(max_length=8)]
+    secure: bool = False  # its site file demands masking
+    epsilon: Figure | None = None  # spent so far, if it adds noise
 
 
 class Ack(Message, tag=3, frozen=True):
@@ -82,6 +87,8 @@ class Orders(Message, tag=4, frozen=True):
     stable_offset: Count
     longest_pause: Count  # rounds that a device with a steady reward may gather into one update
     duplicate: bool  # another device uses this identity
+    secure: bool = False  # the fleet takes only masked deltas
+    too_few: bool = False  # devices mask their deltas to form a cohort
 
 
 class Release(Message, tag=5, frozen=True):
@@ -95,9 +102,56 @@ class Release(Message, tag=5, frozen=True):
     weights: bytes  # safetensors; empty on the stable channel, which nobody learns from
 
 
+class Roster(Message, tag=6, frozen=True):
+    """With Orders, for a model that devices train among themselves: this device's neighbours, and their keys."""
+
+    device: Name
+    boot: Hash
+    sequence: Count
+    keys: Annotated[dict[Name, Key], Meta(max_length=32)]
+
+
+class Peer(Message, tag=7, frozen=True):
+    """From one device to its neighbours."""
+
+    sender: Name
+    model: Name
+    time_s: Count
+    constants: Annotated[list[Figure], Meta(min_length=3, max_length=3)]
+    weights: bytes  # float16: as int8, a round's change would be lost in the rounding
+
+
+class Offer(Message, tag=8, frozen=True):
+    """To join a cohort, with keys for that one alone. An Ack with the same sequence number ends the attempt."""
+
+    sender: Name
+    model: Name
+    sequence: Count
+    base: Hash
+    keys: Annotated[bytes, Meta(min_length=64, max_length=64)]
+
+
+class Call(Message, tag=9, frozen=True):
+    device: Name
+    sequence: Count  # of its offer
+    stage: Stage
+    parts: Parts
+
+
+class Answer(Message, tag=10, frozen=True):
+    sender: Name
+    model: Name
+    sequence: Count
+    stage: Stage
+    parts: Parts
+
+
+Up = Update | Health | Offer | Answer
+Down = Ack | Orders | Release | Roster | Call
 M = TypeVar("M", bound=Message)
-UP: msgspec.msgpack.Decoder[Update | Health] = msgspec.msgpack.Decoder(Update | Health)
-DOWN: msgspec.msgpack.Decoder[Ack | Orders | Release] = msgspec.msgpack.Decoder(Ack | Orders | Release)
+UP: msgspec.msgpack.Decoder[Up] = msgspec.msgpack.Decoder(Up)
+DOWN: msgspec.msgpack.Decoder[Down] = msgspec.msgpack.Decoder(Down)
+PEER = msgspec.msgpack.Decoder(Peer)
 
 
 def seal(message: Message, key: Ed25519PrivateKey) -> bytes:
@@ -109,14 +163,18 @@ def sealed_size(message: Message) -> int:
     return len(VERSION) + _SIGNATURE_BYTES + len(msgspec.msgpack.encode(message))
 
 
-def open_up(data: bytes, key: Ed25519PublicKey, fleet: str) -> Update | Health:
+def open_up(data: bytes, key: Ed25519PublicKey, fleet: str) -> Up:
     """A device's message, if that device's key signed it for this fleet."""
     return _open(data, key, fleet, UP, MAX_UP_BYTES)
 
 
-def open_down(data: bytes, key: Ed25519PublicKey, fleet: str) -> Ack | Orders | Release:
+def open_down(data: bytes, key: Ed25519PublicKey, fleet: str) -> Down:
     """The coordinator's message, likewise."""
     return _open(data, key, fleet, DOWN, MAX_DOWN_BYTES)
+
+
+def open_peer(data: bytes, key: Ed25519PublicKey, fleet: str) -> Peer:
+    return _open(data, key, fleet, PEER, MAX_UP_BYTES)
 
 
 def _open(data: bytes, key: Ed25519PublicKey, fleet: str, decoder: "msgspec.msgpack.Decoder[M]", limit: int) -> M:

@@ -41,6 +41,18 @@ class Revoked(Refusal):
     reason = "revoked"
 
 
+class Plain(Refusal):
+    """The fleet takes only masked deltas."""
+
+    reason = "plain"
+
+
+class CohortFailed(Refusal):
+    """Too few members stayed. Nothing was revealed, and each keeps its work for the next cohort."""
+
+    reason = "cohort-failed"
+
+
 class Busy(Refusal):
     """The sender is past its rate or its share of the buffer. It may send the same message again later."""
 

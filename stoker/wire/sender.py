@@ -28,19 +28,32 @@ class Sender:
         self.state["rounds"] += 1
         self._rewards.append(reward)
 
-    def take(self, longest_pause: int = 1) -> bytes | None:
-        """The encoded update, if one is due."""
-        state = self.state
-        rounds = int(state["rounds"][0])
-        if rounds < min(self._pause, longest_pause):
-            return None
+    def due(self, longest_pause: int = 1) -> bool:
+        return int(self.state["rounds"][0]) >= min(self._pause, longest_pause)
+
+    def take(self, longest_pause: int = 1) -> bytes:
+        """All that is gathered, as an encoded update. What compression drops stays for the next."""
         self._pause = min(self._pause + 1, longest_pause) if self._steady() else 1
-        # Noise adds up as the square root, so this keeps the usual norm and lets what the rounds agree on grow.
-        wanted = state["gathered"] / np.float32(rounds**0.5) + state["residual"]
-        data = codec.encode(wanted, self._keep)
-        state["residual"] = wanted - codec.decode(data, len(wanted))
-        state["gathered"][:] = state["rounds"][:] = 0
+        data = codec.encode(wanted := self.wanted(), self._keep)
+        self.settle(codec.decode(data, len(wanted)))
         return data
+
+    def wanted(self) -> Array:
+        """All that has not reached the coordinator yet. It stays here until it is settled."""
+        state = self.state
+        # Noise adds up as the square root, so this keeps the usual norm and lets what the rounds agree on grow.
+        state["residual"] = state["gathered"] / np.float32(max(int(state["rounds"][0]), 1) ** 0.5) + state["residual"]
+        state["gathered"][:] = state["rounds"][:] = 0
+        return state["residual"]
+
+    def settle(self, arrived: Array) -> None:
+        self.state["residual"] = self.state["residual"] - arrived
+
+    def take_back(self, unsent: Array | float) -> None:
+        """After an update that did not arrive, another is due."""
+        self.state["residual"] = self.state["residual"] + unsent
+        self.state["rounds"][:] = max(self.state["rounds"][0], 1)
+        self._pause = 1
 
     def _steady(self) -> bool:
         if len(self._rewards) < _TREND_ROUNDS:

@@ -16,7 +16,7 @@ SIGNALS = (
     # The bottom of a tank can sit at room temperature, and a regulated supply at its set point, for half a day.
     Signal("tank_lower_c", 1, 99, frozen_s=18 * 3600),
     Signal("supply_c", 1, 110, frozen_s=24 * 3600),
-    Signal("drawn_l", 0, 500, optional=True),
+    Signal("drawn_l", 0, 500, optional=True, counted=True),
     Signal("occupants", 0, 20),
 )
 

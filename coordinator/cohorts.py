@@ -1,0 +1,144 @@
+"""Forms cohorts from devices' offers and leads them through their stages. It runs inside a transaction.
+
+Cohorts live in memory only. After a restart their members are told that they failed, and offer again with new keys.
+"""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from coordinator.cohort import Cohort, divide
+from coordinator.fleet import Fleet
+from stoker.privacy.sums import SMALLEST, Sum
+from stoker.wire import codec, refusals
+from stoker.wire.messages import Ack, Answer, Call, Offer, seal
+
+GATHER_S = 1.0  # real time, for more offers once there are enough
+LONGEST_OFFER_S = 900.0  # a device that waits repeats its offer more often than this
+
+
+@dataclass
+class Offered:
+    offer: Offer
+    proof: bytes  # the device's signing key, and the offer as it signed it
+    heard_s: float
+
+
+@dataclass
+class Running:
+    cohort: Cohort
+    offers: dict[str, Offered]
+    since_s: float
+    bytes: int = 0
+
+
+class Cohorts:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet, self._store, self._random = fleet, fleet.store, np.random.default_rng()
+        self._waiting: dict[str, Offered] = {}
+        self._running: dict[str, Running] = {}  # for each member
+        self._gather_s = np.inf
+
+    def receive(self, device: Any, message: Offer | Answer, data: bytes) -> list[bytes]:
+        """A message that is repeated gets what its sender has missed."""
+        name = message.sender
+        if (running := self._running.get(name)) and running.offers[name].offer.sequence == message.sequence:
+            if running.cohort.awaits(name):
+                if not isinstance(message, Answer) or message.stage != running.cohort.stage:
+                    return [self._call(running, name)]
+                running.cohort.take(name, message.parts)
+                running.bytes += len(data)
+            return []
+        if isinstance(message, Answer) or message.sequence <= device["sequence"]:
+            opened = message.sequence == device["opened"]
+            return [self._ack(message, "accepted" if opened else refusals.CohortFailed.reason, device["sequence"])]
+        lineage = self._fleet.lineage(message.model)
+        if message.base not in lineage.aggregator.bases:
+            raise refusals.Stale("its base is not among the recent candidates")
+        if not lineage.trust.hears(name):
+            self._store.run("UPDATE devices SET sequence = ? WHERE name = ?", message.sequence, name)
+            lineage.keep_standing(name)
+            return [self._ack(message, "quarantined", message.sequence)]
+        if name not in self._waiting or message.sequence >= self._waiting[name].offer.sequence:
+            self._waiting[name] = Offered(message, device["signing_key"] + data, time.monotonic())
+            self._gather_s = min(self._gather_s, time.monotonic() + GATHER_S)
+        return []
+
+    def advance(self, now_s: float) -> list[tuple[str, list[bytes]]]:
+        """Returns the messages for each device."""
+        moved = self._form() if time.monotonic() >= self._gather_s else []
+        replies = []
+        for running in {id(each): each for each in self._running.values()}.values():
+            cohort, late = running.cohort, time.monotonic() - running.since_s > self._fleet.config.privacy.wait_s
+            enough = cohort.terms.threshold if cohort.stage == 3 else len(cohort.present)
+            if cohort.answered < enough and not late:
+                continue
+            try:
+                total = cohort.advance()
+                replies += self._end(running, self._open(running, total, now_s)) if total else []
+            except (refusals.Refusal, ValueError) as error:  # ValueError: a key that X25519 refuses
+                self._store.count("cohorts_failed")
+                self._store.note(now_s, f"a cohort of {', '.join(running.offers)} was not opened: {error}")
+                replies += self._end(running, ())
+            else:
+                running.since_s = time.monotonic()
+                moved += [] if total else [running]
+        return replies + [(name, [self._call(each, name)]) for each in moved for name in each.cohort.present]
+
+    def _form(self) -> list[Running]:
+        now_s, pools, formed = time.monotonic(), defaultdict(list), []
+        self._waiting = {name: each for name, each in self._waiting.items() if now_s - each.heard_s < LONGEST_OFFER_S}
+        self._gather_s = now_s + GATHER_S if self._waiting.keys() & self._running.keys() else np.inf
+        for name, each in self._waiting.items():
+            if name not in self._running:
+                pools[each.offer.model, each.offer.base].append(name)
+        for (model, base), names in pools.items():
+            aggregator = self._fleet.lineage(model).aggregator
+            if base not in aggregator.bases or len(aggregator.buffer) > 4 * max(aggregator.trust.voices(), SMALLEST):
+                continue  # devices offer again on the next base; a paused fleet's buffer does not grow for ever
+            for members in divide(names, self._random):
+                offers = {name: self._waiting.pop(name) for name in members}
+                keys = {name: each.offer.keys for name, each in offers.items()}
+                formed.append(Running(Cohort(base, aggregator.head.layout.size, keys), offers, now_s))
+                for name, each in offers.items():
+                    self._running[name] = formed[-1]
+                    self._store.run("UPDATE devices SET sequence = ? WHERE name = ?", each.offer.sequence, name)
+        return formed
+
+    def _open(self, running: Running, total: Sum, now_s: float) -> tuple[str, ...]:
+        """Returns the members whose work was taken."""
+        lineage, data = self._fleet.lineage(running.offers[total.members[0]].offer.model), codec.encode(total.delta, 1)
+        if any(self._store.value("SELECT revoked FROM devices WHERE name = ?", name) for name in total.members):
+            raise refusals.Revoked("one of its members was revoked")
+        contribution = lineage.aggregator.measure(total.members, running.cohort.base, data, total.coherence)
+        if not lineage.take(contribution, 0, data, running.bytes, now_s):
+            raise refusals.Malformed("its sum is larger than its members' can be")
+        for name in total.members:
+            sql = "UPDATE devices SET opened = ?, seen = ? WHERE name = ?"
+            self._store.run(sql, running.offers[name].offer.sequence, now_s, name)
+        self._store.count("cohorts_opened")
+        self._store.count("updates_accepted", len(total.members))
+        self._store.count("update_bytes_accepted", running.bytes)
+        return total.members
+
+    def _end(self, running: Running, taken: tuple[str, ...]) -> list[tuple[str, list[bytes]]]:
+        replies = []
+        for name, each in running.offers.items():
+            del self._running[name]
+            outcome = "accepted" if name in taken else refusals.CohortFailed.reason
+            replies.append((name, [self._ack(each.offer, outcome, each.offer.sequence)]))
+        return replies
+
+    def _call(self, running: Running, name: str) -> bytes:
+        cohort, offer = running.cohort, running.offers[name].offer
+        parts = (
+            {other: each.proof for other, each in running.offers.items()} if cohort.stage == 1 else cohort.call(name)
+        )
+        return seal(Call(offer.fleet, name, offer.sequence, cohort.stage, parts), self._fleet.key)
+
+    def _ack(self, message: Offer | Answer, outcome: str, highest: int) -> bytes:
+        ack = Ack(message.fleet, message.sender, message.model, message.sequence, outcome, highest)
+        return seal(ack, self._fleet.key)

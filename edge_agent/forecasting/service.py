@@ -1,0 +1,146 @@
+"""The forecaster's loop: sample, forecast, record, and now and then learn."""
+
+import itertools
+import logging
+import math
+import threading
+from collections import Counter, deque
+from contextlib import ExitStack, suppress
+from datetime import datetime
+
+import msgspec
+import numpy as np
+
+from edge_agent.agent import own_policy
+from edge_agent.disk.decisions import DecisionLog, Entry
+from edge_agent.disk.scribe import Scribe
+from edge_agent.disk.slots import Slots
+from edge_agent.disk.status import write_status
+from edge_agent.fleet.member import Member
+from edge_agent.fleet.releases import Held
+from edge_agent.forecasting.history import History
+from edge_agent.forecasting.outlook import forecast_now, skill
+from edge_agent.modbus.bus import Bus
+from edge_agent.modbus.sensors import Sensors
+from edge_agent.site import Site
+from edge_agent.ticker import Tick, Ticker
+from stoker.arrays import Arrays
+from stoker.clock import DAY_S, Clock, Moment
+from stoker.forecasts import Forecast
+from stoker.notify import notify
+from stoker.policy.network import Layout, pack, unpack
+from stoker.policy.runtime import Runtime
+from stoker.wire.messages import Day
+
+log = logging.getLogger(__name__)
+
+
+class Saved(msgspec.Struct):
+    model: str
+    history: bytes  # safetensors
+    end_s: float
+    personal: bytes  # ONNX
+    weights: bytes  # safetensors: a P3 device's own
+    origin: bytes  # the hash of the release that those grew from
+
+
+class ForecastAgent:
+    def __init__(self, site: Site, model: type[Forecast], clock: Clock) -> None:
+        self._site, self._model, self._clock, self._own = site, model, clock, own_policy(site)
+        self._bus, self._sensors, self._ticker = (
+            Bus(site.devices, model.period_s),
+            Sensors(site),
+            Ticker(clock, model.period_s),
+        )
+        self._scribe = Scribe(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
+        self._member = Member(site, clock, self._scribe, self._base, self._learned)
+        self._slots = Slots(site.state_dir / "forecast", Saved)
+        saved = self._slots.load()
+        self._saved = saved if saved and saved.model == model.name else Saved(model.name, b"", 0.0, b"", b"", b"")
+        self._history = History(model, unpack(self._saved.history) if self._saved.history else None, self._saved.end_s)
+        self._personal: Runtime | None = None
+        with suppress(ValueError):  # there is none yet
+            self._personal = Runtime(self._saved.personal)
+        self._days: deque[Day] = deque(maxlen=3)
+        self._counters: Counter[str] = Counter(ticks=0, missed_ticks=0, bus_errors=0)
+
+    def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
+        log.info("%s, every %g s; it drives nothing", self._model.name, self._model.period_s)
+        with ExitStack() as stack:
+            for part in (self._scribe, self._member):
+                part.start()
+                stack.callback(part.close)
+            stack.callback(self._bus.close)
+            stack.callback(self._save)
+            for number, tick in enumerate(itertools.islice(self._ticker.ticks(stop), ticks)):
+                self.tick(tick)
+                self._ticker.tell_systemd(first=not number)
+        notify("STOPPING=1")
+        return dict(self._counters)
+
+    def tick(self, tick: Tick) -> None:
+        model, history, now = self._model, self._history, datetime.fromtimestamp(tick.time_s, self._site.zone)
+        polled = self._sensors.readings(self._bus.read(self._sensors.places))
+        self._bus.rest()
+        readings = {name: float(values[0]) for name, values in polled.items()}
+        if tick.time_s % model.period_s == 0:  # the first tick comes at once, between two steps
+            if abs(tick.elapsed_s / model.period_s - 1) > 0.05:  # a counter's growth is not this step's alone
+                readings |= dict.fromkeys(self._sensors.counted, math.nan)
+            history.add(readings, Moment.of(now))
+            self._do_what_is_due(round(tick.time_s / model.period_s), self._member.policy(tick.time_s - 1))
+        release = self._member.policy(tick.time_s) or self._own
+        # A device that trains with the fleet goes back to the release when that is not the candidate.
+        personal = (
+            self._personal if model.among_peers or release.channel == "candidate" or not release.version else None
+        )
+        forecast = forecast_now(model, history, personal or release.runtime, self._site.zone)
+        alarms = ["device_silent"] * bool(self._bus.silent) + ["disk_failed"] * bool(self._scribe.trouble)
+        alarms += self._member.alarms()
+        self._member.report(release.version, alarms, list(self._days))
+        self._counters.update(ticks=1, missed_ticks=self._ticker.missed, bus_errors=self._bus.errors)
+        self._ticker.missed = self._bus.errors = 0
+        reason = forecast.get("why_not") or f"forecast by {'its personal model' if personal else 'the shared model'}"
+        entry = Entry(now.isoformat(), "", dict(readings), {}, "forecast", reason, False, release.version)
+        self._scribe.log(entry)
+        status = {
+            "policy": {"version": release.version, "channel": release.channel},
+            "forecast": forecast | {"personal": bool(personal), "steps_logged": len(history)},
+            "alarms": alarms,
+            "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()],
+            "counters": dict(self._counters),
+        }
+        self._scribe.write("status", write_status, self._site.state_dir, status | self._member.status(), [entry])
+
+    def _do_what_is_due(self, step: int, release: Held | None) -> None:
+        model, time_s = self._model, step * self._model.period_s
+        if time_s % 3600 == 0:
+            self._save()
+        if step % model.round_ticks == 0 and (base := self._base()) and base.weights:
+            others = self._member.neighbours(Layout(base.weights).size) if model.among_peers else {}
+            self._member.submit(self._history.arrays | others)
+        due = time_s % DAY_S == 0 and not model.among_peers
+        if due and release and (reward := skill(model, self._history, release.runtime)) is not None:
+            self._days.append(Day(int(time_s // DAY_S) - 1, release.channel, release.version, reward, {}))
+
+    def _base(self) -> Held | None:
+        """What the learner starts from. A P3 device goes on from its own weights, until the operator replaces them."""
+        release, saved = self._member.candidate or self._own, self._saved
+        if self._model.among_peers and saved.weights and saved.origin == release.weights_hash:
+            return Held(release.runtime, release.version, release.channel, unpack(saved.weights), saved.origin)
+        return release
+
+    def _learned(self, base: Held, reply: Arrays) -> None:
+        """On the training thread."""
+        onnx = reply["onnx"].tobytes()
+        self._personal, self._saved.personal = Runtime(onnx), onnx
+        if self._model.among_peers and base.weights:
+            layout = Layout(base.weights)
+            weights = layout.flatten(base.weights) + reply["delta"]
+            self._saved.weights, self._saved.origin = pack(layout.split(weights)), base.weights_hash
+            self._member.share(weights.astype(np.dtype("<f2")).tobytes(), reply["constants"].tolist())
+        elif base.version:
+            self._member.deliver(base, reply)
+
+    def _save(self) -> None:
+        saved = msgspec.structs.replace(self._saved, history=pack(self._history.arrays), end_s=self._history.end_s)
+        self._scribe.write("forecast", self._slots.save, saved)

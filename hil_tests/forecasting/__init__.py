@@ -1,0 +1,1 @@
+"""Forecasts on users' own files: heat load, and room temperature."""

@@ -1,0 +1,125 @@
+"""From users' files to hourly histories of meters."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import DAY_S, FIRST_MONDAY_S
+from stoker.errors import InputError
+from stoker.series import regular
+from stoker.series.table import Reading, Series, TimeTable
+from stoker.series.times import naive
+
+log = logging.getLogger(__name__)
+
+HOUR_S = 3600
+MAX_METERS, MAX_YEARS = 2000, 30
+OUTDOOR_NAMES = ("t_out*", "*outdoor*", "*outside*", "t_amb*", "t zewn*", "temp", "temperature", "*temp*")
+
+
+@dataclass(frozen=True)
+class Meter:
+    name: str
+    utc_s: Array  # of each hour's start
+    history: Arrays
+    stamps: dict[float, str]  # as the file spells its times
+
+    def until(self, hour: int) -> Arrays:
+        return {name: values[:hour] for name, values in self.history.items()}
+
+    def stamp(self, hour: int) -> str:
+        return self.stamps.get(self.utc_s[hour]) or str(naive(self.history["local_s"][hour] + FIRST_MONDAY_S))
+
+
+@dataclass(frozen=True)
+class Sources:
+    files: Sequence[Path]
+    reading: Reading = Reading()  # noqa: RUF009  (it is frozen)
+    columns: Sequence[str] = ()
+    weather: Path | None = None
+    outdoor: str | None = None
+    flow: str | None = None
+    cumulative: bool = False
+    span_s: tuple[float, float] = (-np.inf, np.inf)  # on the files' own clock
+
+
+def grid(table: TimeTable, step_s: float, span_s: tuple[float, float] = (-np.inf, np.inf)) -> tuple[Array, Array]:
+    """The edges of regular steps over a file's rows, and each step's `local_s`."""
+    times = table.times
+    rows = np.flatnonzero(np.isfinite(times.utc_s) & (times.wall_s >= span_s[0]) & (times.wall_s < span_s[1]))
+    if len(rows) < 2:
+        raise InputError(f"{table.path}: it has fewer than two rows in the period")
+    rows = rows[np.argsort(times.utc_s[rows], kind="stable")]
+    utc_s, offsets = times.utc_s[rows], (times.wall_s - times.utc_s)[rows]
+    if utc_s[-1] - utc_s[0] > MAX_YEARS * 365 * DAY_S:
+        raise table.cells.refuse(rows[0], f"its rows span more than {MAX_YEARS} years; is this time wrong?")
+    first_s = (utc_s[0] + offsets[0]) // step_s * step_s - offsets[0]
+    edges = first_s + step_s * np.arange((utc_s[-1] - first_s) // step_s + 2)
+    offset = offsets[np.maximum(np.searchsorted(utc_s, edges[:-1], "right") - 1, 0)]
+    return edges, edges[:-1] + offset - FIRST_MONDAY_S
+
+
+def celsius(series: Series) -> Series:
+    return replace(series, values=(series.values - 32) / 1.8) if series.unit.upper().endswith("F") else series
+
+
+def read_meters(sources: Sources) -> list[Meter]:
+    weather = TimeTable(sources.weather, sources.reading) if sources.weather else None
+    meters: list[Meter] = []
+    for path in sources.files:
+        table = TimeTable(path, sources.reading)
+        edges, local_s = grid(table, HOUR_S, sources.span_s)
+        outdoor = _outdoor(weather or table, sources.outdoor) if weather or sources.outdoor else None
+        flow = table.series(sources.flow) if sources.flow else None
+        taken = {flow and flow.name, None if weather else outdoor and outdoor.name}
+        names = [name for pattern in sources.columns for name in table.matching(pattern)]
+        names = names if sources.columns else [name for name in table.names if not table.counts_rows(name)]
+        if not (names := [name for name in dict.fromkeys(names) if name not in taken]):
+            raise InputError(f"{path}: it has no meter; its columns of numbers are {', '.join(table.names) or 'none'}")
+        if flow and len(names) > 1:
+            raise InputError(f"{path}: --flow belongs to one meter; pick it with --column from {', '.join(names[:20])}")
+        if len(meters) + len(names) > MAX_METERS:
+            raise InputError(f"{path}: there are more than {MAX_METERS} meters; pick some with --column")
+        shared = {"local_s": local_s, "outdoor_c": np.full(len(local_s), np.nan)}
+        shared["flow_m3"] = _hourly(flow, edges, sources.cumulative, path) if flow else shared["outdoor_c"]
+        if outdoor:
+            if outdoor.zoned != table.times.zoned:
+                raise InputError(f"only one of {path} and {sources.weather} states a zone; give --timezone")
+            shared["outdoor_c"] = regular.means(celsius(outdoor), edges)
+            if weather and np.isnan(shared["outdoor_c"]).all():
+                raise InputError(f"{weather.path}: it has no hourly temperature in the period of {path}")
+        stamps = dict(zip(table.times.utc_s.tolist(), table.times.texts, strict=False))
+        for name in names:
+            load = _hourly(table.series(name), edges, sources.cumulative, path)
+            known = any(name == meter.name for meter in meters)
+            meters.append(
+                Meter(f"{path.name}: {name}" if known else name, edges[:-1], shared | {"heat_kwh": load}, stamps)
+            )
+    return meters
+
+
+def _outdoor(table: TimeTable, name: str | None) -> Series:
+    guesses = [table.names, *map(table.matching, OUTDOOR_NAMES)]
+    if not (name := name or next((found[0] for found in guesses if len(found) == 1), None)):
+        raise InputError(f"{table.path}: name the outdoor temperature with --outdoor: {', '.join(table.names)}")
+    return table.series(name)
+
+
+def _hourly(series: Series, edges: Array, cumulative: bool, path: Path) -> Array:
+    """Amounts in each hour. Rows under an hour apart are added up, unless their unit is a power or a rate."""
+    step_s = regular.usual_step_s(series)
+    if step_s > 1.5 * HOUR_S and not series.on_change:
+        log.warning(
+            "%s: %s is read only every %.0f hours, which gives no hourly load", path, series.name, step_s / 3600
+        )
+        return np.full(len(edges) - 1, np.nan)
+    if cumulative or regular.looks_cumulative(series):
+        return regular.amounts(series, edges)
+    words = f"{series.name} {series.unit}".lower().replace("_", " ").replace(".", " ").split()
+    rate = series.on_change or any(w in ("w", "kw", "mw", "power") or w.endswith("/h") for w in words)
+    values = regular.means(series, edges) * (1 if rate else max(round(HOUR_S / step_s), 1))
+    return np.where(values >= 0, values, np.nan)

@@ -1,0 +1,25 @@
+"""Builds the forecasts that ship, from made-up sites."""
+
+from pkgutil import resolve_name
+
+import numpy as np
+
+from hil_tests.experiments.shipping import finish
+from hil_tests.forecasting.methods import Trainer
+from stoker.forecasts import Forecast
+from stoker.policy.folder import Policy
+
+SITES, SEED, CHECKS = 60, 101, 20
+
+
+def forecast_policy(model: type[Forecast], share: float) -> Policy:
+    """Half of the sites lack each optional signal, as real ones do."""
+    plant, random, parts = resolve_name(model.plant)(SITES, SEED), np.random.default_rng(SEED), []
+    for history in map(plant.history, range(SITES)):
+        absent = {s.name: history[s.name] * np.nan for s in model.signals if s.optional and random.random() < 0.5}
+        parts.append(model.lessons(history | absent, 1500, random))
+    trainer = Trainer(model, parts, SEED, max(round(CHECKS * share), 1), personal=False)
+    weights = trainer.layout.split(trainer.central(steps=100, batches=8).weights[0])
+    probes = {"features": np.vstack([held_out.features[::75] for _, held_out in parts])}
+    about = {"trained_on": "Simulated sites only; a fleet refines it.", "rebuild": f"stoker-bench evolve {model.name}"}
+    return finish(model, weights, probes, about)

@@ -1,0 +1,16 @@
+"""Models that forecast and drive nothing. Like tasks, they need numpy alone and do no I/O."""
+
+from pathlib import Path
+
+from stoker.forecasts.forecast import Forecast
+from stoker.forecasts.heat_load import HeatLoad
+from stoker.forecasts.room import RoomTemperature
+from stoker.tasks import find_task
+from stoker.tasks.task import Model
+
+FORECASTS: dict[str, type[Forecast]] = {model.name: model for model in (HeatLoad, RoomTemperature)}
+
+
+def find_model(name: str, folder: Path = Path()) -> type[Model]:
+    """A forecast, or a task."""
+    return FORECASTS.get(name) or find_task(name, folder)

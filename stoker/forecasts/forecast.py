@@ -1,0 +1,105 @@
+"""What a forecast defines: how a history becomes windows, each of which knows only its past."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.policy.network import new_network
+from stoker.tasks.task import Model
+
+HELD_OUT_EVERY = 5  # days; spread over the seasons, where a last stretch would show only one
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A row for each origin. The network gives a change from `base`, and the log of its usual error, in `scale`s."""
+
+    origins: Array  # the index of the first step to forecast
+    features: Array  # within -1..1
+    base: Array
+    scale: Array
+    usable: Array  # enough of the past was measured
+    naive: Array  # the forecast to beat
+    truth: Array  # NaN where it was not measured, or lies beyond the history
+
+    def __getitem__(self, rows: Array | slice) -> "Windows":
+        return Windows(*(array[rows] for array in vars(self).values()))
+
+    @property
+    def targets(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.where(self.usable[:, None], (self.truth - self.base) / self.scale[:, None], np.nan)
+
+    def read(self, outputs: Array) -> tuple[Array, Array]:
+        """The forecast and its usual error, in the signal's unit."""
+        change, log_error = np.hsplit(outputs, 2)
+        scale = self.scale[:, None]
+        return self.base + scale * change * self.usable[:, None], scale * np.exp(log_error.clip(-4, 2))
+
+
+class Forecast(Model):
+    """It forecasts its first signal. A history has an array for each signal, and each step's `local_s`."""
+
+    horizon: ClassVar[int]  # steps
+    squared: ClassVar[bool]  # it is judged by squared errors, and not absolute ones
+    kept_days: ClassVar[int]  # on a device
+    rate: ClassVar[float]  # of learning
+    batch: ClassVar[int]
+    among_peers: ClassVar[bool] = False  # devices train it with their neighbours, and not through the coordinator
+
+    @classmethod
+    def outputs(cls) -> int:
+        return 2 * cls.horizon
+
+    @classmethod
+    def new_weights(cls, random: np.random.Generator) -> Arrays:
+        """They forecast `base`."""
+        return new_network("actor", (len(cls.features), *cls.hidden, cls.outputs()), random, 0.01)
+
+    @classmethod
+    @abstractmethod
+    def windows(cls, history: Arrays, origins: Array) -> Windows:
+        """Nothing at or after an origin may reach its features, base or scale."""
+
+    @classmethod
+    def lessons(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
+        """Windows to train on, and others to validate on. No step is a target in both."""
+        day = (history["local_s"] // 86_400).astype(int)
+        origins = np.flatnonzero(~np.isnan(history[cls.signals[0].name]))
+        first, last = (day[np.minimum(origins + ahead, len(day) - 1)] for ahead in (0, cls.horizon - 1))
+        held_out = first % HELD_OUT_EVERY == 0, last % HELD_OUT_EVERY == 0
+        parts = []
+        for chosen, count in ((~held_out[0] & ~held_out[1], most), (held_out[0] & held_out[1], most // 4)):
+            windows = cls.windows(history, np.sort(random.permutation(origins[chosen])[:count]))
+            parts.append(windows[np.isfinite(windows.targets).sum(axis=1) > 0])
+        return parts[0], parts[1]
+
+
+def around(values: Array, origins: Array, start: int, stop: int) -> Array:
+    """For each origin, the steps from `start` to `stop`, counted from it; NaN beyond the history."""
+    index = origins[:, None] + np.arange(start, stop)
+    return np.append(values, np.nan)[np.where((index >= 0) & (index < len(values)), index, -1)]
+
+
+def known_mean(values: Array, axis: int = -1) -> Array:
+    """NaN where nothing is known."""
+    count = np.isfinite(values).sum(axis=axis)
+    return np.where(count, np.nansum(values, axis=axis), np.nan) / np.maximum(count, 1)
+
+
+def fill(values: Array, others: Array | float) -> Array:
+    return np.where(np.isnan(values), others, values)
+
+
+def habit(values: Array, period: int, keep: float) -> Array:
+    """At each step, the fading mean of that step and those whole periods before it."""
+    table = np.append(values, np.full(-len(values) % period, np.nan)).reshape(-1, period)
+    sums, weights = np.nan_to_num(table), np.isfinite(table).astype(float)
+    for row in range(1, len(table)):
+        fade = np.where(weights[row], keep, 1.0)
+        sums[row] += fade * sums[row - 1]
+        weights[row] += fade * weights[row - 1]
+    return np.where(weights, sums / np.maximum(weights, 1), np.nan).ravel()[: len(values)]

@@ -1,0 +1,110 @@
+"""`heat-load`: a meter's next 24 hours from its last 72, with flow and outdoor temperature where there are any.
+
+Each window is divided by its own mean, so that meters of any size teach each other. A meter's usual day and week,
+which stay on the device, make the shared network personal.
+"""
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import DAY_S
+from stoker.forecasts.forecast import Forecast, Windows, around, fill, habit, known_mean
+from stoker.tasks.task import Signal, Span
+
+PAST, DAY, WEEK = 72, 24, 168
+LEAST_MEASURED = 24  # of a window's hours
+MILD_C = 10.0  # above this daily mean, heating may really be off
+_GROUPS = {"load": PAST, "usual_day": DAY, "usual_week": DAY, "level": 5, "outdoor": 13, "flow": 13, "calendar": 11}
+
+
+def doubted_from(load: Array) -> Array:
+    """For each hour, the first at which its zero is known not to be a load; infinite for all other hours.
+
+    Outages are often written as zeros. So are summers, which teach nothing. A zero is doubted at once if the meter
+    had hardly any in the week before, and otherwise when its run has lasted a day.
+    """
+    doubted = np.full(len(load), np.inf)
+    edges = np.diff(load == 0, prepend=False, append=False).nonzero()[0]
+    for start, end in edges.reshape(-1, 2).tolist():
+        week = load[max(start - WEEK, 0) : start][np.isinf(doubted[max(start - WEEK, 0) : start])]
+        week = week[~np.isnan(week)]
+        steady = len(week) >= DAY and (week == 0).mean() < 0.02 and week[-1] > 0.3 * week.mean()
+        if steady or end - start >= DAY:
+            doubted[start:end] = np.maximum(np.arange(start, end), start + (DAY - 1) * (not steady))
+    return doubted
+
+
+class HeatLoad(Forecast):
+    name = "heat-load"
+    period_s = 3600.0
+    plant = "stoker.plants.metered:substations"
+    signals = (
+        Signal("heat_kwh", 0, 1e7, counted=True),
+        Signal("flow_m3", 0, 1e7, optional=True, counted=True),
+        Signal("outdoor_c", -60, 60, optional=True),
+    )
+    features = tuple(Span(f"{group}_{index}", -1, 1) for group, count in _GROUPS.items() for index in range(count))
+    horizon, squared, kept_days, round_ticks = DAY, False, 400, DAY
+    rate, batch = 0.001, 32
+
+    @classmethod
+    def windows(cls, history: Arrays, origins: Array) -> Windows:
+        raw, count = history["heat_kwh"], len(origins)
+        doubted = doubted_from(raw)
+        load = np.where(np.isinf(doubted), raw, np.nan)
+        seen = np.where(around(doubted, origins, -PAST, 0) < origins[:, None], np.nan, around(raw, origins, -PAST, 0))
+        # Habits end two days before the hour that they foretell, by when every doubt about a zero is settled.
+        daily = around(habit(load, DAY, 0.9), origins, -2 * DAY, -DAY)
+        weekly = around(habit(load, WEEK, 0.75), origins, -WEEK, DAY - WEEK)
+        by_hour = known_mean(seen.reshape(count, 3, DAY), axis=1)
+        daily = fill(fill(daily, by_hour), known_mean(daily)[:, None])
+        mean = fill(known_mean(seen), known_mean(daily))
+        scale = np.fmax(np.fmax(mean, 0.1 * known_mean(daily)), 1e-9)
+        shape = _shape(daily)
+        past = fill(seen, np.tile(fill(by_hour, shape * mean[:, None]), 3))
+        outdoor = around(history["outdoor_c"], origins, -PAST, 0)
+        outdoor_c = known_mean(outdoor[:, -DAY:])
+        local_s = history["local_s"][np.maximum(origins - 1, 0)] + cls.period_s
+        turns = 2 * np.pi * local_s[:, None] / DAY_S * [1, 2]
+        ratio = past / scale[:, None]
+        columns = [
+            (ratio - 1) / 1.5,
+            (shape - 1) / 1.5,
+            _shape(fill(weekly, daily)) - shape,
+            np.tanh(known_mean(daily) / scale - 1),
+            np.tanh(known_mean(weekly) / np.fmax(known_mean(daily), 1e-9) - 1),
+            np.abs(np.diff(ratio)).mean(axis=1) * 2 - 1,
+            np.isnan(seen).mean(axis=1),
+            (seen == 0).mean(axis=1),
+            (known_mean(outdoor[:, -DAY:].reshape(count, 8, 3)) - outdoor_c[:, None]) / 5,
+            (known_mean(outdoor[:, :-DAY].reshape(count, 2, DAY)) - outdoor_c[:, None]) / 6,
+            (outdoor[:, -1] - outdoor_c) / 5,
+            (outdoor_c - 5) / 20,
+            np.isnan(outdoor_c),
+            *_flow(around(history["flow_m3"], origins, -PAST, 0)),
+            np.sin(turns),
+            np.cos(turns),
+            local_s[:, None] // DAY_S % 7 == np.arange(7),
+        ]
+        features = np.nan_to_num(np.column_stack(columns).astype(np.float32)).clip(-1, 1)
+        # Doubted zeros up to now: is the heating off, or the meter? Mild weather tells, or else three days of them.
+        zeros = around(raw, origins, -PAST, 0) == 0
+        off = (
+            zeros[:, -1] & np.isnan(seen[:, -1]) & np.where(np.isnan(outdoor_c), zeros.all(axis=1), outdoor_c > MILD_C)
+        )
+        off |= zeros.all(axis=1) & (np.isnan(mean) | (around(raw, origins, -2 * WEEK, 0) == 0).all(axis=1))
+        base = np.where(off[:, None], 0.0, shape * past[:, -DAY:].mean(axis=1, keepdims=True))
+        usable = (np.isfinite(seen).sum(axis=1) >= LEAST_MEASURED) & (mean > 0) & ~off
+        return Windows(origins, features, base, scale, usable, seen[:, -DAY:], around(load, origins, 0, DAY))
+
+
+def _shape(day: Array) -> Array:
+    mean = known_mean(day)[:, None]
+    return fill(day / np.where(mean > 0, mean, np.nan), 1.0)
+
+
+def _flow(flow: Array) -> list[Array]:
+    """Two days by eight hours, and the last day by four."""
+    ratio, count = _shape(flow) - 1, len(flow)
+    older, newer = ratio[:, :-DAY].reshape(count, 6, 8), ratio[:, -DAY:].reshape(count, 6, 4)
+    return [older.mean(axis=2), newer.mean(axis=2), np.isfinite(flow).mean(axis=1)]

@@ -1,0 +1,84 @@
+"""Trains forecasts, for a stack of devices at once. A device is a stack of one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stoker.arrays import Array
+from stoker.forecasts.forecast import Forecast, Windows
+from stoker.learning import networks as nn
+from stoker.policy.network import Layout
+
+PERSONAL_STEPS = 20
+PERSONAL_PACES = (0.3, 0.5, 0.5, 0.5, 0.3, 0.15, 0.1)
+
+
+class Lessons:
+    """Each device's windows, end to end. With `pooled`, they are one learner's."""
+
+    def __init__(self, parts: Sequence[Windows], pooled: bool = False) -> None:
+        def joined(arrays: list[Array]) -> Tensor:  # the last row stands in for a device that has none
+            blank = np.zeros((1, *arrays[0].shape[1:]), np.float32)
+            return torch.from_numpy(np.concatenate([*arrays, blank], dtype=np.float32))
+
+        self.features = joined([part.features for part in parts])
+        self.targets = joined([np.nan_to_num(part.targets).clip(-20, 20) for part in parts])
+        # A window counts by its size within its device, as it does in that device's error; all devices count alike.
+        sizes = [part.scale / (part.scale.mean() if len(part.scale) else 1) for part in parts]
+        self.weights = joined([np.isfinite(p.targets) * size[:, None] for p, size in zip(parts, sizes, strict=True)])
+        counts = torch.tensor([len(part.scale) for part in parts])
+        self.counts = counts.sum(dim=0, keepdim=True) if pooled else counts
+        self._starts = self.counts.cumsum(dim=0) - self.counts
+
+    def at(self, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The rows at these shares of each device's windows."""
+        counts = self.counts[:, None]
+        index = torch.where(counts > 0, self._starts[:, None] + (shares * counts).long().clamp(max=counts - 1), -1)
+        return self.features[index], self.targets[index], self.weights[index]
+
+
+class Forecaster:
+    def __init__(
+        self, model: type[Forecast], layout: Layout, lessons: Lessons, random: torch.Generator, momentum: float = 0.9
+    ) -> None:
+        """Where a server adds momentum, a device must not: the two together overshoot."""
+        self._model, self._layout, self._lessons, self._random = model, layout, lessons, random
+        self._optimiser = nn.Optimiser(len(lessons.counts), layout.size, 1.0, momentum)
+
+    def train(self, start: Array, steps: int, pace: float = 1.0, batches: int = 1) -> Array:
+        """Each device's delta from its row of `start`."""
+        flat = torch.tensor(start).requires_grad_()
+        for _ in range(steps):
+            shares = torch.rand(len(start), batches * self._model.batch, generator=self._random)
+            loss, spread_loss = self._losses(flat, *self._lessons.at(shares))
+            gradient = torch.autograd.grad((loss + 0.02 * spread_loss).sum(), flat)[0]
+            self._optimiser.step(flat, gradient, pace * self._model.rate)
+        return flat.detach().numpy() - start
+
+    @torch.no_grad()
+    def errors(self, weights: Array, held_out: Lessons) -> Array:
+        """Each device's loss on its validation windows, with its row of `weights`; 0 if it has none."""
+        count = max(int(held_out.counts.max()), 1)
+        rows = held_out.at((torch.arange(count) + 0.5) / count)
+        return self._losses(torch.tensor(weights).expand(len(held_out.counts), -1), *rows)[0].numpy()
+
+    def personalise(self, start: Array, held_out: Lessons) -> Array:
+        """Each device goes on from its row, and keeps what does clearly better on its own validation days."""
+        best, weights = start.copy(), start
+        least = self.errors(start, held_out) * (1 - 0.1 / np.maximum(held_out.counts.numpy(), 1))
+        for pace in PERSONAL_PACES:
+            weights = weights + self.train(weights, PERSONAL_STEPS, pace, batches=2)
+            better = (errors := self.errors(weights, held_out)) < least
+            best[better], least[better] = weights[better], errors[better]
+        return best
+
+    def _losses(self, flat: Tensor, features: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the forecast, and of its guess of its own error (Laplace's likelihood)."""
+        change, log_error = nn.forward(nn.split(self._layout, flat), features, "actor").chunk(2, dim=-1)
+        missed = (change - targets).abs()
+        spread = missed.detach() * (-log_error.clamp(-4, 2)).exp() + log_error.clamp(min=-4)
+        counts = (weights > 0).sum(dim=(1, 2)).clamp(min=1)
+        loss = (missed * weights).square() if self._model.squared else missed * weights
+        return loss.sum(dim=(1, 2)) / counts, (spread * (weights > 0)).sum(dim=(1, 2)) / counts

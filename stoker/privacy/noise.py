@@ -1,0 +1,32 @@
+"""Differential privacy on the device: each delta is clipped and gets Gaussian noise, until the budget is spent.
+
+Gaussian mechanisms compose by adding 1/σ², with σ in units of the clipping norm. So that sum is the whole ledger,
+and the library turns it into an exact ε. This module loads scipy, and so runs only in the learner.
+"""
+
+import os
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from dp_accounting import get_epsilon_gaussian, get_sigma_gaussian
+from scipy.special import ndtri
+
+from stoker.arrays import Array
+
+
+@cache
+def allowance(epsilon: float, delta: float) -> float:
+    """The ledger at which the budget is spent."""
+    return float(get_sigma_gaussian(epsilon, delta) ** -2)
+
+
+def epsilon_of(ledger: float, delta: float) -> float:
+    return float(get_epsilon_gaussian(ledger**-0.5, delta)) if ledger else 0.0
+
+
+def add_noise(delta: Array, clip: float, cost: float, entropy: Callable[[int], bytes] = os.urandom) -> Array:
+    """A delta that adds `cost` to the ledger."""
+    clipped = delta * min(1, clip / max(float(np.linalg.norm(delta)), 1e-30))
+    uniform = ((np.frombuffer(entropy(8 * len(delta)), "<u8") >> 12) + 0.5) / 2**52
+    return (np.nan_to_num(clipped) + clip * cost**-0.5 * ndtri(uniform)).astype(np.float32)

@@ -1,0 +1,84 @@
+"""What a cohort adds up: shared coordinates, in fixed point that cannot overflow, under masks from shared seeds."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from stoker.arrays import Array
+
+SMALLEST, LARGEST = 5, 9  # members of a cohort
+LEAST_OPENED = 4
+KEEP = 0.5  # of the coordinates
+SEED_BYTES = 16  # as Shamir's scheme shares them
+KEY_BYTES = 32
+_LOG_RANGE = 30.0  # norms lie within e to the ± this
+
+
+@dataclass(frozen=True)
+class Sum:
+    members: tuple[str, ...]
+    delta: Array
+    coherence: float  # the mean cosine between two members; above 1, one of them broke the rules
+
+
+class Terms:
+    """What all members derive alike from the base and from each other's public keys, which are new for each cohort."""
+
+    def __init__(self, base: bytes, size: int, keys: Mapping[str, bytes]) -> None:
+        """Each member has two keys, end to end: one for masks, and one for the shares that it receives."""
+        self.members, self._keys, self._size = sorted(keys), keys, size
+        self.threshold = max(LEAST_OPENED, len(keys) // 2 + 1)
+        self.name = hashlib.sha256(base + b"".join(f"{name} ".encode() + keys[name] for name in self.members)).digest()
+        draws = np.frombuffer(_stream(self.derive(self.name, "coordinates"), 4 * size), "<u4")
+        self.index = np.sort(np.argsort(draws, kind="stable")[: max(round(KEEP * size), 1)])
+        self.length = len(self.index) + 1
+        self._levels = (2**15 - 1) // len(keys)  # so the sum of all fits 16 bits
+
+    def derive(self, secret: bytes, use: str) -> bytes:
+        return HKDF(hashes.SHA256(), KEY_BYTES, self.name, use.encode()).derive(secret)
+
+    def public(self, member: str, for_shares: bool = False) -> X25519PublicKey:
+        return X25519PublicKey.from_public_bytes(self._keys[member][KEY_BYTES * for_shares :][:KEY_BYTES])
+
+    def own_mask(self, seed: bytes) -> Array:
+        return np.frombuffer(_stream(self.derive(seed, "own mask"), 2 * self.length), "<u2")
+
+    def pair_mask(self, key: X25519PrivateKey, member: str, other: str) -> Array:
+        """What `member` adds for `other`, who adds its opposite."""
+        seed = self.derive(key.exchange(self.public(other)), "pair mask")
+        mask = np.frombuffer(_stream(seed, 2 * self.length), "<u2")
+        return mask if member < other else -mask
+
+    def encode(self, delta: Array) -> tuple[Array, Array]:
+        """Its direction and the log of its norm, as words; and the part of the delta that they carry."""
+        chosen = delta[self.index].astype(float)
+        norm = float(np.clip(np.linalg.norm(chosen), np.exp(-_LOG_RANGE), np.exp(_LOG_RANGE)))
+        words = (np.append(chosen / norm, np.log(norm) / _LOG_RANGE).clip(-1, 1) * self._levels).round()
+        return words.astype("<i2").view("<u2"), self._spread(words[:-1] / self._levels * norm)
+
+    def decode(self, total: Array, members: tuple[str, ...]) -> Sum:
+        """All members count with one norm, their geometric mean, so that none can outweigh the others."""
+        values, count = total.view("<i2") / self._levels, len(members)
+        coherence = (values[:-1] @ values[:-1] - count) / (count * (count - 1))
+        norm = np.exp(np.clip(values[-1] / count, -1, 0.5) * _LOG_RANGE)
+        return Sum(members, self._spread(values[:-1] * norm), float(coherence))
+
+    def _spread(self, values: Array) -> Array:
+        delta = np.zeros(self._size, np.float32)
+        delta[self.index] = values
+        return delta
+
+
+def mask_key(seed: bytes) -> X25519PrivateKey:
+    return X25519PrivateKey.from_private_bytes(HKDF(hashes.SHA256(), KEY_BYTES, None, b"mask key").derive(seed))
+
+
+def _stream(key: bytes, count: int) -> bytes:
+    """Each key is used for one stream only, so the nonce can be fixed."""
+    return Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor().update(bytes(count))
