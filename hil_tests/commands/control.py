@@ -171,10 +171,11 @@ def evolve(
 
 def study(
     name: Annotated[
-        Literal["hot-water", "fppo", "season", "canaries", "fedric", "tuning"],
+        Literal["hot-water", "fppo", "season", "canaries", "fedric", "tuning", "heat-load"],
         typer.Argument(
             help="hot-water: rules and the shipped policy. fppo: that paper's methods. season: learning in unfamiliar "
-            "buildings. canaries: false rollbacks. fedric: that paper's experiments. tuning: the classical controllers."
+            "buildings. canaries: false rollbacks. fedric: that paper's experiments. tuning: the classical controllers. "
+            "heat-load: forecasts on the Białogard meters."
         ),
     ],
     seeds: Annotated[int | None, typer.Option(min=1, max=100, help="By default as many as the docs report.")] = None,
@@ -183,6 +184,7 @@ def study(
     ] = None,
     only: Annotated[str, typer.Option(help="Run only the rows whose names match this regular expression.")] = "",
     draws: Annotated[list[Path] | None, typer.Option(help="hot-water: also try these draw files.")] = None,
+    data: Annotated[Path | None, typer.Option(help="heat-load: the folder with the data set.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default one for each core.")] = None,
     ray: Annotated[
         str | None, typer.Option(help="Use Ray instead: a cluster's address, or `local`. Needs the ray extra.")
@@ -193,6 +195,6 @@ def study(
     """Run one of the sweeps behind the results pages. Finished runs are kept in --out, so a sweep can be continued."""
     from hil_tests.studies import Options, run_study
 
-    options = Options(seeds, rounds, only, tuple(draws or ()), workers, ray, out or Path("out") / name)
+    options = Options(seeds, rounds, only, tuple(draws or ()), workers, ray, out or Path("out") / name, data)
     result = run_study(name, options)
     show(result, as_json, lambda _: result["markdown"] + f"\nReport: {result['report']}")

@@ -33,7 +33,7 @@ def run_study(name: str, options: Options) -> dict[str, Any]:
 
     header = ["", *(column.replace("_pct", " %").replace("_", " ") for column in study.columns)]
     table = [[row, *(cell(runs, column, study.digits) for column in study.columns)] for row, runs in results.items()]
-    about = f"Simulated. Means over seeds {seeds[0]} to {seeds[-1]}, ± a 95 % confidence interval; counts are sums."
+    about = f"{study.about} Means over seeds {seeds[0]} to {seeds[-1]}, ± a 95 % interval; counts are sums."
     report = Report(study.title, about)
     report.table(header, table)
     if study.illustrate:

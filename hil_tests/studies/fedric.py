@@ -1,5 +1,6 @@
 """The experiments of the FedRIC paper (Wang), on Stoker's plants."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +24,7 @@ def run(experiment: Experiment, timed: bool, seed: int) -> dict[str, Any]:
     federation = Federation(replace(experiment, seed=100 + seed))
     faulty = {f"agent-{agent:02d}" for agent in experiment.faults.agents(experiment.agents)}
     caught: dict[str, int] = {}
-    curve = []
+    curve, began_s = [], time.process_time()
 
     def score() -> dict[str, Any]:
         weights = federation.weights if not experiment.federated else federation.aggregator.head.flat[None]
@@ -45,6 +46,7 @@ def run(experiment: Experiment, timed: bool, seed: int) -> dict[str, Any]:
         "by_round": float(max(rounds)) if rounds else None,
         "honest_quarantined": len(caught.keys() - faulty),
         "update_bytes": float(np.mean(federation.update_bytes or 0)),
+        "cpu_s": time.process_time() - began_s,
         "rewards": federation.rewards,
         "scores": curve,
     }
@@ -80,6 +82,8 @@ def study(options: Options) -> Study:
         ):
             rows[f"{kind}: {name}"] = replace(experiment, faults=Faults(kind, 1 / 3))
     rows["liar from half-way: fedric"] = replace(base, faults=Faults("liar", 1 / 3, base.rounds // 2))
+    rows["secure, 20% dropout"] = replace(base, secure=True, dropout=0.2)
+    rows["secure, one liar"] = replace(base, secure=True, faults=Faults("liar", 1 / 12))
     rows["stragglers: asynchronous"] = replace(base, straggle=3)
     rows["stragglers: synchronous"] = replace(base, straggle=3, synchronous=True)
     every = [Row(f"{task}: shipped", shipped, (task, 0.0)) for task in TASKS]

@@ -30,6 +30,7 @@ class Options:
     workers: int | None
     ray: str | None
     out: Path
+    data: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Study:
     columns: Sequence[str]
     digits: int = 1
     illustrate: Callable[[Report, Results], None] | None = None
+    about: str = "Simulated."
 
 
 @dataclass(frozen=True)

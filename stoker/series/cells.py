@@ -150,6 +150,7 @@ def _header(preamble: list[Row]) -> tuple[list[str], list[str]]:
         cells = [cell for cell in row[1][1:] if cell]
         return bool(cells) and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
 
+    preamble = [row for row in preamble if not any(_kind(cell) == "stamp" for cell in row[1])]
     fullest = [row for row in preamble if _filled(row) == max(map(_filled, preamble))]
     if not fullest or (_filled(fullest[0]) < 2 and len(fullest[-1][1]) < 2):
         return [], []

@@ -28,7 +28,7 @@ def growth(series: Series) -> tuple[Array, Array, list[str]]:
     """
     given = series.values[~np.isnan(series.values)]
     rises = np.diff(given[given != 0])
-    large = 3 * np.quantile(rises[rises > 0], 0.9) if (rises > 0).any() else 0.0
+    large = 3 * np.quantile(rises[rises > 0], 0.9, method="lower") if (rises > 0).any() else 0.0
     starts = np.cumsum(np.abs(given)) == 0
     from_zero = given[~starts][:1].sum() <= 10 * large
     sound = (given != 0) | (starts & from_zero)

@@ -1,0 +1,142 @@
+"""Real outboxes against real intake, with a policy as the model, and messages lost at will."""
+
+import sqlite3
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from coordinator import cohorts
+from coordinator.overview import overview
+from coordinator.store import FORMAT
+from edge_agent.fleet.budget import Budget, Privacy
+from edge_agent.fleet.outbox import Outbox
+from stoker.policy.network import unpack
+from stoker.wire.messages import Call, Offer, open_down, open_up
+
+NAMES = "abcdef"
+
+
+class Devices:
+    def __init__(self, desk):
+        self.desk, self.boxes, self.sent = desk, {}, []
+        self.delta = np.random.default_rng(0).choice([-1e-3, 1e-3], len(desk.flat())).astype(np.float32)
+        for name in NAMES:
+            self.start(name)
+            self.boxes[name].add(desk.current()["weights_hash"], self.delta, 0.0)
+
+    def start(self, name, saved=None):
+        membership = SimpleNamespace(fleet=self.desk.fleet.config.fleet, name=name)
+        identity = SimpleNamespace(membership=membership, signing_key=self.desk.keys[name])
+        self.boxes[name] = Outbox(identity, "hot-water-tank", saved)
+        self.boxes[name].obey(True, 1)
+
+    def exchange(self, names=NAMES, late=False):
+        """Each sends what is pending, and hears the answers. `late` ends the stage without the others."""
+        fleet = self.desk.fleet
+        for name in names:
+            if pending := self.boxes[name].pending:
+                self.sent.append(open_up(pending, self.desk.keys[name].public_key(), fleet.config.fleet))
+                self.hear(name, self.desk.send(name, pending))
+        for running in self.desk.intake.cohorts._running.values() if late else ():
+            running.since_s -= 60
+        with fleet.transaction():
+            replies = self.desk.intake.cohorts.advance(self.desk.now_s)
+        for name, messages in replies:
+            if name in names:
+                self.hear(name, [open_down(each, fleet.key.public_key(), fleet.config.fleet) for each in messages])
+
+    def hear(self, name, messages):
+        for message in messages:
+            (self.boxes[name].answer if isinstance(message, Call) else self.boxes[name].acknowledge)(message)
+
+    def unsent(self, name):
+        state = unpack(self.boxes[name].state.sender)
+        return state["residual"] + state["gathered"]
+
+
+@pytest.fixture
+def devices(desk, monkeypatch):
+    monkeypatch.setattr(cohorts, "GATHER_S", 0.0)
+    desk.join("e", "f")
+    desk.configure("secure = false", "secure = true")
+    return Devices(desk)
+
+
+def test_a_cohort_with_a_dropout_moves_the_policy_and_keeps_what_was_not_carried(desk, devices):
+    before = desk.flat()
+    devices.exchange()
+    devices.exchange()
+    devices.exchange("abcde", late=True)
+    devices.exchange("abcd")
+    desk.reopen()  # e never heard the outcome, and the sum is only on the disk
+    devices.exchange("ef")
+    desk.turn(days=1)
+    moved = desk.flat() - before
+    assert (moved != 0).mean() == pytest.approx(0.5, abs=0.01)
+    for name in "abcde":
+        assert devices.boxes[name].outcomes == {"accepted": 1}
+        assert moved + devices.unsent(name) == pytest.approx(devices.delta, abs=2e-5)
+    assert devices.boxes["f"].outcomes == {"cohort-failed": 1} and (devices.unsent("f") == devices.delta).all()
+
+
+@pytest.mark.parametrize("cause", ["dropouts", "coordinator restarts", "devices restart"])
+def test_a_failed_cohort_opens_nothing_and_the_next_has_new_keys_and_all_the_work(desk, devices, cause):
+    before = desk.flat()
+    devices.exchange()
+    devices.exchange()
+    if cause == "dropouts":
+        devices.exchange("abc", late=True)
+    elif cause == "coordinator restarts":
+        desk.reopen()
+    else:
+        for name in NAMES:
+            devices.start(name, devices.boxes[name].state)
+            devices.boxes[name].add(desk.current()["weights_hash"], 0 * devices.delta, 0.0)
+        devices.exchange("", late=True)
+    assert desk.outcomes() == []
+    for _ in range(6):
+        devices.exchange()
+    desk.turn(days=1)
+    keys = {(offer.sender, offer.sequence): offer.keys for offer in devices.sent if isinstance(offer, Offer)}
+    assert desk.outcomes() == ["applied"] and len(set(keys.values())) == len(keys) == 12
+    assert desk.flat() - before + devices.unsent("a") == pytest.approx(devices.delta, abs=2e-5)
+
+
+def test_a_secure_fleet_refuses_plain_updates_and_tells_a_small_one_so(desk, devices):
+    assert desk.send("a", desk.update("a"))[0].outcome == "plain"
+    told = [desk.send(name, desk.health(name, learns=True, epsilon=1.5))[0].too_few for name in "abcde"]
+    assert told == [True] * 4 + [False] and overview(desk.fleet)["devices"]["a"]["epsilon"] == 1.5
+
+
+def test_a_plain_update_that_has_not_left_never_does_once_masking_begins(desk, devices):
+    devices.start("a")
+    box = devices.boxes["a"]
+    box.obey(False, 1)
+    box.add(desk.current()["weights_hash"], devices.delta, 0.0)
+    box.obey(True, 1)
+    devices.exchange("a")
+    assert isinstance(devices.sent[-1], Offer) and devices.unsent("a") == pytest.approx(devices.delta)
+
+
+def test_the_privacy_ledger_outlasts_restarts_and_fails_closed(tmp_path):
+    privacy = Privacy(epsilon=3)
+    assert Budget(privacy, tmp_path).pay({"ledger": np.array([0.25, 2.0])})
+    (tmp_path / "privacy.0").write_bytes(b"")
+    budget = Budget(privacy, tmp_path)
+    assert (budget.epsilon, budget.terms()["privacy"][-1]) == (2.0, 0.25) and not budget.pay({})
+    (tmp_path / "privacy.1").write_bytes(b"")
+    assert Budget(privacy, tmp_path).terms()["privacy"][-1] == np.inf
+
+
+def test_a_store_of_format_1_opens_whole(desk):
+    desk.round()
+    before = overview(desk.fleet, desk.now_s)
+    desk.fleet.close()
+    with sqlite3.connect(desk.root / "fleet.db") as db:
+        db.executescript("".join(f"ALTER TABLE devices DROP {name};" for name in ("secure", "epsilon", "opened")))
+        db.execute("PRAGMA user_version = 1")
+    desk.reopen()
+    assert overview(desk.fleet, desk.now_s) == before and desk.fleet.store.value("PRAGMA user_version") == FORMAT
+    desk.round()
+    assert desk.outcomes() == ["applied"] * 8
