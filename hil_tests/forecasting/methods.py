@@ -55,10 +55,11 @@ class Trainer:
         random = torch.Generator().manual_seed(self._seed)
         return Forecaster(self._model, self.layout, lessons or self._lessons, random, momentum)
 
-    def _fit(self, rounds: Rounds, each: bool, shared: bool = True, blind: bool = False) -> Fit:
+    def _fit(self, rounds: Rounds, each: bool, shared: bool = True, blind: bool = False, patient: bool = False) -> Fit:
         """With `each`, a device keeps its own best round; otherwise all keep the fleet's.
 
         With `blind`, no validation error leaves a device: all rounds are run, and each device chooses for itself.
+        With `patient`, all are run too: FedAdam stalls early on, and then goes on.
         """
         began_s, self._bytes, judge = time.process_time(), 0, self._learner()
         best, pace, waited = self._start.copy(), 1.0, 0
@@ -69,7 +70,7 @@ class Trainer:
             curve.append(float(np.mean(errors[~unsure] / first[~unsure])) if not unsure.all() else 0.0)
             better = (errors < least) | unsure if each or blind else np.full(len(best), curve[-1] <= min(curve[:-1]))
             best, least = np.where(better[:, None], weights, best), np.where(better, errors, least)
-            waited = 0 if blind or curve[-1] < 0.998 * min(curve[:-1]) else waited + 1
+            waited = 0 if blind or patient or curve[-1] < 0.998 * min(curve[:-1]) else waited + 1
             if waited >= PATIENCE and pace < 1:
                 break
             if waited >= PATIENCE or (pace == 1 and len(curve) > 0.75 * self._checks):
@@ -109,7 +110,7 @@ class Trainer:
                 if done % plan.check_every == 0 or done == plan.rounds:
                     yield server.weights[None]
 
-        return self._fit(rounds, each=False, blind=plan.epsilon is not None)
+        return self._fit(rounds, each=False, blind=plan.epsilon is not None, patient=plan.adam)
 
     def p3(self, histories: Sequence[Arrays], exchanges: int) -> Fit:
         def rounds(pace: Callable[[], float]) -> Iterator[Array]:

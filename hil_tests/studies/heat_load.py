@@ -44,7 +44,8 @@ def run(folder: Path, period: tuple[str, str], plan: Plan, newcomers: bool, seed
         naive = np.abs(load[hours - 24] - load[hours]).mean()
         raw += [np.nanmean(np.abs(result.forecast - load[hours])) / naive] if naive else []
     costs = {"with_zeros": float(np.median(raw)), "cpu_s": fit.cpu_s, "megabytes": fit.bytes / 1e6}
-    return summary(figures) | costs
+    gains = [1 - each["mae"] / each["local_mae"] for each in figures.values() if each.get("local_mae")]
+    return summary(figures) | costs | {"gain_pct": 100 * float(np.median(gains)) if gains else None}
 
 
 def study(options: Options) -> Study:
@@ -65,6 +66,6 @@ def study(options: Options) -> Study:
             name = f"ε = {epsilon or '∞'}: {which}"
             rows[name] = YEAR, replace(brief, epsilon=epsilon, personal=personal), False
     ratios = (f"{name}mae_ratio" for name in ("", "ridge_", "local_", "central_"))
-    columns = (*ratios, "with_zeros", "band_coverage_pct", "cpu_s", "megabytes")
+    columns = (*ratios, "gain_pct", "with_zeros", "band_coverage_pct", "cpu_s", "megabytes")
     every = [Row(name, run, (options.data, *arguments)) for name, arguments in rows.items()]
     return Study("Heat load in Białogard", every, range(1, 2), columns, digits=3, about="Measured data.")

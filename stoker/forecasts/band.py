@@ -8,6 +8,7 @@ from stoker.arrays import Array
 
 DAYS = 28
 LEAST_ERRORS = 48
+_QUANTILES = (0.04, 0.96)  # a little wide, since tomorrow is never quite like the past month
 _UNTRIED = (-2.5, 2.5)  # usual errors; about 90 % of a Laplace distribution
 
 
@@ -23,7 +24,7 @@ def outlook(forecast: Array, error: Array, earlier: tuple[Array, Array, Array]) 
     rows = np.flatnonzero(np.isfinite(earlier[2] - earlier[0]).any(axis=1))[-DAYS:]
     forecasts, errors, truth = (array[rows] for array in earlier)
     misses = ((truth - forecasts) / errors)[np.isfinite(truth - forecasts)]
-    below, above = np.quantile(misses, (0.045, 0.955)) if len(misses) >= LEAST_ERRORS else _UNTRIED
+    below, above = np.quantile(misses, _QUANTILES) if len(misses) >= LEAST_ERRORS else _UNTRIED
     # The highest of 24 likely values is less than the likely highest.
     whole = np.isfinite(truth).all(axis=1) & (forecasts.max(axis=1) > 0)
     lift = np.median(truth[whole].max(axis=1) / forecasts[whole].max(axis=1)) if whole.any() else 1.0
