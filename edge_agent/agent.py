@@ -20,6 +20,7 @@ from edge_agent.disk.status import write_status
 from edge_agent.fleet.daybook import Daybook
 from edge_agent.fleet.member import Member
 from edge_agent.fleet.releases import Held
+from edge_agent.local.home import Home
 from edge_agent.modbus.bus import Bus
 from edge_agent.modbus.outputs import Outputs
 from edge_agent.modbus.sensors import Poll, Sensors, value_of
@@ -60,6 +61,7 @@ class Agent:
         self._places = self._sensors.places + extras + self._outputs.places * site.active
         self._scribe = Scribe(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
         self._member = Member(site, clock, self._scribe)
+        self._home = Home(site, self._scribe)
         self._recorder, self._daybook = Recorder(task), Daybook(task)
         self._control = Control(task, site.file.explore * self._member.learns)  # only learning repays exploring
         self._control.allow_constant(self._sensors.constant)
@@ -79,7 +81,7 @@ class Agent:
         """Until stopped, or for some ticks. Whatever ends it, the plant gets control back first."""
         log.info("%s in %s mode, every %g s", self._task.name, self._site.file.mode, self._task.period_s)
         with ExitStack() as stack:
-            for part in (self._scribe, self._member):
+            for part in (self._scribe, self._member, self._home):
                 part.start()
                 stack.callback(part.close)
             stack.callback(self._finish)
@@ -92,9 +94,11 @@ class Agent:
         now = datetime.fromtimestamp(tick.time_s, self._site.zone)
         self._swap(self._member.policy(tick.time_s) or self._own)
         poll = self._bus.read(self._places)
-        readings = self._sensors.readings(poll)
+        readings, feeds = self._sensors.readings(poll), self._home.feeds(tick.time_s)
         late = self._clock.monotonic() > tick.deadline_s
-        step = self._control.step(readings, Moment.of(now), self._policy.runtime, "the deadline was missed" * late)
+        step = self._control.step(
+            readings | feeds, Moment.of(now), self._policy.runtime, "the deadline was missed" * late
+        )
         self._outputs.age(tick.elapsed_s)
         holder = self._holder(poll)
         written = np.zeros(len(self._names), bool)
@@ -106,7 +110,7 @@ class Agent:
         if self._site.active:
             self._task.not_written(~written)
         self._bus.rest()
-        self._record(now, readings, step, written, holder, poll)
+        self._record(now, readings, feeds, step, written, holder, poll)
         self._save_if_due(tick.elapsed_s)
 
     def _swap(self, policy: Held) -> None:
@@ -121,28 +125,35 @@ class Agent:
         reasons = {
             "shadow mode": not self._site.active,
             "manual override": self._switch_on or self._scribe.overridden,
+            "Home Assistant's switch": self._home.paused,
             "the write budget is spent": self._outputs.budget_spent,
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
 
-    def _record(self, now: datetime, readings: Arrays, step: Step, written: Array, holder: str, poll: Poll) -> None:
+    def _record(
+        self, now: datetime, readings: Arrays, feeds: Arrays, step: Step, written: Array, holder: str, poll: Poll
+    ) -> None:
         entries, time = [], now.isoformat()
+        fed = {name: values[0].round(5).tolist() for name, values in feeds.items()}
         for index, name in enumerate(self._names):
             decision = Decision.of(self._control, step, index)
             values: dict[str, Any] = {signal: float(value[index]) for signal, value in readings.items()}
             facts = decision.commands, decision.source, decision.reason, bool(written[index]), self._policy.version
-            entries.append(Entry(time, name, values, *facts))
+            entries.append(Entry(time, name, values, *facts, fed))
             self._scribe.log(entries[-1])
             self._counters[decision.source] += 1
         self._counters.update(ticks=1, missed_ticks=self._ticker.missed, bus_errors=self._bus.errors)
         self._ticker.missed = self._bus.errors = 0
         self._raise_alarms(step, holder, entries)
         self._tell_fleet(step, written, poll)
+        self._home.tell(entries, self._alarms, holder)
         status: dict[str, Any] = {
             "policy": {"version": self._policy.version, "channel": self._policy.channel},
             "handed_back": holder,
             "alarms": self._alarms,
-            "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()] + self._outputs.troubles,
+            "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()]
+            + self._outputs.troubles
+            + self._home.faults(feeds),
             "counters": dict(self._counters),
         }
         status |= self._member.status("the policy is not driving the plant" * (not (written & step.by_policy).any()))

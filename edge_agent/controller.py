@@ -46,10 +46,17 @@ class Controller:
         checked = validate(kind.limits_type, dict(limits or {}), "Controller.load", "limits")
         return cls(kind(1, checked), Runtime(policy_for(kind.spec(), policy).onnx))
 
-    def step(self, readings: Mapping[str, float | None], now: datetime) -> Decision:
-        """Call it once a period. A reading that is None or absent is missing. Times of day are in `now`'s zone."""
+    def step(self, readings: Mapping[str, Any], now: datetime) -> Decision:
+        """Call it once a period. A reading that is None or absent is missing. Times of day are in `now`'s zone.
+
+        A feed, such as `prices`, is a list with a value for each period from this one on.
+        """
         values = np.array([_number(readings.get(name)) for name in self._names])[:, None]
-        step = self._control.step(dict(zip(self._names, values, strict=True)), Moment.of(now), self._actor)
+        given = dict(zip(self._names, values, strict=True))
+        for feed in self.task.feeds:
+            known = [] if (each := readings.get(feed.name)) is None else list(map(_number, each))
+            given[feed.name] = np.array([(known + [math.nan] * feed.length)[: feed.length]])
+        step = self._control.step(given, Moment.of(now), self._actor)
         return Decision.of(self._control, step, 0)
 
     @property

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import Field
 
 from edge_agent.fleet.budget import Privacy
+from edge_agent.local.settings import HomeAssistant, LocalBroker, PriceSource
 from edge_agent.modbus.points import Device, Input, Output, Place, Point
 from edge_agent.modbus.profiles import Profile, load_profile
 from stoker.errors import InputError
@@ -40,6 +41,9 @@ class SiteFile(_Wiring):
     override: Any = None
     report_meter: Any = None
     privacy: Privacy = Privacy()
+    prices: PriceSource | None = None
+    local_broker: LocalBroker | None = None
+    home_assistant: HomeAssistant | None = None
     limits: dict[str, Any] = Field(default_factory=dict)
     devices: dict[Label, dict[str, Any]] = Field(default_factory=dict, max_length=512)
     dwellings: dict[Label, _Wiring] = Field(default_factory=dict, max_length=256)
@@ -106,6 +110,10 @@ class _Reader:
                 self._refuse(key, f"this key is required when active: {hint}")
         if not self._task.commands and file.dwellings:
             self._refuse("dwellings", f"an agent runs {self._task.name} for one meter or room; run an agent for each")
+        if file.prices and not self._task.feeds:
+            self._refuse("prices", f"{self._task.name} uses none")
+        if (file.home_assistant or (file.prices and file.prices.topic)) and not file.local_broker:
+            self._refuse("local_broker", "this table is required for [home_assistant], and for a price topic")
         self._check_lines()
         shared = self._wiring(file, "")
         dwellings = {name: self._wiring(own, f"dwellings.{name}.", shared) for name, own in file.dwellings.items()}
@@ -219,7 +227,7 @@ class _Reader:
             self._refuse(f"{key}.map", f"give one value for each of {low:g} to {high:g}")
         if output.release is None and self._file.mode == "active":
             self._refuse(f"{key}.release", "this key is required when active: the value that hands control back")
-        possible = output.map or range(int(low), int(high) + 1) if self._task.choices else (low, high)
+        possible = output.map or (range(int(low), int(high) + 1) if self._task.choices else (low, high))
         if (output.min_on_s or output.min_off_s) and set(possible) != {0, 1}:
             self._refuse(key, "minimum times need an output that is 0 or 1; use `part` or `map`")
         if 0 < output.refresh_s < self._task.period_s:
@@ -254,6 +262,11 @@ class _Reader:
         for signal in self._task.signals:
             if not signal.optional and signal.name not in dwelling.signals:
                 self._refuse(f"{prefix}signals.{signal.name}", "this key is required")
-        for span in self._task.commands:
-            if self._file.mode == "active" and not dwelling.commands.get(span.name):
-                self._refuse(f"{prefix}commands.{span.name}", "this key is required when active")
+        wired, commands = dwelling.signals.keys() | dwelling.commands.keys(), [s.name for s in self._task.commands]
+        absent = {name for group in self._task.equipment if wired.isdisjoint(group) for name in group}
+        for group in self._task.equipment:
+            for name in sorted(set(group) - wired - absent - set(commands)):
+                self._refuse(f"{prefix}signals.{name}", f"this key is required with {min(wired.intersection(group))}")
+        for name in commands:
+            if self._file.mode == "active" and not dwelling.commands.get(name) and name not in absent:
+                self._refuse(f"{prefix}commands.{name}", "this key is required when active")

@@ -101,6 +101,9 @@ class Control:
             elapsed_s = 0.0
         values, faults = self._screen(np.array([readings[signal.name] for signal in task.signals]), elapsed_s)
         trusted = {signal.name: value for signal, value in zip(task.signals, values, strict=True)}
+        for feed in task.feeds:
+            given = np.broadcast_to(readings.get(feed.name, np.nan), (task.agents, feed.length))
+            trusted[feed.name] = np.where((given >= feed.low) & (given <= feed.high), given, np.nan)
         features = (np.array(task.observe(trusted, now, elapsed_s), np.float32) - self._centre) * self._gain
         mask = task.mask(trusted)
         # int8 arithmetic turns NaN into ordinary-looking output, so it must be caught here.
@@ -129,6 +132,8 @@ class Control:
             for signal, fault in zip(self.task.signals, step.percept.faults[:, agent], strict=True)
             if fault and not signal.optional
         ]
+        known = step.percept.readings
+        faults += [f"no {feed.name} are known" for feed in self.task.feeds if np.isnan(known[feed.name][agent, 0])]
         cause = ", ".join(faults) or step.trouble
         if not cause:
             cause = "the policy's output is not finite" if step.percept.mask[agent].any() else "the mask is empty"

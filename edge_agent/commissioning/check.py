@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from edge_agent.agent import own_policy
+from edge_agent.local.prices import PriceFeed
 from edge_agent.modbus.bus import Bus, BusError, Rejected
 from edge_agent.modbus.points import Input, Output
 from edge_agent.modbus.sensors import Poll, Sensors, value_of
@@ -35,6 +36,12 @@ def check(site: Site) -> dict[str, Any]:
         points = {name: _look(bus, poll, point, signal) for name, (point, signal) in (inputs | extras).items()}
     held = {name: _held(output, poll) for name, output in outputs.items()}
     faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
+    prices = PriceFeed(site)
+    prices.look_at_file()
+    faults += [f"prices: {prices.trouble}"] * bool(prices.trouble)
+    faults += ["prices: give a [prices] table, or only the rules will act"] * bool(
+        site.model.feeds and not site.file.prices
+    )
     readings = Sensors(site).readings(poll)
     doubts = site.task(len(site.dwellings), site.limits).doubts(readings) if site.model.commands else {}
     names = np.array(list(site.dwellings))

@@ -54,7 +54,7 @@ def replay(site: Site, policy: Path | None, file: IO[str] | None) -> dict[str, A
     def decide(entry: Entry) -> Decision:
         if entry.dwelling not in controllers:
             controllers[entry.dwelling] = Controller(site.task(1, site.limits), runtime)
-        decision = controllers[entry.dwelling].step(entry.readings, datetime.fromisoformat(entry.time))
+        decision = controllers[entry.dwelling].step(entry.readings | entry.feeds, datetime.fromisoformat(entry.time))
         same[decision.commands == entry.commands] += 1
         sources[decision.source] += 1
         return decision

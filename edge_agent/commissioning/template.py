@@ -36,6 +36,10 @@ explore = 0.0          # the largest share of ticks that may try something else;
 # ...or, if it watches none:
 # watchdog = "none"
 {limits}"""
+_PRICES = """
+[prices]
+file = "prices.csv"    # such as an ENTSO-E export; or topic = "..." on a [local_broker]
+"""
 _COMMANDS = """
 # release is the value that gives control back to the plant's own controller.
 [commands]
@@ -81,7 +85,9 @@ def site_template(
         task=json.dumps(task_name),
         zone=json.dumps(zone or _local_zone()),
         policy=f"policy = {json.dumps(os.path.relpath(policy, file.parent))}\n" if policy else "",
-        control=_CONTROL.format(limits=_defaults("limits", task.limits_type())) if commands else "",
+        control=_CONTROL.format(limits=_defaults("limits", task.limits_type())) + _PRICES * bool(task.feeds)
+        if commands
+        else "",
         address=json.dumps(address),
         unit=unit,
         profile=f"profile = {json.dumps(profile)}\n" if profile else "",

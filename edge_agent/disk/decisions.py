@@ -9,7 +9,7 @@ import msgspec
 SEGMENTS = 8
 
 
-class Entry(msgspec.Struct):
+class Entry(msgspec.Struct, omit_defaults=True):
     time: str  # ISO 8601, in the site's zone
     dwelling: str
     readings: dict[str, float | None]
@@ -18,6 +18,7 @@ class Entry(msgspec.Struct):
     reason: str
     written: bool  # false in shadow mode, under an override, and when the device did not take it
     version: int  # of the policy; 0 for one from the disk
+    feeds: dict[str, list[float | None]] = {}
 
 
 class DecisionLog:

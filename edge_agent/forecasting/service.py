@@ -20,6 +20,7 @@ from edge_agent.fleet.member import Member
 from edge_agent.fleet.releases import Held
 from edge_agent.forecasting.history import History
 from edge_agent.forecasting.outlook import forecast_now, skill
+from edge_agent.local.home import Home
 from edge_agent.modbus.bus import Bus
 from edge_agent.modbus.sensors import Sensors
 from edge_agent.site import Site
@@ -54,6 +55,7 @@ class ForecastAgent:
         )
         self._scribe = Scribe(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
         self._member = Member(site, clock, self._scribe, self._base, self._learned)
+        self._home = Home(site, self._scribe)
         self._slots = Slots(site.state_dir / "forecast", Saved)
         saved = self._slots.load()
         self._saved = saved if saved and saved.model == model.name else Saved(model.name, b"", 0.0, b"", b"", b"")
@@ -67,7 +69,7 @@ class ForecastAgent:
     def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
         log.info("%s, every %g s; it drives nothing", self._model.name, self._model.period_s)
         with ExitStack() as stack:
-            for part in (self._scribe, self._member):
+            for part in (self._scribe, self._member, self._home):
                 part.start()
                 stack.callback(part.close)
             stack.callback(self._bus.close)
@@ -102,6 +104,7 @@ class ForecastAgent:
         reason = forecast.get("why_not") or f"forecast by {'its personal model' if personal else 'the shared model'}"
         entry = Entry(now.isoformat(), "", dict(readings), {}, "forecast", reason, False, release.version)
         self._scribe.log(entry)
+        self._home.tell([entry], alarms, "")
         status = {
             "policy": {"version": release.version, "channel": release.channel},
             "forecast": forecast | {"personal": bool(personal), "steps_logged": len(history)},

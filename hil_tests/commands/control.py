@@ -16,11 +16,12 @@ from stoker.errors import InputError
 from stoker.forecasts import FORECASTS, find_model
 from stoker.policy.folder import policy_for, save_policy
 from stoker.tasks import find_task
+from stoker.tasks.home.task import HomeEnergy
 from stoker.tasks.tank.base import Tank
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.tank.task import HotWaterTank
 
-Agents = Annotated[int | None, typer.Option(min=1, max=64, help="Dwellings or sites; by default 20 and 12.")]
+Agents = Annotated[int | None, typer.Option(min=1, max=64, help="Dwellings or sites; by default 20, 12, or 6 homes.")]
 
 
 def evaluate(
@@ -29,7 +30,8 @@ def evaluate(
         str,
         typer.Option(
             help="shipped, a policy folder, your own controller as module:callable, or a rule: "
-            "rbc, lazy, threshold, timetable or always-hot for tanks, and classical for other tasks."
+            "rbc, lazy, threshold, timetable or always-hot for tanks; rules, mpc or foresight for home-energy; "
+            "and classical for other tasks."
         ),
     ] = "shipped",
     agents: Agents = None,
@@ -41,6 +43,9 @@ def evaluate(
         typer.Option(help="Tanks: regular, shifted, irregular, gentle, big-pump, small-tanks or shift-workers."),
     ] = "regular",
     weather: Annotated[Path | None, typer.Option(help="An EPW file, in place of the built-in weather.")] = None,
+    prices: Annotated[Path | None, typer.Option(help="home-energy: day-ahead prices, such as ENTSO-E's.")] = None,
+    year: Annotated[int | None, typer.Option(min=1990, max=2199, help="Of --prices; by default its first.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Of --prices, if its times state none.")] = None,
     draws: Annotated[list[Path] | None, typer.Option(help="Tanks: a draw file to take days from; repeatable.")] = None,
     flow_meter: Annotated[bool, typer.Option(help="Tanks: whether the dwellings have one.")] = True,
     floor: Annotated[float | None, typer.Option(help="Tanks: the comfort floor, in °C.")] = None,
@@ -52,7 +57,7 @@ def evaluate(
     from hil_tests.experiments.evaluation import Case, evaluate_seeds, summarise
 
     kind = find_task(task)
-    case = Case(building, weather, tuple(draws or ()), flow_meter, disinfect, floor, equipped)
+    case = Case(building, weather, tuple(draws or ()), flow_meter, disinfect, floor, equipped, prices, year, timezone)
     runs = evaluate_seeds(kind, policy, agents or kind.usual_agents, range(seed, seed + seeds), case)
     result = summarise(runs)
     if out:
@@ -149,6 +154,7 @@ def evolve(
     from hil_tests.experiments import evolution, mirrored
     from hil_tests.experiments.tank_policy import tank_policy
     from hil_tests.forecasting.shipping import forecast_policy
+    from hil_tests.homes import evolution as homes
 
     kind = find_model(task)
     if kind.choices and kind is not HotWaterTank:
@@ -156,6 +162,9 @@ def evolve(
     (out := out or Path("out") / kind.name / "policy").mkdir(parents=True, exist_ok=True)
     if task in FORECASTS:
         policy = forecast_policy(FORECASTS[task], share)
+    elif kind is HomeEnergy:
+        with progress("Evolving", count := max(round(homes.GENERATIONS * share), 1)) as update:
+            policy = homes.home_policy(count, lambda done, cost: update(done, f"cost {cost:.4g}"))
     elif kind is HotWaterTank:
         stages = [replace(stage, generations=max(round(stage.generations * share), 1)) for stage in evolution.STAGES]
         with progress("Evolving", stages[-1].generations) as update:
@@ -174,8 +183,8 @@ def study(
         Literal["hot-water", "fppo", "season", "canaries", "fedric", "tuning", "heat-load"],
         typer.Argument(
             help="hot-water: rules and the shipped policy. fppo: that paper's methods. season: learning in unfamiliar "
-            "buildings. canaries: false rollbacks. fedric: that paper's experiments. tuning: the classical controllers. "
-            "heat-load: forecasts on the Białogard meters."
+            "buildings. canaries: false rollbacks. fedric: that paper's experiments. tuning: the classical "
+            "controllers. heat-load: forecasts on the Białogard meters."
         ),
     ],
     seeds: Annotated[int | None, typer.Option(min=1, max=100, help="By default as many as the docs report.")] = None,

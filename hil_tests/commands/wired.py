@@ -9,7 +9,7 @@ import typer
 
 from coordinator.config import BrokerKind
 from hil_tests.commands import Seed, TaskName
-from stoker.clock import Clock
+from stoker.clock import DAY_S, Clock
 from stoker.commands import Epoch, Json, Speed, show, stop_on_signals
 from stoker.forecasts import find_model
 from stoker.policy.folder import policy_for
@@ -60,14 +60,25 @@ def plant(
     """Serve a simulated plant over Modbus until Ctrl-C, and print a site file for its first unit."""
     from hil_tests.wired.rig import Rig
     from hil_tests.wired.server import PlantServer
-    from hil_tests.wired.sites import site_text
+    from hil_tests.wired.sites import prices_text, site_text
     from stoker.plants import make_plant
+    from stoker.plants.home.homes import Homes
 
     kind, stop = find_model(task), stop_on_signals()
     rig = Rig(kind, make_plant(kind, agents, seed, test=True))
-    with PlantServer(rig, Clock(speed, epoch), address or f"tcp://127.0.0.1:{port}") as server:
+    clock, settings = Clock(speed, epoch), dict[str, Any](task=task)
+    with (
+        PlantServer(rig, clock, address or f"tcp://127.0.0.1:{port}") as server,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        if isinstance(rig.plant, Homes):  # its day must be the agent's, and so must its prices
+            midnight_s, since_s = divmod(epoch[1] if epoch else clock.time(), DAY_S)
+            for _ in range(int(since_s // kind.period_s)):
+                rig.step()
+            (prices := Path(scratch) / "prices.csv").write_text(prices_text(rig.plant, midnight_s * DAY_S))
+            settings["prices"] = {"file": str(prices)}
         server.begin(epoch[1] if epoch else None)
-        site = site_text(kind, server.address, task=task)
+        site = site_text(kind, server.address, **settings)
         show({"address": server.address, "units": agents, "site": site}, as_json, lambda _: site)
         print(f"Serving {agents} units at {server.address}; Ctrl-C stops it.", file=sys.stderr)
         stop.wait()

@@ -10,6 +10,7 @@ import numpy as np
 
 from hil_tests.experiments.process import Tick, by_classical, by_policy, by_users, score_process
 from hil_tests.experiments.tank import Driver, evaluate_buildings
+from hil_tests.homes.scores import RIVALS, Street, score_homes
 from stoker.control import Actor, Control
 from stoker.errors import InputError
 from stoker.plants.heating import draws
@@ -21,6 +22,7 @@ from stoker.policy.runtime import Runtime
 from stoker.series.draws import read_draws
 from stoker.series.weather import read_epw
 from stoker.settings import suggest, validate
+from stoker.tasks.home.task import HomeEnergy
 from stoker.tasks.tank.base import Tank
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.task import Task
@@ -37,6 +39,9 @@ class Case:
     disinfect: bool = False
     floor_c: float | None = None
     equipped: float = 1.0
+    prices: Path | None = None
+    year: int | None = None
+    timezone: str | None = None
 
     def buildings(self, dwellings: int, seeds: range) -> list[Building]:
         if self.building not in VARIANTS:
@@ -71,6 +76,17 @@ def evaluate_seeds(
     task: type[Task], policy: str | Actor, agents: int, seeds: range, case: Case
 ) -> list[dict[str, Any]]:
     """The figures for each seed."""
+    of_homes = {"prices": case.prices, "year": case.year, "timezone": case.timezone}
+    if task is HomeEnergy:
+        if case != Case(weather=case.weather, prices=case.prices, year=case.year, timezone=case.timezone):
+            raise InputError(f"{task.name} takes none of the options that are for tanks")
+        if (case.year or case.timezone) and not case.prices:
+            raise InputError("--year and --timezone are for --prices")
+        streets = [Street(agents, seed, case.prices, case.year, case.timezone, case.weather) for seed in seeds]
+        rival = "rules" if policy == "classical" else policy if isinstance(policy, str) and policy in RIVALS else None
+        return [score_homes(each, rival or controller_for(task, policy, agents, RIVALS)) for each in streets]
+    if given := [name for name, value in of_homes.items() if value]:
+        raise InputError(f"--{given[0]} is for {HomeEnergy.name}")
     if issubclass(task, Tank):
         runs = evaluate_buildings(task, case.buildings(agents, seeds), _tank_driver(task, policy, case), case.equipped)
         return [run | ({"oracle": True} if task is PaperTank and policy not in RULES else {}) for run in runs]
@@ -100,9 +116,9 @@ def _tank_driver(task: type[Task], policy: str | Actor, case: Case) -> Callable[
 
 def summarise(runs: list[dict[str, Any]]) -> dict[str, Any]:
     """Means over seeds, with standard deviations under `spread`. Unsafe commands are summed."""
-    names = [name for name, value in runs[0].items() if isinstance(value, float)]
+    names = [name for name in runs[0] if all(isinstance(run[name], float) for run in runs)]
     result = runs[0] | {name: float(np.mean([run[name] for run in runs])) for name in names}
-    result["unsafe_commands"] = sum(run["unsafe_commands"] for run in runs)
+    result |= {name: sum(run[name] for run in runs) for name in runs[0] if name.endswith("unsafe_commands")}
     if len(runs) > 1:
         result["spread"] = {name: float(np.std([run[name] for run in runs], ddof=1)) for name in names}
     return result

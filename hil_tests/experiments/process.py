@@ -47,7 +47,9 @@ def by_users(name: str, task: type[Task], agents: int) -> Tick:
         try:
             controllers[:] = controllers or [found() if isinstance(found, type) else found for _ in range(agents)]
             for site in np.flatnonzero(percept.usable):
-                given = controllers[site]({signal: float(values[site]) for signal, values in percept.readings.items()})
+                given = controllers[site](
+                    {signal: values[site].tolist() for signal, values in percept.readings.items()}
+                )
                 proposed[site] = [given[span.name] for span in task.commands] if isinstance(given, Mapping) else given
         except Exception as error:  # it is the user's code
             wanted = ", ".join(span.name for span in task.commands)

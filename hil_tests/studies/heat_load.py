@@ -45,7 +45,16 @@ def run(folder: Path, period: tuple[str, str], plan: Plan, newcomers: bool, seed
         raw += [np.nanmean(np.abs(result.forecast - load[hours])) / naive] if naive else []
     costs = {"with_zeros": float(np.median(raw)), "cpu_s": fit.cpu_s, "megabytes": fit.bytes / 1e6}
     gains = [1 - each["mae"] / each["local_mae"] for each in figures.values() if each.get("local_mae")]
-    return summary(figures) | costs | {"gain_pct": 100 * float(np.median(gains)) if gains else None}
+    # While its history is still short: the first two weeks after the cut.
+    early = [
+        1
+        - np.nanmean(np.abs(each.forecast - each.days.truth)[:14])
+        / np.nanmean(np.abs(each.rivals["local"] - each.days.truth)[:14])
+        for each in (results[index] for index in chosen)
+        if "local" in each.rivals and np.isfinite(each.days.truth[:14]).any()
+    ]
+    shares = {"gain_pct": gains, "early_gain_pct": early}
+    return summary(figures) | costs | {name: 100 * float(np.median(each)) for name, each in shares.items() if each}
 
 
 def study(options: Options) -> Study:
@@ -66,6 +75,6 @@ def study(options: Options) -> Study:
             name = f"ε = {epsilon or '∞'}: {which}"
             rows[name] = YEAR, replace(brief, epsilon=epsilon, personal=personal), False
     ratios = (f"{name}mae_ratio" for name in ("", "ridge_", "local_", "central_"))
-    columns = (*ratios, "gain_pct", "with_zeros", "band_coverage_pct", "cpu_s", "megabytes")
+    columns = (*ratios, "gain_pct", "early_gain_pct", "with_zeros", "band_coverage_pct", "cpu_s", "megabytes")
     every = [Row(name, run, (options.data, *arguments)) for name, arguments in rows.items()]
     return Study("Heat load in Białogard", every, range(1, 2), columns, digits=3, about="Measured data.")

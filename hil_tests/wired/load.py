@@ -29,7 +29,7 @@ from hil_tests.wired.processes import Processes
 from stoker.policy.folder import Policy
 from stoker.policy.network import Layout, weights_hash
 from stoker.wire import codec
-from stoker.wire.messages import Ack, Down, Orders, Release, open_down
+from stoker.wire.messages import Down, Release, open_down
 
 ROUNDS = 3
 
@@ -87,7 +87,7 @@ class _Connection:
         self._writer.write(data := packet.to_bytes())
         self.up += len(data)
 
-    async def ask(self, message: bytes) -> Ack | Orders:
+    async def ask(self, message: bytes) -> Down:
         while True:
             self._send(
                 PublishPacket.build(self._fleet.config.topics.up(self._device.name), message, None, False, 0, False)

@@ -71,7 +71,7 @@ class FleetEnv(ParallelEnv):
         infos = {
             name: {
                 **({"action_mask": percept.mask[index].astype(np.int8)} if self.task.choices else {}),
-                "readings": {signal: float(value[index]) for signal, value in percept.readings.items()},
+                "readings": {signal: value[index].tolist() for signal, value in percept.readings.items()},
             }
             for index, name in enumerate(self.agents)
         }

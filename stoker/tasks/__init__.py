@@ -8,6 +8,7 @@ from typing import Any
 
 from stoker.errors import InputError
 from stoker.tasks.assembly_line import AssemblyLine
+from stoker.tasks.home.task import HomeEnergy
 from stoker.tasks.smart_grid import SmartGrid
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.tank.task import HotWaterTank
@@ -16,7 +17,7 @@ from stoker.tasks.thermal_process import ThermalProcess
 from stoker.wire.messages import NAME_PATTERN
 
 TASKS: dict[str, type[Task]] = {
-    task.name: task for task in (HotWaterTank, PaperTank, ThermalProcess, AssemblyLine, SmartGrid)
+    task.name: task for task in (HotWaterTank, PaperTank, ThermalProcess, AssemblyLine, SmartGrid, HomeEnergy)
 }
 
 

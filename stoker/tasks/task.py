@@ -25,6 +25,16 @@ class Signal:
 
 
 @dataclass(frozen=True)
+class Feed:
+    """Values for the coming periods that do not come over Modbus. Without the first, the policy does not act."""
+
+    name: str
+    length: int
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Span:
     """A feature or a command, and its fixed range."""
 
@@ -65,6 +75,8 @@ class Model(ABC):
     features: ClassVar[tuple[Span, ...]] = ()
     commands: ClassVar[tuple[Span, ...]] = ()
     choices: ClassVar[tuple[str, ...]] = ()  # the policy's actions; without any, it gives -1..1 for each command
+    feeds: ClassVar[tuple[Feed, ...]] = ()  # among the readings, as (agents, length)
+    equipment: ClassVar[tuple[tuple[str, ...], ...]] = ()  # commands and signals that a site has together, or lacks
     parts: ClassVar[tuple[str, ...]] = ()  # see `Task.split`
     # Its simulator, if it has one: either what makes a `Plant` from (agents, seed, test), or its "module:name";
     plant: ClassVar[Any] = None

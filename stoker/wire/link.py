@@ -1,4 +1,4 @@
-"""An MQTT 3.1.1 connection over mutual TLS that keeps itself up and never blocks its caller.
+"""An MQTT 3.1.1 connection that keeps itself up and never blocks its caller.
 
 Everything goes at QoS 0 in a clean session. Brokers acknowledge what they drop, so only the coordinator's signed
 acknowledgement counts, and senders repeat a message until they have it.
@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
@@ -25,8 +26,17 @@ FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 30.0
 _NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's verification codes
 
 
+class Login(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def apply(self, client: Client) -> None: ...
+
+
 @dataclass(frozen=True)
 class Credentials:
+    """For mutual TLS, as on every link of a fleet."""
+
     name: str
     ca: Path
     certificate: Path
@@ -36,6 +46,9 @@ class Credentials:
         context = ssl.create_default_context(cafile=self.ca)
         context.load_cert_chain(self.certificate, self.key)
         return context
+
+    def apply(self, client: Client) -> None:
+        client.tls_set_context(self.context())
 
 
 def describe(error: Exception) -> str:
@@ -52,7 +65,7 @@ class Link:
     def __init__(
         self,
         brokers: Sequence[tuple[str, int]],
-        credentials: Credentials,
+        credentials: Login,
         on_message: Callable[[str, bytes], None],
         on_connect: Callable[[], None] = lambda: None,
     ) -> None:
@@ -113,7 +126,7 @@ class Link:
     def _serve(self, host: str, port: int) -> None:
         """One connection, until it drops. A new client each time leaves no queue and picks up a new certificate."""
         client = Client(CallbackAPIVersion.VERSION2, self._credentials.name, reconnect_on_failure=False)
-        client.tls_set_context(self._credentials.context())
+        self._credentials.apply(client)
         client.suppress_exceptions = True  # otherwise an exception kills the thread, which still looks connected
         client.enable_logger(log)
         client.on_message = lambda _client, _data, message: self._on_message(message.topic, bytes(message.payload))

@@ -1,0 +1,134 @@
+"""The link to the home's broker, and the price file, on a thread of their own so that control never waits."""
+
+import json
+import logging
+import math
+import os
+import ssl
+import threading
+from dataclasses import dataclass
+
+import msgspec
+from paho.mqtt.client import Client
+
+from edge_agent.disk.decisions import Entry
+from edge_agent.disk.scribe import Scribe
+from edge_agent.disk.slots import Slots
+from edge_agent.local.discovery import Discovery
+from edge_agent.local.prices import PriceFeed
+from edge_agent.local.settings import LocalBroker
+from edge_agent.site import Site
+from stoker.arrays import Arrays
+from stoker.errors import InputError
+from stoker.wire.link import Link
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.5  # and so the most often that a state is sent
+
+
+class Switch(msgspec.Struct):
+    paused: bool
+
+
+@dataclass(frozen=True)
+class Login:
+    name: str
+    username: str | None
+    password: str | None
+    tls: ssl.SSLContext | None
+    will_topic: str | None
+
+    @classmethod
+    def of(cls, site: Site, broker: LocalBroker, will_topic: str | None) -> "Login":
+        folder, key = site.path.parent, "password_file"
+        try:
+            password = broker.password_file and (folder / broker.password_file).read_text("utf-8-sig").strip("\r\n")
+            key, ca = "ca_file", broker.ca_file and folder / broker.ca_file
+            tls = ssl.create_default_context(cafile=ca) if broker.tls or ca else None
+        except (OSError, ValueError) as error:
+            raise InputError(f"{site.path}: local_broker.{key}: {getattr(error, 'strerror', error)}") from error
+        return cls(f"stoker-{os.urandom(6).hex()}", broker.username, password, tls, will_topic)
+
+    def apply(self, client: Client) -> None:
+        client.username_pw_set(self.username, self.password)
+        if self.tls:
+            client.tls_set_context(self.tls)
+        if self.will_topic:
+            client.will_set(self.will_topic, "offline", retain=True)
+
+
+class Home:
+    """Without the tables that turn it on, it does nothing."""
+
+    def __init__(self, site: Site, scribe: Scribe) -> None:
+        self._site, self._scribe, self.prices = site, scribe, PriceFeed(site)
+        assistant, broker = site.file.home_assistant, site.file.local_broker
+        self._discovery = found = Discovery(site, assistant.name, assistant.discovery_prefix) if assistant else None
+        self._slots = Slots(site.state_dir / "switch", Switch)
+        self.paused = bool(found and (saved := self._slots.load()) and saved.paused)
+        self._latest: tuple[list[Entry], list[str], str] | None = None
+        self._announce, self._changed, self._closing = (threading.Event() for _ in range(3))
+        self._link: Link | None = None
+        self._price_topic = site.file.prices and site.file.prices.topic
+        if broker and (found or self._price_topic):
+            login = Login.of(site, broker, found.availability_topic if found else None)
+            address = broker.host, broker.port or (8883 if login.tls else 1883)
+            self._link = Link([address], login, self._on_message, self._announce.set)
+            topics = [found.command_topic, found.birth_topic] if found else []
+            self._link.subscribe(topics + ([self._price_topic] if self._price_topic else []))
+        self.prices.look_at_file()
+
+    def start(self) -> None:
+        if self._link:
+            self._link.start()
+        if self._link or self._site.file.prices:
+            threading.Thread(target=self._run, name="home", daemon=True).start()
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._link:
+            if self._discovery:
+                self._link.publish(self._discovery.availability_topic, b"offline", retain=True)
+            self._link.close()
+
+    def feeds(self, time_s: float) -> Arrays:
+        return {feed.name: self.prices.ahead(time_s, feed.length)[None] for feed in self._site.model.feeds}
+
+    def faults(self, feeds: Arrays) -> list[str]:
+        lacking = [f"no {name} are known" for name, values in feeds.items() if math.isnan(values[0, 0])]
+        offline = [f"the local broker is {self._link.state}"] if self._link and not self._link.connected else []
+        return [self.prices.trouble] * bool(self.prices.trouble) + lacking + offline
+
+    def tell(self, entries: list[Entry], alarms: list[str], holder: str) -> None:
+        self._latest = entries, alarms, holder
+        self._changed.set()
+
+    def _on_message(self, topic: str, data: bytes) -> None:
+        found = self._discovery
+        if topic == self._price_topic:
+            self.prices.take_message(data)
+        elif found and topic == found.birth_topic:
+            self._announce.set()
+        elif found and topic == found.command_topic:
+            # The switch can only take control away, and give back what it took.
+            if (mode := data[:20].decode(errors="replace")) in found.modes and self._site.active:
+                self.paused = mode == "shadow"
+                self._scribe.write("switch", self._slots.save, Switch(self.paused))
+            self._changed.set()
+
+    def _run(self) -> None:
+        while not self._closing.wait(POLL_S):
+            self.prices.look_at_file()
+            if not (self._link and self._link.connected and (found := self._discovery)):
+                continue
+            if self._announce.is_set():
+                self._announce.clear()
+                for topic, config in found.configs().items():
+                    self._link.publish(topic, json.dumps(config).encode(), retain=True)
+                self._link.publish(found.availability_topic, b"online", retain=True)
+                self._changed.set()
+            if self._changed.is_set() and self._latest:
+                self._changed.clear()
+                state = found.state(*self._latest, self.paused)
+                self._link.publish(found.state_topic, json.dumps(state).encode(), retain=True)

@@ -1,0 +1,70 @@
+"""The prices that a live agent knows. When new ones cannot be read, the old ones last until they run out."""
+
+import logging
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from edge_agent.site import Site
+from stoker.arrays import Array
+from stoker.errors import InputError
+from stoker.series.prices import Prices, read_prices
+from stoker.series.table import Reading, Series
+
+log = logging.getLogger(__name__)
+
+MAX_MESSAGE_BYTES = 256 * 1024
+
+
+class Price(msgspec.Struct):
+    start: Annotated[datetime, msgspec.Meta(tz=True)]
+    value: Annotated[float, msgspec.Meta(ge=-10, le=50)] | None  # for a kWh
+
+
+class PriceFeed:
+    def __init__(self, site: Site) -> None:
+        self._site, self._source = site, site.file.prices
+        self._prices: Prices | None = None
+        self._stamp: object = None
+        self.trouble = ""
+
+    def ahead(self, time_s: float, count: int) -> Array:
+        period_s, prices = self._site.model.period_s, self._prices
+        return prices.at(time_s + period_s * np.arange(count)) if prices else np.full(count, np.nan)
+
+    def look_at_file(self) -> None:
+        if not self._source or self._source.file is None:
+            return
+        file = self._site.path.parent / self._source.file
+        try:
+            if (stamp := (file.stat().st_mtime_ns, file.stat().st_size)) != self._stamp:
+                self._stamp = stamp
+                self._prices, self.trouble = read_prices(file, Reading(self._site.zone), self._source.column), ""
+        except (InputError, OSError) as error:
+            self._complain(f"{file}: {error.strerror}" if isinstance(error, OSError) else str(error))
+
+    def take_message(self, data: bytes) -> None:
+        """A list of prices. Those that are known from before its first stay."""
+        try:
+            if len(data) > MAX_MESSAGE_BYTES:
+                raise msgspec.DecodeError(f"it is larger than {MAX_MESSAGE_BYTES // 1024} KiB")
+            given = {p.start.timestamp(): p.value for p in msgspec.json.decode(data, type=list[Price])}
+            if not (news := {time_s: value for time_s, value in given.items() if value is not None}):
+                raise msgspec.DecodeError("it holds no price")
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            self._complain(
+                f'the price message is not like [{{"start": "2030-01-01T00:00+01:00", "value": 0.1}}]: {error}'
+            )
+            return
+        if before := self._prices and self._prices.series:
+            first_s = min(news)
+            news |= {t: v for t, v in zip(before.utc_s, before.values, strict=True) if first_s - 172_800 <= t < first_s}
+        times, values = np.array(sorted(news.items())).T
+        self._prices, self.trouble = Prices("MQTT", Series("", "", times, times, values, True)), ""
+
+    def _complain(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            log.warning("%s", trouble)
+        self.trouble = trouble

@@ -1,0 +1,35 @@
+"""The site file's `[local_broker]`, `[home_assistant]` and `[prices]`."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from stoker.settings import Table
+
+_TOPIC = r"^[^+#\x00$][^+#\x00]{0,199}$"
+
+
+class LocalBroker(Table):
+    host: str = Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9._:-]{0,252}$")
+    port: int | None = Field(None, ge=1, le=65535)  # 1883, or 8883 with TLS
+    username: str | None = None
+    password_file: str | None = None  # relative to the site file, which others may read
+    tls: bool = False
+    ca_file: str | None = None  # by default the system's
+
+
+class HomeAssistant(Table):
+    name: str = Field(min_length=1, max_length=64)  # of the device there; each agent on a broker needs its own
+    discovery_prefix: str = Field("homeassistant", pattern=_TOPIC)
+
+
+class PriceSource(Table):
+    file: str | None = None  # relative to the site file; it is read again when it changes
+    column: str | None = None
+    topic: str | None = Field(None, pattern=_TOPIC)
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        if (self.file is None) == (self.topic is None):
+            raise ValueError("give either `file` or `topic`")
+        return self

@@ -1,0 +1,1 @@
+"""Simulated homes, and the prices and weather that they live through."""

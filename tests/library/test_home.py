@@ -1,0 +1,97 @@
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from edge_agent import Controller
+from edge_agent.site import load_site
+from hil_tests.experiments.process import by_policy
+from hil_tests.homes import scores
+from stoker.control import Control
+from stoker.errors import InputError
+from stoker.plants.home.homes import LIMITS, Homes
+from stoker.plants.home.world import made_up
+from stoker.policy.folder import policy_for
+from stoker.policy.runtime import Runtime
+from stoker.series.prices import read_prices
+from stoker.series.table import Reading
+from stoker.tasks.home.task import HomeEnergy
+
+SITES = Path(__file__).parents[2] / "deploy/sites"
+NOON = datetime(2029, 1, 9, 12, tzinfo=UTC)
+CAR = {"grid_kw": 0.5, "fuse_kw": 17, "car_need_kwh": 20, "car_kw": 0, "car_max_kw": 11, "departure_h": 7}
+
+
+@given(arrays(float, (4, 6), elements=st.floats(-15, 15)), st.floats(-0.5, 1))
+def test_trading_costs_no_home_anything_and_the_money_adds_up(grid_kw, price):
+    bills = scores.settle(grid_kw, price)
+    assert (bills <= LIMITS.bill(grid_kw, price) + 1e-9).all()
+    assert bills.sum(axis=0) == pytest.approx(LIMITS.bill(grid_kw.sum(axis=0), price), abs=1e-9)
+
+
+@pytest.mark.parametrize("action", [-1, 1, None])
+def test_guarantees_hold_under_a_small_fuse_whatever_the_policy_does(action):
+    random = np.random.default_rng(101)
+    plant = Homes(40, made_up(random.integers(365, size=(40, 1)) + np.arange(5), random), random)
+    plant.home.fuse_kw = np.full(40, 12.0)
+    control = Control(HomeEnergy(40))
+    while plant.steps_left:
+        outputs = random.normal(0, 3, (40, 10)) if action is None else np.full((40, 10), action)
+        plant.step(control.step(plant.readings(), plant.now, lambda _, outputs=outputs: outputs).commands)
+    assert plant.unsafe_commands == 0
+
+
+def test_the_plant_notices_broken_guarantees():
+    random = np.random.default_rng(101)
+    for commands in ([0, -30, 30, 22, 1], [0, 0, 0, 0, 1], [0, 0, 0, 22, 0]):
+        plant = Homes(6, made_up(np.arange(3)[None], random), random)
+        while plant.steps_left:
+            plant.step(np.tile(commands, (6, 1)))
+        assert plant.unsafe_commands > 0
+
+
+def test_the_policy_and_mpc_lie_between_the_rules_and_foresight(monkeypatch):
+    monkeypatch.setattr(scores, "held_out_days", lambda seed: np.arange(70, 73))
+    result = scores.score_homes(scores.Street(2, 102), by_policy(Runtime(policy_for(HomeEnergy.spec()).onnx)))
+    assert result["foresight_cost"] < min(result["cost"], result["mpc_cost"])
+    assert max(result["cost"], result["mpc_cost"]) < result["rules_cost"]
+    assert result["unsafe_commands"] == result["mpc_unsafe_commands"] == 0
+
+
+def test_a_car_waits_for_cheap_hours_and_charges_at_once_without_prices():
+    dear_now, cheap_now = ([0.3] * 8 + [0.02] * 60, [-0.05] * 8 + [0.3] * 60)
+    decisions = [
+        Controller.load("home-energy").step(CAR | {"prices": each}, NOON) for each in (dear_now, cheap_now, [])
+    ]
+    assert [decision.commands["car_set_kw"] > 0 for decision in decisions] == [False, True, True]
+    assert (decisions[2].source, decisions[2].reason) == ("fallback", "no prices are known")
+
+
+def test_prices_keep_their_unit_their_sign_and_their_length(tmp_path):
+    rows = [
+        "00:00 - 01.10.2025 01:00,-20",
+        "01:00 - 01.10.2025 02:00,50",
+        "02:00 - 01.10.2025 02:15,80",
+        "02:15 - 01.10.2025 02:30,90",
+    ]
+    (file := tmp_path / "p.csv").write_text(
+        "\n".join(["MTU (UTC),Price [EUR/MWh]", *(f"01.10.2025 {row}" for row in rows)])
+    )
+    prices = read_prices(file, Reading()).at(datetime(2025, 10, 1, tzinfo=UTC).timestamp() + 900 * np.arange(-1, 11))
+    np.testing.assert_allclose(prices, [np.nan, *[-0.02] * 4, *[0.05] * 4, 0.08, 0.09, np.nan])
+    file.write_text("time,price\n2025-01-01 00:00,12\n2025-01-01 01:00,14")
+    with pytest.raises(InputError, match="unit"):
+        read_prices(file, Reading())
+
+
+@pytest.mark.parametrize("name", ["home-stiebel-eltron", "home-nibe"])
+def test_the_example_sites_load_when_active_and_half_a_device_is_refused(tmp_path, name):
+    (file := tmp_path / "site.toml").write_text((SITES / f"{name}.toml").read_text().replace('"shadow"', '"active"'))
+    assert list(load_site(file).dwellings[""].commands) == ["boost"]
+    file.write_text(file.read_text().replace("[signals]", "[signals]\ncar_max_kw = { value = 11 }"))
+    with pytest.raises(InputError, match=r"signals\.car_kw: this key is required with car_max_kw"):
+        load_site(file)
