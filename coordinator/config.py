@@ -16,7 +16,7 @@ from stoker.wire.messages import NAME_PATTERN
 from stoker.wire.topics import COORDINATOR, Topics
 
 Port = Annotated[int, Field(ge=1, le=65535)]
-Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9.:-]{0,252}$")]
+Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9.:-]{0,252}\Z")]
 BrokerKind = Literal["embedded", "mosquitto", "nats"]
 
 
@@ -62,7 +62,7 @@ class Privacy(Table):
 
 class Config(Table):
     format: Literal[1]
-    fleet: str = Field(pattern=f"^{NAME_PATTERN}$")
+    fleet: str = Field(pattern=rf"^{NAME_PATTERN}\Z")
     host: Host  # as devices reach this machine
     enrolment_port: Port
     broker: Broker

@@ -14,7 +14,6 @@ from edge_agent.commissioning.template import site_template
 from edge_agent.disk.scribe import OVERRIDE
 from edge_agent.disk.status import exclusive, is_running
 from edge_agent.fleet import identity
-from edge_agent.forecasting.service import ForecastAgent
 from edge_agent.modbus.profiles import load_profile, shipped_profiles
 from edge_agent.site import load_site
 from stoker.clock import clock_for
@@ -115,7 +114,12 @@ def run(
     loaded = load_site(site)
     with exclusive(loaded.state_dir):
         clock, forecast = clock_for(speed, epoch, lockstep), FORECASTS.get(loaded.model.name)
-        counters = (ForecastAgent(loaded, forecast, clock) if forecast else Agent(loaded, clock)).run(stop, ticks)
+        if forecast:
+            from edge_agent.forecasting.service import ForecastAgent  # a controller does not pay for its memory
+
+            counters = ForecastAgent(loaded, forecast, clock).run(stop, ticks)
+        else:
+            counters = Agent(loaded, clock).run(stop, ticks)
     if as_json:
         show(counters, as_json)
 

@@ -1,7 +1,7 @@
 """One dwelling's or one machine's controller, for use from Python."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +14,7 @@ from stoker.control import Actor, Control, Step
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import validate
+from stoker.solo import Solo
 from stoker.tasks import find_task
 from stoker.tasks.task import Task
 
@@ -26,9 +27,7 @@ class Decision:
 
     @classmethod
     def of(cls, control: Control, step: Step, agent: int) -> "Decision":
-        values = zip(control.task.commands, step.commands[agent].tolist(), strict=True)
-        commands = {span.name: int(value) if value.is_integer() else value for span, value in values}
-        return cls(commands, *control.explain(step, agent))
+        return cls(_named(control.task, step.commands[agent].tolist()), *control.explain(step, agent))
 
 
 class Controller:
@@ -36,7 +35,8 @@ class Controller:
 
     def __init__(self, task: Task, actor: Actor) -> None:
         self.task = task
-        self._control, self._actor = Control(task), actor
+        in_lanes = vars(type(task)).get("in_lanes")  # a subclass's own methods may need arrays
+        self._control, self._actor = Solo(task) if in_lanes else Control(task), actor
         self._names = dict.fromkeys(signal.name for signal in task.signals)
 
     @classmethod
@@ -51,8 +51,11 @@ class Controller:
 
         A feed, such as `prices`, is a list with a value for each period from this one on.
         """
-        values = np.array([_number(readings.get(name)) for name in self._names])[:, None]
-        given = dict(zip(self._names, values, strict=True))
+        values = [_number(readings.get(name)) for name in self._names]
+        if isinstance(self._control, Solo):
+            commands, source, reason = self._control.step(values, Moment.of(now), self._actor)
+            return Decision(_named(self.task, commands), source, reason)
+        given = dict(zip(self._names, np.array(values)[:, None], strict=True))
         for feed in self.task.feeds:
             known = [] if (each := readings.get(feed.name)) is None else list(map(_number, each))
             given[feed.name] = np.array([(known + [math.nan] * feed.length)[: feed.length]])
@@ -61,7 +64,11 @@ class Controller:
 
     @property
     def alarms(self) -> list[str]:
-        return [name for name, raised in self.task.alarms().items() if raised[0]]
+        return [name for name, raised in self.task.alarms().items() if np.any(raised)]
+
+
+def _named(task: Task, commands: Sequence[float]) -> dict[str, float]:
+    return {span.name: int(v) if v.is_integer() else v for span, v in zip(task.commands, commands, strict=True)}
 
 
 def _number(value: Any) -> float:

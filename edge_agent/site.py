@@ -1,11 +1,13 @@
 """The site file, and the checked `Site` that it describes. See docs/site-file.md."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from edge_agent.fleet.budget import Privacy
 from edge_agent.local.settings import HomeAssistant, LocalBroker, PriceSource
@@ -18,8 +20,17 @@ from stoker.settings import Table, read_toml, suggest, validate
 from stoker.tasks.task import Limits, Model, Span, Task
 
 P = TypeVar("P", bound=Point)
-Label = Annotated[str, Field(pattern=r"^\w[\w -]{0,47}$")]
 _LINE_KEYS = ("baudrate", "parity", "stopbits", "keep_open")
+
+
+def _label(name: str) -> str:
+    letters = "".join(char for char in name if unicodedata.category(char)[0] != "M")  # without combining accents
+    if not re.fullmatch(r"\w[\w -]{0,47}", letters):
+        raise ValueError("a name is 1 to 48 letters, digits, spaces, - and _")
+    return name
+
+
+Label = Annotated[str, AfterValidator(_label)]
 
 
 class _Wiring(Table):

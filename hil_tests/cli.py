@@ -7,7 +7,7 @@ from stoker.commands import new_app, run_app
 
 app = new_app("Proves controllers on simulated plants: in one process, and over real Modbus and MQTT.")
 for command in (
-    *(wired.demo, wired.plant, wired.scenarios, wired.load, wired.timing),
+    *(wired.demo, wired.plant, wired.scenarios, wired.load, wired.timing, wired.perf),
     *(control.evaluate, control.train, control.evolve, control.study),
     *(files.inspect, forecasts.forecast, forecasts.thermal),
 ):

@@ -1,12 +1,14 @@
 """One control tick for a batch of agents, without I/O. The field, the wired bench and training all run this."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.lanes import missing, where
 from stoker.policy import distribution
 from stoker.tasks.task import Task
 
@@ -47,6 +49,39 @@ class Step:
     trouble: str  # why no agent's policy could act, if that is so
 
 
+def scaling(task: Task) -> tuple[Array, Array]:
+    """The centre and the gain that bring each feature to -1..1, as columns."""
+    spans = np.array([(span.low, span.high) for span in task.features], np.float32)
+    return spans.mean(axis=1, keepdims=True), 2 / np.diff(spans)
+
+
+def time_since(last_utc_s: float, now: Moment, period_s: float) -> float:
+    elapsed_s = now.utc_s - last_utc_s
+    return elapsed_s if 0 <= elapsed_s <= LONGEST_STEP * period_s else 0.0
+
+
+def screen(
+    value: Any, last: Any, unchanged_s: Any, low: Any, high: Any, frozen_s: Any, elapsed_s: float
+) -> tuple[Any, Any, Any, Any]:
+    """The value or NaN, and its fault; then `last` and `unchanged_s` for the next tick."""
+    plausible = (value >= low) & (value <= high)
+    # A gap in the readings neither clears a stuck sensor nor counts against it.
+    unchanged_s = where(plausible, (unchanged_s + elapsed_s) * (value == last), unchanged_s)
+    fault = where(plausible, FROZEN * (unchanged_s >= frozen_s), IMPLAUSIBLE - missing(value))
+    return where(fault == GOOD, value, np.nan), fault, where(plausible, value, last), unchanged_s
+
+
+def explain(task: Task, rule: int, chose: str, faults: Sequence[int], trouble: str) -> tuple[str, str]:
+    """A decision's source and reason. `chose` is what the policy did, if it acted."""
+    ruled = task.rules[rule].reason if rule >= 0 else ""
+    if chose:
+        return ("safety", ruled) if ruled else ("policy", f"the policy {chose}")
+    named = zip(task.signals, faults, strict=True)
+    causes = [f"{signal.name} is {_FAULT_WORDS[fault]}" for signal, fault in named if fault and not signal.optional]
+    cause = ", ".join(causes) or trouble or "the policy's output is not finite"
+    return "fallback", f"{cause}; {ruled}" if ruled else cause
+
+
 class Control:
     """Readings -> features -> mask -> policy -> safety filter."""
 
@@ -61,9 +96,7 @@ class Control:
             np.array(column)[:, None]
             for column in zip(*((s.low, s.high, s.frozen_s, not s.optional) for s in signals), strict=True)
         )
-        spans = np.array([(span.low, span.high) for span in task.features], np.float32)
-        self._centre = spans.mean(axis=1, keepdims=True)
-        self._gain = 2 / np.diff(spans)
+        self._centre, self._gain = scaling(task)
         task.memory |= {
             "last_utc_s": np.full(task.agents, np.nan),
             "last_values": np.full((task.agents, len(signals)), np.nan, order="F"),
@@ -95,11 +128,13 @@ class Control:
 
     def perceive(self, readings: Arrays, now: Moment) -> Percept:
         task, m = self.task, self.task.memory
-        elapsed_s = now.utc_s - float(m["last_utc_s"][0])
+        elapsed_s = time_since(float(m["last_utc_s"][0]), now, task.period_s)
         m["last_utc_s"][:] = now.utc_s
-        if not 0 <= elapsed_s <= LONGEST_STEP * task.period_s:
-            elapsed_s = 0.0
-        values, faults = self._screen(np.array([readings[signal.name] for signal in task.signals]), elapsed_s)
+        values = np.array([readings[signal.name] for signal in task.signals])
+        values, faults, last, unchanged_s = screen(
+            values, m["last_values"].T, m["unchanged_s"].T, self._low, self._high, self._frozen_s, elapsed_s
+        )
+        m["last_values"], m["unchanged_s"] = last.T, unchanged_s.T
         trusted = {signal.name: value for signal, value in zip(task.signals, values, strict=True)}
         for feed in task.feeds:
             given = np.broadcast_to(readings.get(feed.name, np.nan), (task.agents, feed.length))
@@ -121,33 +156,15 @@ class Control:
 
     def explain(self, step: Step, agent: int) -> tuple[str, str]:
         """The source and the reason of one agent's decision."""
-        rule = self.task.rules[step.rule[agent]].reason if step.rule[agent] >= 0 else ""
+        task, percept, chose = self.task, step.percept, ""
         if step.by_policy[agent]:
-            if rule:
-                return "safety", rule
-            what = self.task.choices[step.action[agent]] if self.task.choices else "these values"
-            return "policy", f"the policy {'explored' if step.explored[agent] else 'chose'} {what}"
-        faults = [
-            f"{signal.name} is {_FAULT_WORDS[fault]}"
-            for signal, fault in zip(self.task.signals, step.percept.faults[:, agent], strict=True)
-            if fault and not signal.optional
+            what = task.choices[step.action[agent]] if task.choices else "these values"
+            chose = f"{'explored' if step.explored[agent] else 'chose'} {what}"
+        lacking = [
+            f"no {feed.name} are known" for feed in task.feeds if np.isnan(percept.readings[feed.name][agent, 0])
         ]
-        known = step.percept.readings
-        faults += [f"no {feed.name} are known" for feed in self.task.feeds if np.isnan(known[feed.name][agent, 0])]
-        cause = ", ".join(faults) or step.trouble
-        if not cause:
-            cause = "the policy's output is not finite" if step.percept.mask[agent].any() else "the mask is empty"
-        return "fallback", f"{cause}; {rule}" if rule else cause
-
-    def _screen(self, values: Array, elapsed_s: float) -> tuple[Array, Array]:
-        m = self.task.memory
-        plausible = (values >= self._low) & (values <= self._high)
-        # A gap in the readings neither clears a stuck sensor nor counts against it.
-        last, unchanged_s = m["last_values"].T, m["unchanged_s"].T
-        unchanged_s = np.where(plausible, (unchanged_s + elapsed_s) * (values == last), unchanged_s)
-        m["last_values"], m["unchanged_s"] = np.where(plausible, values, last).T, unchanged_s.T
-        faults = np.where(plausible, FROZEN * (unchanged_s >= self._frozen_s), IMPLAUSIBLE - np.isnan(values))
-        return np.where(faults == GOOD, values, np.nan), faults
+        trouble = ", ".join(lacking) or step.trouble or "the mask is empty" * (not percept.mask[agent].any())
+        return explain(task, step.rule[agent], chose, percept.faults[:, agent].tolist(), trouble)
 
     def _choose(self, outputs: Array, mask: Array | None) -> tuple[Array, Array, Array]:
         """The best action, or a sample while the budget lasts. Only a sample that differs is charged."""

@@ -6,11 +6,11 @@ from pydantic import Field, model_validator
 
 from stoker.settings import Table
 
-_TOPIC = r"^[^+#\x00$][^+#\x00]{0,199}$"
+_TOPIC = r"^[^+#\x00$][^+#\x00]{0,199}\Z"
 
 
 class LocalBroker(Table):
-    host: str = Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9._:-]{0,252}$")
+    host: str = Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9._:-]{0,252}\Z")
     port: int | None = Field(None, ge=1, le=65535)  # 1883, or 8883 with TLS
     username: str | None = None
     password_file: str | None = None  # relative to the site file, which others may read

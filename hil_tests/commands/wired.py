@@ -9,6 +9,7 @@ import typer
 
 from coordinator.config import BrokerKind
 from hil_tests.commands import Seed, TaskName
+from hil_tests.reports.progress import progress
 from stoker.clock import DAY_S, Clock
 from stoker.commands import Epoch, Json, Speed, show, stop_on_signals
 from stoker.forecasts import find_model
@@ -147,3 +148,24 @@ def timing(
     from hil_tests.wired.timing import loop_timing
 
     show(loop_timing(seconds, mqtt_delay_ms / 1000), as_json)
+
+
+def perf(
+    peer_python: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            help="A Python with flwr, stable-baselines3 and sb3-contrib. By default one is made in ~/.cache/stoker.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure speed, memory and bytes beside Flower and Stable-Baselines3, in one run. Keep the machine quiet."""
+    from hil_tests.perf.compare import compare, peer_environment
+
+    python = peer_python.absolute() if peer_python else peer_environment()
+    with progress("Measuring", 4) as update:
+        done = iter(range(4))
+        result = compare(python, lambda name: update(next(done), name))
+    show(result, as_json)

@@ -17,12 +17,12 @@ from stoker.policy.network import Layout, forward, new_weights
 from stoker.tasks.home.limits import SLOTS
 from stoker.tasks.home.task import HomeEnergy
 
-SEED, GENERATIONS = 101, 80
+SEED, GENERATIONS = 101, 200
 PAIRS, HOMES, DAYS = 4, 64, 4  # each home tries its own pairs of opposite changes
 NOISE, RATE = 0.06, 0.012
 # A hidden unit for each line: the command that it drives, how strongly, and its weights.
 _RULE: tuple[tuple[int, float, dict[str, float]], ...] = (
-    (0, 0.5, {"dearer_next_12h": 1.0, "above_least_3h": -1.0, "surplus_kw": 0.7, "heating_kw": 0.3, "": -0.7}),
+    (0, 0.5, {"heat_dearer_next_12h": 2.0, "heat_above_least_3h": -0.8, "heat_needed_k": 0.6, "": -0.9}),
     (1, 0.35, {"battery_hold_margin_kwh": 4.0}),
     (1, 0.3, {"battery_fill_margin_kwh": 4.0, "": -0.4}),
     (2, 0.3, {"battery_sun_margin_kwh": -2.0, "": 1.0}),

@@ -1,6 +1,11 @@
 """Scores a controller on a street of homes, beside the rules, MPC and perfect foresight."""
 
+import ctypes
+import os
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -86,13 +91,30 @@ def live(plant: Homes, tick: Tick) -> dict[str, Any]:
     return _figures(plant, grid_kw, room_c) | {"decision_ms": 1000 * spent_s / grid_kw.size}
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """HiGHS prints now and then, from C, whatever it is told. Standard output is for results."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
 @cache
 def rivals(street: Street) -> dict[str, dict[str, Any]]:
     plant = street.plant()
-    plans = [foresee(plant, index) for index in range(plant.agents)]
-    bound = _figures(plant, np.array([p["bought"] - p["sold"] for p in plans]), np.array([p["room_c"] for p in plans]))
     mpc = Mpc(plant)
-    figures = live(plant, mpc) | {"decision_ms": 1000 * float(np.mean(mpc.solves_s))}  # each plan is a decision
+    with _quiet():
+        plans = [foresee(plant, index) for index in range(plant.agents)]
+        figures = live(plant, mpc) | {"decision_ms": 1000 * float(np.mean(mpc.solves_s))}  # a plan is a decision
+    bound = _figures(plant, np.array([p["bought"] - p["sold"] for p in plans]), np.array([p["room_c"] for p in plans]))
+    bound["unsafe_commands"] = 0  # a plan gives no commands
     return {"rules": live(street.plant(), by_classical), "mpc": figures, "foresight": bound}
 
 

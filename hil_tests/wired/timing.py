@@ -1,61 +1,110 @@
-"""The loop's timing as the plant sees it: one learning agent on thermal-process, at its real period of 100 ms."""
+"""One learning agent as the plant and the broker see it: its timing, its memory and its traffic."""
 
 import json
+import re
 import tempfile
 import time
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
+from coordinator.aggregation import Aggregation
+from edge_agent.fleet.uplink import HEALTH_S
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import Processes, wait_for
 from hil_tests.wired.proxy import Proxy
 from hil_tests.wired.rig import Rig
 from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
-from stoker.clock import Clock
+from stoker.clock import DAY_S, Clock
 from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
+from stoker.policy.network import Layout, pack
+from stoker.tasks.tank.task import HotWaterTank
+from stoker.tasks.task import Task
 from stoker.tasks.thermal_process import ThermalProcess
+from stoker.wire import codec
+from stoker.wire.messages import NO_PARENT, Ack, Day, Health, Orders, Release, Update, sealed_size
 
-_READ_INPUTS, _WRITE = 4, 16
+_READ_INPUTS, _WRITES = 4, (6, 16)
 
 
-def loop_timing(seconds: float, mqtt_delay_s: float) -> dict[str, float]:
+def loop_timing(
+    seconds: float, mqtt_delay_s: float = 0.0, speed: float = 1.0, task: type[Task] = ThermalProcess
+) -> dict[str, float]:
     """The delay is added in each direction between agent and broker."""
-    task = ThermalProcess
-    rig = Rig(task, make_plant(task, 1, 1, test=True))
+    rig, epoch = Rig(task, make_plant(task, 1, 1, test=True)), (time.time(),) * 2
+    clock = "--speed", speed, "--epoch", *epoch
     with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch) / "logs") as processes:
         tables: dict[str, Any] = {"aggregation": {"quorum": 1}, "rollout": {"automatic": False}}
         fleet = LocalFleet(Path(scratch), processes, [policy_for(task.spec())], "embedded", 1, **tables)
-        fleet.start()
+        fleet.start(*clock)
         with (
-            PlantServer(rig, Clock(), "tcp://127.0.0.1:0") as server,
+            PlantServer(rig, Clock(speed, epoch), "tcp://127.0.0.1:0") as server,
             Proxy(fleet.config.broker.nodes[0].port, mqtt_delay_s) as proxy,
         ):
-            file = (
-                fleet.add_device("heater", site=site_text(task, server.address, explore=1.0)).parent
-                / "state/identity/membership.json"
-            )
+            site = fleet.add_device("plant", site=site_text(task, server.address, explore=1.0))
+            file = site.parent / "state/identity/membership.json"
             file.write_text(json.dumps(json.loads(file.read_text()) | {"brokers": [["127.0.0.1", proxy.port]]}))
-            fleet.start_agent("heater")
+            began_s = time.perf_counter()
+            fleet.start_agent("plant", *clock)
             wait_for(lambda: rig.units[0].writes, "the first command")
+            first_s = next(at for at, function in list(server.requests) if function in _WRITES) - began_s
             server.begin()
             server.requests.clear()
             time.sleep(seconds)
             requests = list(server.requests)
-            processes.stop("heater")
-        status = fleet.agent_status("heater")
+            rss_mib = psutil.Process(processes.running["plant"].pid).memory_info().rss / 2**20
+            processes.stop("plant")
+        status = fleet.agent_status("plant")
+        made, used = (
+            _logged(processes.log("coordinator"), r"version (\d+) is on"),
+            _logged(processes.log("plant"), r"release (\d+)"),
+        )
     reads = np.array([at for at, function in requests if function == _READ_INPUTS])
-    writes = np.array([at for at, function in requests if function == _WRITE and at > reads[0]])
+    writes = np.array([at for at, function in requests if function in _WRITES and at > reads[0]])
     waits_ms = 1000 * (writes - reads[np.searchsorted(reads, writes) - 1])
+    errors_ms = 1000 * np.abs(np.diff(reads[2:]) - task.period_s / speed)
+    lags_ms = [1000 * (used[version] - made[version]) for version in used.keys() & made.keys() if version > 2]
     return {
         "read_to_write_median_ms": float(np.median(waits_ms)),
         "read_to_write_p99_ms": float(np.percentile(waits_ms, 99)),
-        "period_error_p99_ms": float(np.percentile(np.abs(np.diff(reads[2:]) - task.period_s), 99) * 1000),
+        "period_error_median_ms": float(np.median(errors_ms)),
+        "period_error_p99_ms": float(np.percentile(errors_ms, 99)),
         "ticks": status["counters"]["ticks"],
         "missed_ticks": status["counters"]["missed_ticks"],
-        "releases_used": status["policy"]["version"] - 2,
+        "releases_used": len(lags_ms),
         "unsafe_commands": rig.plant.unsafe_commands,
+        "start_to_command_s": first_s,
+        "loop_rss_mib": rss_mib,
+    } | ({"release_to_use_ms": float(np.median(lags_ms))} if lags_ms else {})
+
+
+def _logged(log: str, pattern: str) -> dict[int, float]:
+    """When each release is first named."""
+    lines = re.findall(rf"^(\S+ \S+) INFO .*?{pattern}", log, re.MULTILINE)
+    return {int(version): datetime.fromisoformat(at).timestamp() for at, version in reversed(lines)}
+
+
+def agent_timing() -> dict[str, float]:
+    """A tank's agent at 10 ms a tick, and what it sends and receives in a real day, from the sizes of its messages."""
+    task = HotWaterTank
+    policy, name, fleet = policy_for(task.spec()), "flat-12", "0" * 8
+    days = [Day(22_000, "candidate", 1000, -0.3, {"cold": 0.1, "hot_supply": 0.1, "interventions": 0.1})] * 3
+    health = Health(
+        fleet, name, task.name, bytes(16), 1000, True, True, 1000, {"stable": 900, "candidate": 1000}, [], days
+    )
+    orders = Orders(fleet, name, bytes(16), 1000, True, 3, 0, 4, False)
+    delta = codec.encode(np.random.default_rng(0).normal(size=Layout(policy.weights).size).astype(np.float32))
+    release = Release(fleet, task.name, "candidate", 1000, *[NO_PARENT] * 3, policy.onnx, pack(policy.weights))
+    beats = DAY_S / HEALTH_S
+    return loop_timing(15, speed=task.period_s / 0.01, task=task) | {
+        "bytes_up_a_day": beats * sealed_size(health)
+        + sealed_size(Update(fleet, name, task.name, 1000, NO_PARENT, delta)),
+        "bytes_down_a_day": beats * sealed_size(orders)
+        + sealed_size(Ack(fleet, name, task.name, 1000, "accepted", 1000))
+        + sealed_size(release) / Aggregation().min_wait_rounds,
     }

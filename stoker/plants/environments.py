@@ -71,11 +71,16 @@ class FleetEnv(ParallelEnv):
         infos = {
             name: {
                 **({"action_mask": percept.mask[index].astype(np.int8)} if self.task.choices else {}),
-                "readings": {signal: value[index].tolist() for signal, value in percept.readings.items()},
+                "readings": {signal: _plain(value[index]) for signal, value in percept.readings.items()},
             }
             for index, name in enumerate(self.agents)
         }
         return dict(zip(self.agents, np.ascontiguousarray(percept.features), strict=True)), infos
+
+
+def _plain(value: Array) -> Any:
+    """As `Controller.step` takes it: None where it is missing."""
+    return np.where(np.isnan(value), np.array(None), value).tolist()
 
 
 class SiteEnv(gymnasium.Env[Array, Any]):

@@ -105,6 +105,7 @@ class Task(Model):
     """
 
     rules: ClassVar[tuple[Rule, ...]] = ()
+    in_lanes: ClassVar[bool] = False  # it is written in the terms of `stoker.lanes`, and so runs on plain numbers too
     usual_agents: ClassVar[int] = 12  # on the bench
     usual_rounds: ClassVar[int] = 200
     tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults, for training afresh

@@ -19,7 +19,10 @@ FEATURES = (
     Span("limited", -1, 1),
     Span("room_k", -3, 3),
     Span("heating_kw", -2, 2),
-    Span("warmer_next_6h_k", -6, 6),
+    Span("heat_dearer_next_4h", -0.2, 0.2),
+    Span("heat_dearer_next_12h", -0.3, 0.3),
+    Span("heat_above_least_3h", -0.12, 0.12),
+    Span("heat_needed_k", -12, 12),
     Span("boosted", -1, 1),
     Span("battery_share", -1, 1),
     Span("battery_free_kwh", -12, 12),
@@ -57,7 +60,7 @@ def features(limits: HomeLimits, outlook: Outlook, boosted: Array, limited: Arra
         limited,
         (now["room_c"] - limits.comfort_low_c) * (now["room_c"] > 0),
         outlook.heat_pump_kw[:, :48].mean(axis=1),
-        outlook.outdoor_c[:, :24].mean(axis=1) - outlook.outdoor_c[:, 0],
+        *_heat(limits, outlook),
         boosted,
         *_battery(limits, outlook, dearer, surplus_kw, deficit_kw),
         *_car(limits, outlook, dearer, net_kw, surplus_kw),
@@ -65,6 +68,18 @@ def features(limits: HomeLimits, outlook: Outlook, boosted: Array, limited: Arra
         np.sin(turn),
         np.cos(turn),
     ]
+
+
+def _heat(limits: HomeLimits, outlook: Outlook) -> list[Array]:
+    """What heat will cost in later hours, against the coming one. A usual heat pump gains 2 % for each kelvin."""
+    sun_share = ((outlook.solar_kw - outlook.load_kw)[:, :52] / 2.5).clip(0, 1)
+    price = outlook.price[:, :52] + limits.buy_fee - (limits.buy_fee + limits.sell_fee) * sun_share
+    hours = (
+        (price * (1 - 0.02 * (outlook.outdoor_c[:, :52] - outlook.outdoor_c[:, :1]))).reshape(-1, 13, 4).mean(axis=2)
+    )
+    dearer = (hours[:, 1:] - hours[:, :1]) / (np.abs(hours[:, :1]) + 0.03)
+    needed_k = 15 - outlook.outdoor_c.mean(axis=1)
+    return [dearer[:, :4].mean(axis=1), dearer.mean(axis=1), -dearer[:, :3].min(axis=1), needed_k]
 
 
 def _battery(limits: HomeLimits, outlook: Outlook, dearer: Array, surplus_kw: Array, deficit_kw: Array) -> list[Array]:

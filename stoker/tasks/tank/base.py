@@ -4,6 +4,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.lanes import column, columns, larger, where
 from stoker.tasks.tank import disinfection, safety
 from stoker.tasks.tank.limits import ACCEPT, ASK, DISINFECT, HOT_SUPPLY_C, TankLimits
 from stoker.tasks.task import Signal, Span, Task
@@ -48,21 +49,20 @@ class Tank(Task):
         m["last_lower_c"] = lower_c
         m["asking_s"] = (m["asking_s"] + elapsed_s) * m["asked"]
         stuck = m["asking_s"] >= self.limits.max_request_min * 60
-        m["rest_s"] = np.where(stuck, REST_S, np.maximum(m["rest_s"] - elapsed_s, 0.0))
+        m["rest_s"] = where(stuck, REST_S, larger(m["rest_s"] - elapsed_s, 0.0))
 
     def fallback(self, readings: Arrays, now: Moment) -> Array:
-        return safety.fallback_charge(self.limits, readings["tank_top_c"], readings["tank_lower_c"], now.local_s)[
-            :, None
-        ]
+        top_c, lower_c = readings["tank_top_c"], readings["tank_lower_c"]
+        return columns([safety.fallback_charge(self.limits, top_c, lower_c, now.local_s)])
 
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
         m = self.memory
         top_c, lower_c = readings["tank_top_c"], readings["tank_lower_c"]
         charge, rule = safety.filter_charge(
-            self.limits, top_c, lower_c, proposed[:, 0], m["cycle_running"], m["rest_s"] > 0
+            self.limits, top_c, lower_c, column(proposed, 0), m["cycle_running"], m["rest_s"] > 0
         )
         m["asked"] = charge == ASK
-        return charge[:, None], rule
+        return columns([charge]), rule
 
     def not_written(self, which: Array) -> None:
         for name in ("asked", "cycle_running"):

@@ -1,9 +1,12 @@
 """What a dwelling learns about its days: when it draws water, and when the circuit is hot. It never leaves the site."""
 
+from functools import cache
+
 import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
+from stoker.lanes import larger
 
 SLOT_S = 900
 SLOTS = DAY_S // SLOT_S
@@ -34,28 +37,31 @@ def advance(m: Arrays, litres: Array, hot: Array, local_s: float, seen_s: Array)
     m["slot_litres"] += litres
     m["slot_hot_s"] += hot * seen_s
     m["slot_seen_s"] += seen_s
-    slot, ended = int(local_s // SLOT_S), int(m["habit_slot"][0])
-    if slot == ended:
+    slot, ended = int(local_s // SLOT_S), m["habit_slot"]
+    if slot == (last := ended if isinstance(ended, int) else int(ended[0])):
         return
-    column = _columns(np.array(ended))
+    column, visits = _column(last), m["habit_visits"].T
     seen = m["slot_seen_s"] > SLOT_S / 2  # an outage teaches nothing
-    m["habit_visits"][:, column] += seen
-    rate = seen * np.maximum(1 / (m["habit_visits"][:, column] + 2), SLOWEST_RATE)
-    hot_share = m["slot_hot_s"] / np.maximum(m["slot_seen_s"], 1.0)
-    for name, value in (("habit_litres", m["slot_litres"]), ("habit_hot", hot_share)):
-        m[name][:, column] += rate * (value - m[name][:, column])
-    m["slot_litres"][:] = m["slot_hot_s"][:] = m["slot_seen_s"][:] = 0
-    m["habit_slot"][:] = slot
-    m["outlook"] = np.hstack(
-        [_sums(m["habit_litres"], slot, DRAW_WINDOWS), _sums(m["habit_hot"], slot, HOT_WINDOWS) * (SLOT_S / 60)]
-    )
+    visits[column] += 1.0 * seen
+    rate = larger(1 / (visits[column] + 2), SLOWEST_RATE) * (1.0 * seen)
+    hot_share = m["slot_hot_s"] / larger(m["slot_seen_s"], 1.0)
+    for profile, value in ((m["habit_litres"].T, m["slot_litres"]), (m["habit_hot"].T, hot_share)):
+        profile[column] += rate * (value - profile[column])
+    for name in ("slot_litres", "slot_hot_s", "slot_seen_s"):
+        m[name] = m[name] * 0.0
+    m["habit_slot"] = ended * 0 + slot
+    (drawn, by_drawn), (warm, by_warm) = (_windows(slot % (7 * SLOTS), each) for each in (DRAW_WINDOWS, HOT_WINDOWS))
+    sums = m["habit_litres"].take(drawn, -1) @ by_drawn, m["habit_hot"].take(warm, -1) @ by_warm * (SLOT_S / 60)
+    m["outlook"] = np.concatenate(sums, axis=-1)
 
 
-def _sums(profile: Array, slot: int, windows: tuple[tuple[int, int], ...]) -> Array:
+@cache
+def _windows(slot: int, windows: tuple[tuple[int, int], ...]) -> tuple[Array, Array]:
+    """The columns that the windows cover, and which of them each holds."""
     offsets = np.arange(windows[0][0], windows[-1][1])
     inside = np.array([(start <= offsets) & (offsets < end) for start, end in windows], np.float32)
-    return profile[:, _columns(slot + offsets)] @ inside.T
+    return np.array([_column(slot + offset) for offset in offsets]), inside.T
 
 
-def _columns(slots: Array) -> Array:
-    return slots % SLOTS + SLOTS * (slots // SLOTS % 7 >= 5)
+def _column(slot: int) -> int:
+    return slot % SLOTS + SLOTS * (slot // SLOTS % 7 >= 5)

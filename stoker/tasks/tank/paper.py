@@ -5,10 +5,9 @@ Its demand flag says whether water will be drawn in the next hour. No device can
 
 from typing import Any, ClassVar
 
-import numpy as np
-
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.lanes import columns
 from stoker.tasks.tank.base import SIGNALS, Tank
 from stoker.tasks.tank.limits import HOT_SUPPLY_C, TAP_C, TankLimits
 from stoker.tasks.task import Signal, Span
@@ -33,13 +32,13 @@ class PaperTank(Tank):
         return [readings[name] for name in ("tank_top_c", "supply_c", "occupants", "demand_flag")]
 
     def reward(self, readings: Arrays) -> Array:
-        shared = np.clip((50 - readings["supply_c"]) / 10, -1, 1)
+        shared = ((50 - readings["supply_c"]) / 10).clip(-1, 1)
         return shared - self.limits.cold_penalty * (readings["tank_top_c"] < TAP_C)
 
     def mask(self, readings: Arrays) -> Array:
         top_c = readings["tank_top_c"]
         none = (top_c > 50) | ((top_c >= 45) & (readings["demand_flag"] == 0))
-        return np.stack([none, top_c <= 50, top_c >= 45], axis=1)
+        return columns([none, top_c <= 50, top_c >= 45])
 
     def command(self, action: Array) -> Array:
         return action[:, None].astype(float)

@@ -1,8 +1,7 @@
 """The tank's safety filter and fallback rule: pure functions. A comparison with a missing reading is false."""
 
-import numpy as np
-
 from stoker.arrays import Array
+from stoker.lanes import larger, missing, no, some, where
 from stoker.tasks.tank.limits import ACCEPT, APPROACH_K, ASK, DISINFECT, OFF, TankLimits
 from stoker.tasks.task import Rule
 
@@ -14,7 +13,7 @@ RULES = (
     Rule("the tank is full"),
     Rule("the proposed command is not allowed"),
 )
-_CHARGE_OF_RULE = np.array([OFF, DISINFECT, ACCEPT, ASK, ACCEPT, ACCEPT], dtype=float)
+_CHARGE_OF_RULE = tuple(map(float, (OFF, DISINFECT, ACCEPT, ASK, ACCEPT, ACCEPT)))
 
 FALLBACK_TOP_C = 45.0
 FALLBACK_LOWER_C = 35.0  # the lower sensor is never the warmer one, so it may run colder
@@ -23,7 +22,7 @@ BLIND_FOR_S = 45 * 60
 
 
 def is_full(limits: TankLimits, top_c: Array, lower_c: Array) -> Array:
-    return (lower_c >= limits.target_c - APPROACH_K) & ~(top_c < limits.floor_c)
+    return (lower_c >= limits.target_c - APPROACH_K) & no(top_c < limits.floor_c)
 
 
 def filter_charge(
@@ -32,17 +31,18 @@ def filter_charge(
     """The charge to send, and the index of the first of RULES that applies, or -1."""
     asks = proposed == ASK
     applies = (
-        np.fmax(top_c, lower_c) >= limits.scald_c,
+        larger(top_c, lower_c) >= limits.scald_c,
         disinfecting,
         resting,
         top_c < limits.floor_c,
         asks & is_full(limits, top_c, lower_c),
-        ~(asks | (proposed == ACCEPT) | (proposed == OFF)),
+        no(asks | (proposed == ACCEPT) | (proposed == OFF)),
     )
-    rule = np.full(len(proposed), -1)
+    charge, rule = proposed, where(asks, -1, -1)
     for index in reversed(range(len(RULES))):
-        rule[applies[index]] = index
-    return np.where(rule < 0, proposed, _CHARGE_OF_RULE[rule]), rule
+        if some(applies[index]):
+            charge, rule = where(applies[index], _CHARGE_OF_RULE[index], charge), where(applies[index], index, rule)
+    return charge, rule
 
 
 def fallback_charge(limits: TankLimits, top_c: Array, lower_c: Array, local_s: float) -> Array:
@@ -51,6 +51,6 @@ def fallback_charge(limits: TankLimits, top_c: Array, lower_c: Array, local_s: f
     ASK and ACCEPT both leave the valve to the tank's own thermostat, so the timer cannot overheat the tank.
     """
     blind = local_s % BLIND_EVERY_S < BLIND_FOR_S
-    by_lower = np.where(np.isnan(lower_c), blind, lower_c < max(FALLBACK_LOWER_C, limits.floor_c))
-    ask = np.where(np.isnan(top_c), by_lower, top_c < min(FALLBACK_TOP_C, limits.target_c - 3))
-    return np.where(ask, float(ASK), float(ACCEPT))
+    by_lower = where(missing(lower_c), blind, lower_c < max(FALLBACK_LOWER_C, limits.floor_c))
+    ask = where(missing(top_c), by_lower, top_c < min(FALLBACK_TOP_C, limits.target_c - 3))
+    return where(ask, float(ASK), float(ACCEPT))

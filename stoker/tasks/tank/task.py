@@ -10,6 +10,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Moment
+from stoker.lanes import columns, larger, missing, no, where
 from stoker.tasks.tank import habits, safety
 from stoker.tasks.tank.base import SIGNALS, Tank
 from stoker.tasks.tank.limits import ACCEPT, ASK, HOT_SUPPLY_C, MAINS_C, TAP_C, TankLimits
@@ -51,6 +52,7 @@ class HotWaterTank(Tank):
         Span("long_draws_share", 0, 0.8),
     )
     choices = ("accept", "ask")
+    in_lanes = True
     hidden = (16,)
     refinement = 0.05
     tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98, "rate": 0.005, "entropy": 0.0}
@@ -74,15 +76,15 @@ class HotWaterTank(Tank):
         self._follow_tank(readings, elapsed_s)
         draws = m["drawn_l"] > 0
         rise_k = self._follow_supply(supply_c, elapsed_s)
-        seen_s = elapsed_s * ~np.isnan(top_c + lower_c + supply_c)
+        seen_s = elapsed_s * no(missing(top_c + lower_c + supply_c))
         habits.advance(m, m["drawn_l"], supply_c >= WARM_SUPPLY_C, now.local_s, seen_s)
         rising = rise_k > RISING_K
-        start = rising & ~m["was_rising"] & (m["warm_s"] <= elapsed_s)
+        start = rising & no(m["was_rising"]) & (m["warm_s"] <= elapsed_s)
         m["was_rising"] = rising
         keep = 1 - elapsed_s / (7 * DAY_S)
         for name, amount in (
             ("week_own_starts", start & m["asked"]),
-            ("week_neighbour_starts", start & ~m["asked"]),
+            ("week_neighbour_starts", start & no(m["asked"])),
             ("week_cold_l", m["cold_l"]),
             ("week_l", m["drawn_l"]),
             ("week_draws", draws),
@@ -97,13 +99,13 @@ class HotWaterTank(Tank):
             rise_k,
             m["asked"],
             m["asking_s"] / 60,
-            rising & ~m["asked"],
+            rising & no(m["asked"]),
             m["warm_s"] / 60,
             m["cool_s"] / 60,
             m["drawn_l"],
             m["lately_l"],
             readings["occupants"],
-            *m["outlook"].T,
+            *(m["outlook"].T if m["outlook"].ndim > 1 else m["outlook"].tolist()),
             m["week_own_starts"] / (m["week_own_starts"] + m["week_neighbour_starts"] + 1e-3),
             m["week_neighbour_starts"] / m["week_s"] * DAY_S,
             m["week_cold_l"] / (m["week_l"] + 1),
@@ -117,9 +119,9 @@ class HotWaterTank(Tank):
         tank_c = (readings["tank_top_c"] + readings["tank_lower_c"]) / 2
         fall_k = (m["last_tank_c"] - tank_c) * (elapsed_s > 0)
         m["last_tank_c"] = tank_c
-        tank_l = 60 + 15 * np.fmax(readings["occupants"], 1)
-        guess_l = np.where(fall_k > DRAW_FALL_K, fall_k * tank_l / (TAP_C - MAINS_C), 0.0)
-        m["drawn_l"] = np.where(np.isnan(readings["drawn_l"]), guess_l, readings["drawn_l"])
+        tank_l = 60 + 15 * larger(readings["occupants"], 1)
+        guess_l = where(fall_k > DRAW_FALL_K, fall_k * tank_l / (TAP_C - MAINS_C), 0.0)
+        m["drawn_l"] = where(missing(readings["drawn_l"]), guess_l, readings["drawn_l"])
         m["cold_l"] = m["drawn_l"] * (readings["tank_top_c"] < TAP_C)
         m["lately_l"] = m["lately_l"] * (1 - elapsed_s / 7200) + m["drawn_l"]
 
@@ -130,20 +132,20 @@ class HotWaterTank(Tank):
         m["last_supply_c"] = supply_c
         warm = supply_c >= WARM_SUPPLY_C
         m["warm_s"] = (m["warm_s"] + elapsed_s) * warm
-        m["cool_s"] = (m["cool_s"] + elapsed_s) * ~warm
-        return np.where(np.isnan(rise_k) | (elapsed_s == 0), 0.0, rise_k)
+        m["cool_s"] = (m["cool_s"] + elapsed_s) * no(warm)
+        return where(missing(rise_k) | (elapsed_s == 0), 0.0, rise_k)
 
     def reward(self, readings: Arrays) -> Array:
-        lift = np.clip((readings["supply_c"] - 35) / 30, 0, 1)
+        lift = ((readings["supply_c"] - 35) / 30).clip(0, 1)
         return -lift - COLD_PRICE * self.memory["cold_l"] / 8
 
     def mask(self, readings: Arrays) -> Array:
         top_c = readings["tank_top_c"]
         full = safety.is_full(self.limits, top_c, readings["tank_lower_c"])
-        return np.stack([~(top_c < self.limits.floor_c), ~full], axis=1)
+        return columns([no(top_c < self.limits.floor_c), no(full)])
 
     def command(self, action: Array) -> Array:
-        return np.where(action == 1, float(ASK), float(ACCEPT))[:, None]
+        return columns([where(action == 1, float(ASK), float(ACCEPT))])
 
     def indicators(self, readings: Arrays) -> Arrays:
         return {"cold": readings["tank_top_c"] < TAP_C, "hot_supply": readings["supply_c"] >= HOT_SUPPLY_C}

@@ -1,0 +1,1 @@
+"""Stoker beside Flower and Stable-Baselines3, in one run."""
