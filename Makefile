@@ -22,7 +22,7 @@ lint: $(READY)
 
 install: $(READY)
 
-# The light install on an emulated Pi 4 core, against this machine. See docs/bench.md for what it needs.
+# The light install on an emulated Pi 4 core, against this machine. See docs/researcher.md for what it needs.
 arm-check: $(READY)
 	hil_tests/arm/check.sh $(BIN)/python
 

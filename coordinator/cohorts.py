@@ -12,12 +12,19 @@ import numpy as np
 
 from coordinator.cohort import Cohort, divide
 from coordinator.fleet import Fleet
-from stoker.privacy.sums import SMALLEST, Sum
+from stoker.privacy.sums import LARGEST, SMALLEST, Sum
 from stoker.wire import codec, refusals
 from stoker.wire.messages import Ack, Answer, Call, Offer, seal
 
-GATHER_S = 1.0  # real time, for more offers once there are enough
+GATHER_S = 1.0  # real time, between looks at the offers
+GATHER_ROUNDS = 0.25  # that offers wait for more, so that who comes first does not decide who is with whom
 LONGEST_OFFER_S = 900.0  # a device that waits repeats its offer more often than this
+
+
+def masking_devices(fleet: Fleet, model: str, most: int) -> int:
+    """How many could join a cohort, counted up to `most`."""
+    sql = "SELECT 1 FROM devices WHERE model = ? AND learns AND NOT revoked AND NOT quarantined AND (secure OR ?)"
+    return len(fleet.store.rows(f"{sql} LIMIT ?", model, fleet.config.privacy.secure, most))
 
 
 @dataclass
@@ -25,6 +32,7 @@ class Offered:
     offer: Offer
     proof: bytes  # the device's signing key, and the offer as it signed it
     heard_s: float
+    since_s: float  # on the fleet's clock
 
 
 @dataclass
@@ -41,8 +49,9 @@ class Cohorts:
         self._waiting: dict[str, Offered] = {}
         self._running: dict[str, Running] = {}  # for each member
         self._gather_s = np.inf
+        self._eased_s: dict[str, float] = {}
 
-    def receive(self, device: Any, message: Offer | Answer, data: bytes) -> list[bytes]:
+    def receive(self, device: Any, message: Offer | Answer, data: bytes, now_s: float) -> list[bytes]:
         """A message that is repeated gets what its sender has missed."""
         name = message.sender
         if (running := self._running.get(name)) and running.offers[name].offer.sequence == message.sequence:
@@ -58,18 +67,22 @@ class Cohorts:
         lineage = self._fleet.lineage(message.model)
         if message.base not in lineage.aggregator.bases:
             raise refusals.Stale("its base is not among the recent candidates")
-        if not lineage.trust.hears(name):
+        if device["quarantined"]:
+            if abs(now_s - self._eased_s.get(name, 0.0)) >= lineage.row["round_s"]:  # however often it asks
+                self._eased_s[name] = now_s
+                lineage.trust.hears(name)
             self._store.run("UPDATE devices SET sequence = ? WHERE name = ?", message.sequence, name)
             lineage.keep_standing(name)
             return [self._ack(message, "quarantined", message.sequence)]
         if name not in self._waiting or message.sequence >= self._waiting[name].offer.sequence:
-            self._waiting[name] = Offered(message, device["signing_key"] + data, time.monotonic())
+            since_s = self._waiting[name].since_s if name in self._waiting else now_s
+            self._waiting[name] = Offered(message, device["signing_key"] + data, time.monotonic(), since_s)
             self._gather_s = min(self._gather_s, time.monotonic() + GATHER_S)
         return []
 
     def advance(self, now_s: float) -> list[tuple[str, list[bytes]]]:
         """Returns the messages for each device."""
-        moved = self._form() if time.monotonic() >= self._gather_s else []
+        moved = self._form(now_s) if time.monotonic() >= self._gather_s else []
         replies = []
         for running in {id(each): each for each in self._running.values()}.values():
             cohort, late = running.cohort, time.monotonic() - running.since_s > self._fleet.config.privacy.wait_s
@@ -88,24 +101,29 @@ class Cohorts:
                 moved += [] if total else [running]
         return replies + [(name, [self._call(each, name)]) for each in moved for name in each.cohort.present]
 
-    def _form(self) -> list[Running]:
+    def _form(self, clock_s: float) -> list[Running]:
         now_s, pools, formed = time.monotonic(), defaultdict(list), []
         self._waiting = {name: each for name, each in self._waiting.items() if now_s - each.heard_s < LONGEST_OFFER_S}
-        self._gather_s = now_s + GATHER_S if self._waiting.keys() & self._running.keys() else np.inf
+        self._gather_s = now_s + GATHER_S if len(self._waiting) >= SMALLEST else np.inf
         for name, each in self._waiting.items():
-            if name not in self._running:
+            if name not in self._running and not self._store.value("SELECT revoked FROM devices WHERE name = ?", name):
                 pools[each.offer.model, each.offer.base].append(name)
         for (model, base), names in pools.items():
             aggregator = self._fleet.lineage(model).aggregator
             if base not in aggregator.bases or len(aggregator.buffer) > 4 * max(aggregator.trust.voices(), SMALLEST):
                 continue  # devices offer again on the next base; a paused fleet's buffer does not grow for ever
+            waited_s = max(abs(clock_s - self._waiting[name].since_s) for name in names)
+            early = waited_s < GATHER_ROUNDS * self._fleet.lineage(model).row["round_s"]
+            if early and len(names) < masking_devices(self._fleet, model, 2 * LARGEST):
+                continue
             for members in divide(names, self._random):
                 offers = {name: self._waiting.pop(name) for name in members}
                 keys = {name: each.offer.keys for name, each in offers.items()}
                 formed.append(Running(Cohort(base, aggregator.head.layout.size, keys), offers, now_s))
                 for name, each in offers.items():
                     self._running[name] = formed[-1]
-                    self._store.run("UPDATE devices SET sequence = ? WHERE name = ?", each.offer.sequence, name)
+                    sql = "UPDATE devices SET sequence = max(sequence, ?) WHERE name = ?"
+                    self._store.run(sql, each.offer.sequence, name)
         return formed
 
     def _open(self, running: Running, total: Sum, now_s: float) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from coordinator.cohorts import Cohorts
+from coordinator.cohorts import Cohorts, masking_devices
 from coordinator.fleet import Fleet
 from coordinator.rollout import Roles
 from stoker.clock import DAY_S
@@ -45,7 +45,7 @@ class Intake:
             if message.model != device["model"]:
                 raise refusals.WrongModel(f"the device joined for {device['model']}, not {message.model}")
             if not isinstance(message, Update):
-                return self.cohorts.receive(device, message, data)
+                return self.cohorts.receive(device, message, data, now_s)
             outcome = self._update(device, message, len(data), now_s)
         except refusals.Refusal as refusal:
             self._refuse(sender, refusal, now_s)
@@ -109,7 +109,8 @@ class Intake:
         duplicate = duplicate_s is not None and now_s - duplicate_s < DUPLICATE_FOR_S
         secure, header = self._fleet.config.privacy.secure, (health.fleet, health.sender, health.boot, health.sequence)
         among_peers = health.model in FORECASTS and FORECASTS[health.model].among_peers
-        too_few = health.learns and (secure or health.secure) and not among_peers and self._too_few(health.model)
+        masks = health.learns and (secure or health.secure) and not among_peers
+        too_few = masks and masking_devices(self._fleet, health.model, SMALLEST) < SMALLEST
         replies = [seal(Orders(*header, canary, every, offset, pause, duplicate, secure, too_few), self._fleet.key)]
         if among_peers:
             replies.append(seal(Roster(*header, self._roster(health)), self._fleet.key))
@@ -118,10 +119,6 @@ class Intake:
         channels: list[Channel] = ["stable", "candidate"] if canary else ["stable"]
         behind = [channel for channel in channels if health.holds.get(channel, 0) < lineage.version(channel)]
         return replies + [lineage.current(channel)["message"] for channel in behind]
-
-    def _too_few(self, model: str) -> bool:
-        sql = "SELECT 1 FROM devices WHERE model = ? AND learns AND NOT revoked AND NOT quarantined AND (secure OR ?)"
-        return len(self._store.rows(f"{sql} LIMIT {SMALLEST}", model, self._fleet.config.privacy.secure)) < SMALLEST
 
     def _roster(self, health: Health) -> dict[str, bytes]:
         """A group's devices are next to each other on the ring, so an operator can put alike homes together."""

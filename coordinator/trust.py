@@ -19,7 +19,7 @@ KL_FACTOR = 3.0
 HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
 DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
 KL_PROBES = 64
-COHORT_RATE = 0.01
+COHORT_RATE, COHORT_NORM_FACTOR = 0.01, 4.0
 LEAST_COHERENCE = 0.05  # below this, cohorts tell too little to blame anyone
 MOST_COHERENCE = 1.1  # 1, and room for rounding
 
@@ -79,7 +79,7 @@ class Trust:
         self.standings = standings or {}
         self.habits: Arrays = {}  # each device's usual direction: what is special about its site
         self.latest: Arrays = {}  # each device's latest direction, less its habit
-        self.coherence = np.zeros(2)  # of cohorts: lately, and as a rule
+        self.coherence = np.zeros(3)  # of cohorts: lately and as a rule; and the log of their usual norm
         self._sum: Array | None = None
 
     def observe(self, contribution: Contribution) -> None:
@@ -112,16 +112,23 @@ class Trust:
         mistakes cancel over some hundred rounds.
         """
         broken, coherence = cohort.coherence > MOST_COHERENCE, min(cohort.coherence, 1.0)
-        recent, usual = self.coherence if self.coherence[1] else (coherence, max(coherence, 1e-9))
+        size = np.log(cohort.norm + 1e-30)
+        recent, usual, usual_size = self.coherence if self.coherence[1] else (coherence, max(coherence, 1e-9), size)
         agreement = 1 + len(cohort.members) / 2 * (coherence - recent) / max(usual, LEAST_COHERENCE)
         if not broken:
-            self.coherence[:] = recent + 0.3 * (coherence - recent), usual + 0.05 * (coherence - usual)
+            grown = 0.2 * np.clip(size - usual_size, -0.5, 0.5)
+            self.coherence[:] = (
+                recent + 0.3 * (coherence - recent),
+                usual + 0.05 * (coherence - usual),
+                usual_size + grown,
+            )
+        broken |= abs(size - usual_size) > np.log(COHORT_NORM_FACTOR)  # one member has set the norm of all
         for member in cohort.members:
             standing = self.standings.setdefault(member, Standing())
             if member in self.latest and self._sum is not None:  # it sent plain deltas before
                 self._sum -= standing.say * self.latest[member]
             self.latest.pop(member, None)
-            standing.judge(-8.0 if broken else float(np.clip(agreement, -5, 5)), COHORT_RATE)
+            standing.judge(-5.0 if broken else float(np.clip(agreement, -5, 5)), COHORT_RATE)
             standing.norm, standing.kl = cohort.norm, cohort.kl
 
     def keep_fitting(self, size: int) -> None:

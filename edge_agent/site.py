@@ -119,8 +119,9 @@ class _Reader:
         for key, hint in (("timezone", '"Europe/Brussels", say'), ("watchdog", '"none", or a heartbeat point')):
             if file.mode == "active" and self._task.commands and getattr(file, key) is None:
                 self._refuse(key, f"this key is required when active: {hint}")
-        if not self._task.commands and file.dwellings:
-            self._refuse("dwellings", f"an agent runs {self._task.name} for one meter or room; run an agent for each")
+        for key in ("dwellings", "explore", "watchdog", "override", "report_meter"):
+            if not self._task.commands and getattr(file, key) not in (None, "none", 0, {}):
+                self._refuse(key, f"{self._task.name} is a forecast for one meter or room, and has no use for this")
         if file.prices and not self._task.feeds:
             self._refuse("prices", f"{self._task.name} uses none")
         if (file.home_assistant or (file.prices and file.prices.topic)) and not file.local_broker:

@@ -1,4 +1,4 @@
-"""A task of your own: hold a basin's level against a changing outflow. docs/own-plant.md walks through it."""
+"""A task of your own: hold a basin's level against a changing outflow. docs/researcher.md walks through it."""
 
 import gymnasium
 import numpy as np

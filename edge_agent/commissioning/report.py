@@ -73,6 +73,7 @@ def as_text(result: dict[str, Any]) -> str:
         "policy    " + (f"release {policy['version']} ({policy['channel']})" if policy["version"] else "from the disk"),
         f"link      {result['link']['state']}",
         "learning  " + (f"yes, {learning['rounds']} rounds" if learning["active"] else f"no: {learning['why_not']}"),
+        *([f"          {learning['note']}"] if learning.get("note") else []),
         f"alarms    {', '.join(result['alarms']) or 'none'}",
         *(f"fault     {fault}" for fault in result["faults"]),
         "counters  " + ", ".join(f"{name} {count}" for name, count in result["counters"].items()),

@@ -10,6 +10,8 @@ from edge_agent.disk.slots import Slots
 from stoker.arrays import Arrays
 from stoker.settings import Table
 
+SPENT = "privacy_budget_spent"  # the alarm
+
 
 class Privacy(Table):
     secure: bool = False  # never send a plain delta, whatever the fleet says

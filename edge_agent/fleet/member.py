@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from edge_agent.disk.scribe import Scribe
-from edge_agent.fleet.budget import Budget
+from edge_agent.fleet.budget import SPENT, Budget
 from edge_agent.fleet.identity import load_identity
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.releases import Held
@@ -43,6 +43,7 @@ class Member:
         except (OSError, ValueError, msgspec.DecodeError) as error:
             identity, self._alone = None, f"its identity is damaged ({error}); it must join again"
             log.error("running alone: %s", self._alone)
+        self._among_peers = getattr(site.model, "among_peers", False)
         controls = bool(site.model.commands)
         obstacles = {
             self._alone: controls and not identity,
@@ -55,7 +56,8 @@ class Member:
         if identity:
             self._uplink = Uplink(site, identity, clock, scribe, learns=not self._obstacle)
         if not self._obstacle:
-            self._training = Training(site, self._base, self._budget.terms, learned or self.deliver)
+            terms = dict if self._among_peers else self._budget.terms  # a private room model is never sent at all
+            self._training = Training(site, self._base, terms, learned or self.deliver)
 
     @property
     def joined(self) -> bool:
@@ -83,7 +85,7 @@ class Member:
         return self._uplink.policy(now_s) if self._uplink else None
 
     def alarms(self) -> list[str]:
-        return (self._uplink.alarms() if self._uplink else []) + ["privacy_budget_spent"] * bool(self._budget.trouble)
+        return (self._uplink.alarms() if self._uplink else []) + [SPENT] * bool(self._budget.trouble)
 
     def report(self, running: int, alarms: list[str], days: list[Day]) -> None:
         """With noise, the days' means stay at home: ε would not cover them."""
@@ -112,7 +114,9 @@ class Member:
         learning: dict[str, Any] = {"why_not": self._obstacle}
         if training:
             passing = (hindrance, "no candidate release has arrived" * (not self._base()), training.trouble)
+            mute = self._among_peers and uplink and uplink.private
             learning = {
+                "note": "privacy is on, so it shares no model with its neighbours" if mute else "",
                 "why_not": next(filter(None, (self._budget.trouble, *passing)), ""),
                 "rounds": training.rounds,
                 "learner_restarts": training.restarts,

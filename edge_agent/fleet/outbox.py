@@ -56,6 +56,7 @@ class Outbox:
 
     def obey(self, secure: bool, longest_pause: int) -> None:
         """A plain update that has not left when secure mode begins goes back among the gathered work."""
+        changed = (secure, max(longest_pause, 1)) != (self._secure, self._longest_pause)
         self._secure, self._longest_pause = secure, max(longest_pause, 1)
         if secure and self._state.pending:
             update = open_up(self._state.pending, self._identity.signing_key.public_key(), self._header[0])
@@ -64,7 +65,8 @@ class Outbox:
                 self._sender.take_back(codec.decode(update.delta, len(self._sender.state["residual"])))
         if not secure and self._masker and not self._masker.stage:
             self._leave_cohort()
-        self._prepare()
+        if changed:
+            self._prepare()
 
     def add(self, base: bytes, delta: Array, reward: float) -> None:
         """While an update is pending, as when the link is down, later deltas are gathered into the next."""
@@ -73,9 +75,15 @@ class Outbox:
             self._leave_cohort()
         self._sender.add(delta, reward)
         self._state.base = base
-        if self._masker and self._masker.stage <= 0 and self._masker.base != base:  # others have moved on too
-            self._leave_cohort()
+        self.follow(base)
         self._prepare()
+
+    def follow(self, base: bytes) -> None:
+        """An offer that is still waiting moves to a newer base, where the others are. Its work is carried over."""
+        if self._masker and self._masker.stage <= 0 and self._masker.base != base:
+            self._state.base = base
+            self._leave_cohort()
+            self._prepare()
 
     def start_afresh(self) -> None:
         """What was learned from a replaced candidate must not be sent as if from the new one."""

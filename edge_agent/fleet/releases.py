@@ -8,7 +8,7 @@ from stoker.arrays import Arrays
 from stoker.policy.network import forward, unpack, weights_hash
 from stoker.policy.runtime import Runtime
 from stoker.tasks.task import Model
-from stoker.wire.messages import Channel, Orders, Release
+from stoker.wire.messages import NO_PARENT, Channel, Orders, Release
 from stoker.wire.refusals import Malformed, Replayed, WrongModel
 
 ORDERS_LAST_DAYS = 2  # a canary that hears nothing for longer would not hear of a rollback either
@@ -23,6 +23,7 @@ class Held:
     channel: Channel = "stable"
     weights: Arrays | None = None
     weights_hash: bytes = b""
+    afresh: bool = False  # it replaces what came before, as after a rollback
 
 
 def admit(release: Release, task: type[Model], current: Held | None, provider: str) -> Held:
@@ -43,7 +44,7 @@ def admit(release: Release, task: type[Model], current: Held | None, provider: s
         raise Malformed(f"release {release.sequence} gives unusable output")
     if weights and weights_hash(weights) != release.weights_hash:
         raise Malformed(f"the weights of release {release.sequence} do not match their hash")
-    return Held(runtime, release.sequence, release.channel, weights, release.weights_hash)
+    return Held(runtime, release.sequence, release.channel, weights, release.weights_hash, release.parent == NO_PARENT)
 
 
 def channel_for(orders: Orders | None, ordered_day: int, day: int) -> Channel:

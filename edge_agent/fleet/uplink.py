@@ -12,6 +12,7 @@ import msgspec
 
 from edge_agent.disk.scribe import Scribe
 from edge_agent.disk.slots import Slots
+from edge_agent.fleet.budget import SPENT
 from edge_agent.fleet.identity import Identity, Unreachable, renew_if_due
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
@@ -96,7 +97,7 @@ class Uplink:
         """Send a model to each neighbour, once: the next round's replaces it."""
         peer = Peer(self._fleet, self._name, self._site.model.name, int(self._clock.time()), constants, weights)
         data = seal(peer, self._identity.signing_key)
-        for name in self._received.roster if not self._private else ():
+        for name in self._received.roster if not self.private else ():
             self.bytes["up"] += len(data) * self._link.publish(self._topics.peer(self._name, name), data)
 
     def neighbours(self, size: int) -> Arrays:
@@ -127,7 +128,7 @@ class Uplink:
         return self._site.file.privacy.secure or bool(self._received.orders and self._received.orders.secure)
 
     @property
-    def _private(self) -> bool:
+    def private(self) -> bool:
         """Neighbours would see a model without a mask or noise, so such a device only listens."""
         return self._secure or self._site.file.privacy.epsilon is not None
 
@@ -190,6 +191,10 @@ class Uplink:
         held = admit(release, self._site.model, self.held.get(release.channel), self._site.file.provider)
         if new and release.channel == "candidate" and release.parent == NO_PARENT:
             self._outbox.start_afresh()
+        elif new and release.channel == "candidate" and self._secure:
+            before = self._outbox.pending
+            self._outbox.follow(release.weights_hash)
+            self._outbox_changed(self._outbox.pending != before)
         self.held = self.held | {release.channel: held}
         self._keep(releases=self._received.releases | {release.channel: data})
 
@@ -233,7 +238,7 @@ class Uplink:
         self._health_sequence += 1
         health = Health(
             *(self._fleet, self._name, self._site.model.name, self._boot, self._health_sequence),
-            *(self._site.active, self._learns, running),
+            *(self._site.active, self._learns and SPENT not in alarms, running),
             {channel: held.version for channel, held in self.held.items()},
             alarms,
             days,

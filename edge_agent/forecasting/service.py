@@ -42,7 +42,8 @@ class Saved(msgspec.Struct):
     end_s: float
     personal: bytes  # ONNX
     weights: bytes  # safetensors: a P3 device's own
-    origin: bytes  # the hash of the release that those grew from
+    origin: bytes  # the hash of the release that both grew from
+    spec_hash: bytes
 
 
 class ForecastAgent:
@@ -58,7 +59,10 @@ class ForecastAgent:
         self._home = Home(site, self._scribe)
         self._slots = Slots(site.state_dir / "forecast", Saved)
         saved = self._slots.load()
-        self._saved = saved if saved and saved.model == model.name else Saved(model.name, b"", 0.0, b"", b"", b"")
+        self._saved = Saved(model.name, b"", 0.0, b"", b"", b"", model.spec().hash)
+        if saved and saved.model == model.name:  # the history outlasts a change of features, and the models do not
+            kept = msgspec.structs.replace(self._saved, history=saved.history, end_s=saved.end_s)
+            self._saved = saved if saved.spec_hash == kept.spec_hash else kept
         self._history = History(model, unpack(self._saved.history) if self._saved.history else None, self._saved.end_s)
         self._personal: Runtime | None = None
         with suppress(ValueError):  # there is none yet
@@ -91,10 +95,10 @@ class ForecastAgent:
             history.add(readings, Moment.of(now))
             self._do_what_is_due(round(tick.time_s / model.period_s), self._member.policy(tick.time_s - 1))
         release = self._member.policy(tick.time_s) or self._own
-        # A device that trains with the fleet goes back to the release when that is not the candidate.
-        personal = (
-            self._personal if model.among_peers or release.channel == "candidate" or not release.version else None
-        )
+        candidate = self._member.candidate
+        if candidate and candidate.afresh and candidate.weights_hash != self._saved.origin:  # a rollback, say
+            self._personal, self._saved.personal = None, b""
+        personal = self._personal
         forecast = forecast_now(model, history, personal or release.runtime, self._site.zone)
         alarms = ["device_silent"] * bool(self._bus.silent) + ["disk_failed"] * bool(self._scribe.trouble)
         alarms += self._member.alarms()
@@ -109,7 +113,7 @@ class ForecastAgent:
             "policy": {"version": release.version, "channel": release.channel},
             "forecast": forecast | {"personal": bool(personal), "steps_logged": len(history)},
             "alarms": alarms,
-            "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()],
+            "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()] + self._home.faults({}),
             "counters": dict(self._counters),
         }
         self._scribe.write("status", write_status, self._site.state_dir, status | self._member.status(), [entry])
@@ -135,11 +139,13 @@ class ForecastAgent:
     def _learned(self, base: Held, reply: Arrays) -> None:
         """On the training thread."""
         onnx = reply["onnx"].tobytes()
-        self._personal, self._saved.personal = Runtime(onnx), onnx
+        if base.weights_hash != self._saved.origin:
+            self._saved.weights = b""
+        self._saved.origin, self._saved.personal, self._personal = base.weights_hash, onnx, Runtime(onnx)
         if self._model.among_peers and base.weights:
             layout = Layout(base.weights)
             weights = layout.flatten(base.weights) + reply["delta"]
-            self._saved.weights, self._saved.origin = pack(layout.split(weights)), base.weights_hash
+            self._saved.weights = pack(layout.split(weights))
             self._member.share(weights.astype(np.dtype("<f2")).tobytes(), reply["constants"].tolist())
         elif base.version:
             self._member.deliver(base, reply)

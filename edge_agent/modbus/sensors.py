@@ -25,13 +25,17 @@ class Counter:
 
     def __init__(self, point: Input) -> None:
         self._span = math.inf if point.type == "float32" else 2 ** (16 * point.place.words) * abs(point.scale)
-        self._last = math.nan
+        self._last, self._glitch = math.nan, False
 
     def growth(self, total: float) -> float:
-        grown, self._last = total - self._last, total
+        grown = total - self._last
         if grown < 0:
             grown += self._span
-        return round(grown, 9) if grown < self._span / 4 else math.nan
+        sound = grown < self._span / 4
+        # A fall to zero may be a glitch, and the way back from it must not count as growth.
+        self._glitch = total == 0 and (self._glitch or grown >= self._span / 4)
+        self._last = math.nan if self._glitch else total
+        return round(grown, 9) if sound else math.nan
 
 
 class Sensors:

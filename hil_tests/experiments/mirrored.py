@@ -74,7 +74,7 @@ def process_policy(task: type[Task], name: str, updates: int, on_update: Callabl
     about = {
         "method": "A copy of the classical controller, improved by mirrored exploration; then a fitted critic.",
         "trained_on": f"{SITES} simulated sites. No measured data.",
-        "limits": "It has not run on real plant. docs/industrial.md has its results.",
+        "limits": "It has not run on real plant. docs/results.md has its results.",
         "rebuild": f"stoker-bench evolve {name} --out models/{task.name}",
     }
     return finish(task, weights, gather_probes(task(24), make_plant(task, 24, SEED), weights, 1000), about)

@@ -69,7 +69,7 @@ def _finished(actors: Sequence[Arrays], stages: Sequence[Settings]) -> Policy:
         "purpose": "Decides when a dwelling's tank asks a shared circuit for heat. One policy for all building sizes.",
         "method": "Evolution strategies on whole simulated buildings; then a critic fitted to the task's reward.",
         "trained_on": "Simulated buildings of 4 to 30 dwellings, with randomised habits and plant. No measured data.",
-        "limits": "It has not run on real plant. docs/hot-water.md has its results and its training range.",
+        "limits": "It has not run on real plant. docs/results.md has its results and its training range.",
         "rebuild": "stoker-bench evolve --out models/hot-water-tank",
         "stages": [asdict(stage) for stage in stages],
     }

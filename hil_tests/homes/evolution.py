@@ -77,7 +77,7 @@ def home_policy(generations: int, on_generation: Callable[[int, float], None]) -
     about = {
         "method": "Evolution strategies from a rule on the margins; then a fitted critic.",
         "trained_on": "Simulated homes, with made-up prices and weather. No measured data.",
-        "limits": "It has not run in a real home. docs/home-energy.md has its results.",
+        "limits": "It has not run in a real home. docs/results.md has its results.",
         "rebuild": "stoker-bench evolve home-energy --out models/home-energy",
     }
     return finish(HomeEnergy, weights, gather_probes(HomeEnergy(24), street(24, SEED), weights, 600), about)

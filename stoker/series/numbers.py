@@ -1,6 +1,7 @@
 """Numbers as people and programs spell them: either decimal mark, grouped thousands, units, and words for a gap."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -13,7 +14,8 @@ _GAP = re.compile(r"[-–—?.*]*|n[/.]?[aev]\.?|nan|null|none|missing|unavailab
 _SENTINELS = (-999, -999.9, -9999, -9999.9, -99999, -32768, -3276.8)
 _DRESSED = re.compile(
     r"""'?(?P<open>\()?(?P<sign>[-+−–])?\s?[€$£]?\s?(?P<late>-)?(?P<digits>[\d.,][\d.,\s'’]*?)(?P<power>[eE][-+]?\d+)?
-    (?P<after>-)?\s?(?P<unit>[^\d\s.,()+:/-][^\s()]{0,9}(?:\s[CF])?)?(?(open)\))""",
+    (?P<after>-)?\s?(?P<unit>(?:[€$£]|EUR|ct)(?:/[kM]Wh)?|%|[°º]\s?[CF]|[kMG]?(?:Wh?|J)|(?i:kwh?)|(?:m[3³]|[lL])(?:/h)?)?
+    (?(open)\))""",
     re.X,
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
@@ -62,7 +64,7 @@ def parse_numbers(cells: Cells, column: int, mark: str | None) -> Array:
 
 
 def _number(text: str, mark: str | None, units: set[str]) -> float:
-    if _GAP.fullmatch(text):
+    if _GAP.fullmatch(text := unicodedata.normalize("NFKC", text)):
         return np.nan
     if not (found := _DRESSED.fullmatch(text)):
         raise ValueError("is not a number")

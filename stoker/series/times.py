@@ -63,7 +63,9 @@ def read_times(cells: Cells, zone: tzinfo | None, order: str | None) -> Times:
     if (odd := ~((wall_s > -70 * 365 * DAY_S) & (wall_s < 230 * 365 * DAY_S))).any():
         raise cells.refuse(int(odd.argmax()), "its time is not between 1900 and 2200")
     title = f"{cells.names[columns[0]]} {cells.units[columns[0]]}".replace("_", " ")
-    own: tzinfo | None = next((ZoneInfo(name) for words, name in _NAMED_ZONES.items() if re.search(words, title)), None)
+    own: tzinfo | None = next(
+        (ZoneInfo(name) for words, name in _NAMED_ZONES.items() if re.search(words, title, re.I)), None
+    )
     if found := re.search(r"\b(UTC|GMT)([-+]\d\d?(:?\d\d)?)?\b", title, re.I):
         own = zone_named(found[0].upper())
     again, bare = _second_passes(wall_s), np.isnan(offsets)

@@ -95,11 +95,14 @@ def test_a_lone_group_alternates_by_day():
 
 def test_an_update_is_kept_until_acknowledged_and_a_lost_count_is_recovered():
     outbox, delta = Outbox(IDENTITY, "model", None), np.ones(50, np.float32)
-    outbox.add(bytes(16), delta, 0.0, 1)
+    outbox.add(bytes(16), delta, 0.0)
+    assert not outbox.pending  # until it knows that the fleet takes plain updates
+    outbox.obey(False, 1)
     first = outbox.pending
-    outbox.add(bytes(16), delta, 0.0, 1)
+    outbox.add(bytes(16), delta, 0.0)
     outbox = Outbox(IDENTITY, "model", outbox.state)  # a restart
-    assert not outbox.acknowledge(Ack("fleet", "flat", "model", 1, "busy", 0), 1)
+    outbox.obey(False, 1)
+    assert not outbox.acknowledge(Ack("fleet", "flat", "model", 1, "busy", 0))
     assert outbox.pending == first
-    assert outbox.acknowledge(Ack("fleet", "flat", "model", 1, "replayed", 70), 1)
+    assert outbox.acknowledge(Ack("fleet", "flat", "model", 1, "replayed", 70))
     assert open_up(outbox.pending, IDENTITY.signing_key.public_key(), "fleet").sequence == 71

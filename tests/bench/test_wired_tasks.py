@@ -1,10 +1,5 @@
 """The industrial tasks and a user's own, through the real agent, Modbus and coordinator."""
 
-import json
-import re
-import shutil
-from pathlib import Path
-
 import pytest
 
 from hil_tests.wired.fleet import LocalFleet
@@ -17,7 +12,6 @@ from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.tasks import TASKS
 
-ROOT = Path(__file__).parents[2]
 INDUSTRIAL = ["thermal-process", "assembly-line", "smart-grid"]
 
 
@@ -46,24 +40,6 @@ def test_the_three_tasks_run_and_learn_at_their_real_period_under_one_coordinato
     for name, rig in zip(INDUSTRIAL, rigs, strict=True):
         assert sum(sample.external[0] for sample in rig.history) > 200
         assert fleet.agent_status(name)["counters"]["policy"] > 200
-
-
-def test_the_worked_example_runs_as_documented(run, processes, tmp_path, monkeypatch):
-    shutil.copy(ROOT / "examples/level.py", tmp_path)
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/own-plant.md").read_text()
-    results = []
-    for program, line in re.findall(r"^stoker-(\w+) (.*?)(?: +#.*)?$", page, re.MULTILINE):
-        if line.endswith("&"):
-            processes.start("plant", program, *line.split()[:-1], "--port", 0)
-            address = wait_for(lambda: re.search(r'address = "(.*?)"', processes.log("plant")), "the plant")[1]
-        else:
-            arguments = [address if word.startswith("tcp:") else word for word in line.split()]
-            results.append(run(program, *arguments).stdout)
-    scores = [float(found[1]) for text in results if (found := re.search(r"^score +([\d.]+)", text, re.MULTILINE))]
-    assert len(scores) == 3 and min(scores[:2]) > 100 and scores[1] == scores[2]
-    assert json.loads(run("agent", "status", "site.toml", "--json").stdout)["decision"]["source"] == "policy"
-    assert "level" in json.loads(run("coordinator", "status", "fleet", "--json").stdout)["models"]
 
 
 @pytest.mark.parametrize(

@@ -140,3 +140,16 @@ def test_a_store_of_format_1_opens_whole(desk):
     assert overview(desk.fleet, desk.now_s) == before and desk.fleet.store.value("PRAGMA user_version") == FORMAT
     desk.round()
     assert desk.outcomes() == ["applied"] * 8
+
+
+def test_a_device_that_missed_a_cohort_offers_its_work_on_the_next_base(desk, devices):
+    for _ in range(4):
+        devices.exchange("abcde")
+    desk.turn(days=1)
+    base = desk.current()["weights_hash"]
+    devices.boxes["f"].follow(base)
+    for name in "abcd":
+        devices.boxes[name].add(base, devices.delta, 0.0)
+    for _ in range(4):
+        devices.exchange()
+    assert devices.boxes["f"].outcomes == {"accepted": 1}

@@ -60,7 +60,7 @@ def test_a_quorum_releases_the_mean_and_the_audit_says_who_contributed(desk):
         desk.turn()
     moved = desk.flat() - before
     shares = {row["members"]: row["share"] for row in audit(desk.fleet, version=3)["updates"]}
-    assert sum(shares.values()) == pytest.approx(1) and sorted(shares) == list("abcd")
+    assert max(shares.values()) == pytest.approx(1 / 4) and sorted(shares) == list("abcd")
     np.testing.assert_allclose(moved, np.array([shares[name] for name in "abcd"]) @ deltas, atol=1e-6)
 
 
@@ -95,7 +95,7 @@ def test_a_late_update_is_discounted_and_a_very_late_one_refused(desk):
         desk.round("c")
     desk.send("a", late)
     desk.turn(days=1)
-    assert audit(desk.fleet, version=6)["updates"][0]["share"] == pytest.approx(0.5, abs=0.02)
+    assert audit(desk.fleet, version=6)["updates"][0]["share"] == pytest.approx(1 / 2 / 2**0.5)  # of two, a round late
     assert desk.send("b", later)[0].outcome == "stale"
 
 

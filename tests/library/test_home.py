@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -95,3 +95,33 @@ def test_the_example_sites_load_when_active_and_half_a_device_is_refused(tmp_pat
     file.write_text(file.read_text().replace("[signals]", "[signals]\ncar_max_kw = { value = 11 }"))
     with pytest.raises(InputError, match=r"signals\.car_kw: this key is required with car_max_kw"):
         load_site(file)
+
+
+def night(changes, fuse_kw=17):
+    """A car needs 20 kWh at 22:00, and a policy always puts it off. Returns its power in each tick until 07:00."""
+    controller, need_kwh, powers = Controller(HomeEnergy(), lambda x: np.full((1, 10), -1.0)), 20.0, [0.0]
+    for tick in range(36):
+        usual = CAR | {"fuse_kw": fuse_kw, "car_need_kwh": need_kwh, "car_kw": powers[-1], "prices": [0.1] * 96}
+        readings = usual | {"grid_kw": 0.5 + powers[-1]} | changes(tick)
+        decision = controller.step(readings, NOON + timedelta(hours=10, minutes=15 * tick))
+        powers.append(decision.commands["car_set_kw"])
+        need_kwh = max(need_kwh - powers[-1] / 4, 0)
+    return powers[1:], controller
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        lambda tick: {"departure_h": None} if tick == 12 else {},
+        lambda tick: {"departure_h": 20} if tick < 3 else {},
+        lambda tick: {"car_need_kwh": None} if tick > 2 else {},
+    ],
+)
+def test_the_car_is_full_in_time_despite_lost_readings_and_a_changed_departure(changes):
+    assert sum(night(changes)[0]) / 4 >= 20 - 1e-6
+
+
+def test_a_lost_meter_does_not_free_the_fuse_and_a_small_fuse_raises_an_alarm():
+    powers, _ = night(lambda tick: {"car_need_kwh": 200, "car_kw": 0, "grid_kw": None if tick else 12}, fuse_kw=14)
+    assert max(powers) == pytest.approx(2)
+    assert "fuse_leaves_no_room" in night(lambda tick: {"heat_pump_max_kw": 4}, fuse_kw=9.2)[1].alarms

@@ -21,7 +21,7 @@ def test_shipped_policy_is_int8_and_acts_like_its_weights(folder):
     policy = load_policy(folder)
     assert len(policy.probes["features"]) >= 256
     assert agreement(policy.weights, policy.onnx, policy.probes) >= 0.99
-    types = {each.data_type for each in onnx.load_from_string(policy.onnx).graph.initializer if len(each.dims) == 2}
+    types = {each.data_type for each in onnx.load_from_string(policy.onnx).graph.initializer if "weight" in each.name}
     assert types == {onnx.TensorProto.INT8}
 
 

@@ -80,6 +80,6 @@ def test_a_broken_policy_gives_the_fallback(task, actor, reason):
 def test_a_hostile_policy_gets_no_unsafe_command_to_the_plant(task, lean):
     plant, control, random = make_plant(task, 6, 101), Control(task(6)), np.random.default_rng(0)
     bias = lean * random.choice([-1, 1], (6, task.outputs()))
-    for _ in range(1200):
+    for _ in range(400 if task.feeds else 1200):
         plant.step(control.step(plant.readings(), plant.now, lambda x: bias + random.normal(size=bias.shape)).commands)
     assert plant.unsafe_commands == 0

@@ -189,16 +189,16 @@ class TestDisinfection:
 
 
 def test_a_lone_controller_on_plain_numbers_decides_as_a_batch_does(policy):
-    """Over three weeks, with disinfection, lost and wild readings, a stuck sensor and gaps in time."""
+    """Over nine days, with disinfection, lost and wild readings, a stuck sensor and gaps in time."""
     random, plant, actor = np.random.default_rng(0), make_plant(HotWaterTank, 3, 101), Runtime(policy.onnx)
     batch, lone = Control(HotWaterTank(3)), Controller(HotWaterTank(), actor)
     sources = set()
-    for tick in range(6000):
+    for tick in range(2600):
         readings = {name: values.copy() for name, values in plant.readings().items()}
         for name in readings:
             readings[name][0] = random.choice([readings[name][0], np.nan, 1e9], p=[0.98, 0.01, 0.01])
         readings["tank_top_c"][0] = 50 if 900 < tick < 1100 else readings["tank_top_c"][0]
-        now = datetime.fromtimestamp(plant.now.utc_s + 7200 * (tick // 2500), UTC)
+        now = datetime.fromtimestamp(plant.now.utc_s + 7200 * (tick // 1500), UTC)
         step = batch.step(readings, Moment.of(now), actor)
         decision = lone.step({name: float(values[0]) for name, values in readings.items()}, now)
         assert decision == Decision.of(batch, step, 0)

@@ -39,7 +39,7 @@ def test_a_steady_device_sends_less_often_than_one_that_is_changing(slope, least
     sender, sent = Sender(10), 0
     for round in range(60):
         sender.add(np.ones(10, np.float32), slope * round + round % 2)
-        sent += sender.take(longest_pause=4) is not None
+        sent += sender.due(4) and bool(sender.take(4))
     assert least <= sent <= most
 
 

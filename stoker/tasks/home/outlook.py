@@ -28,14 +28,18 @@ class Outlook:
 def new_memory(homes: int) -> Arrays:
     curves = {f"usual_{name}": np.full((homes, SLOTS), np.nan, np.float32) for name in _RATES}
     times = {name: np.full(homes, np.nan) for name in ("car_due_s", "appliance_due_s")}
-    return curves | times | {"sun_share": np.ones(homes), "heat_kw": np.zeros(homes), "warmer_k": np.zeros(homes)}
+    levels = {name: np.zeros(homes) for name in ("heat_kw", "warmer_k", "load_kw")}
+    return curves | times | levels | {"sun_share": np.ones(homes)}
 
 
 def advance(m: Arrays, limits: HomeLimits, readings: Arrays, local_s: float) -> Outlook:
     """Learn from the quarter of an hour that ended, and look ahead."""
     now = {name: np.where(np.isnan(value), 0.0, value) for name, value in readings.items() if name != "prices"}
     controlled = now["heat_pump_kw"] + now["battery_kw"] + now["car_kw"]
-    now["load_kw"] = np.fmax(readings["grid_kw"] + now["solar_kw"] - controlled, 0)
+    load_kw = np.maximum(readings["grid_kw"] + now["solar_kw"] - controlled, 0)
+    now["load_kw"] = m["load_kw"] = np.where(np.isnan(load_kw), m["load_kw"], load_kw)  # blind, it fears no less
+    # A car whose need is unknown charges now, as it would without Stoker.
+    now["car_need_kwh"] = np.where(np.isnan(readings["car_need_kwh"]), STEP_H * now["car_max_kw"], now["car_need_kwh"])
     slot = int(local_s % DAY_S // (3600 * STEP_H))
     usual_sun, usual_c = m["usual_solar_kw"][:, slot - 1], m["usual_outdoor_c"][:, slot - 1]
     sunny = usual_sun > 0.2
@@ -72,5 +76,6 @@ def _slots_left(m: Arrays, name: str, wanted: Array, hour: Array, local_s: float
     """A deadline is the first such hour after the need arose, and stays until the need is met. Unknown, it is now."""
     due_s = local_s + (np.nan_to_num(3600 * hour - local_s) - 1) % DAY_S + 1
     kept_s = m[name] + (3600 * hour - m[name] + DAY_S / 2) % DAY_S - DAY_S / 2  # the hour may be changed meanwhile
-    m[name] = np.where(wanted == 0, np.nan, np.where(np.abs(kept_s - local_s) < 2 * DAY_S, kept_s, due_s))
-    return np.where(np.isnan(hour + m[name]), 0, (m[name] - local_s + 1) // (3600 * STEP_H) - EARLY_SLOTS)
+    due_s = np.where(np.abs(kept_s - local_s) < 2 * DAY_S, np.minimum(kept_s, due_s), due_s)
+    m[name] = np.where(wanted == 0, np.nan, np.where(np.isnan(hour + wanted), m[name], due_s))
+    return np.where(np.isnan(wanted + m[name]), 0, (m[name] - local_s + 1) // (3600 * STEP_H) - EARLY_SLOTS)

@@ -24,6 +24,11 @@ WARM_MARGIN_K = 0.3  # what a tick of boost can add
 FAINT_KW = 0.01
 
 
+def spare_kw(limits: HomeLimits, now: Arrays) -> Array:
+    """What the fuse leaves for car, appliance and battery."""
+    return now["fuse_kw"] - now["heat_pump_max_kw"] - limits.reserve_kw
+
+
 def filter_home(
     limits: HomeLimits, outlook: Outlook, readings: Arrays, m: Arrays, proposed: Array
 ) -> tuple[Array, Array]:
@@ -45,7 +50,7 @@ def filter_home(
     started = asked & (now["appliance_kw"] <= free_kw)
     free_kw, allowed_kw = (each - now["appliance_kw"] * started for each in (free_kw, allowed_kw))
 
-    sure_kw = now["fuse_kw"] - now["heat_pump_max_kw"] - limits.reserve_kw - now["appliance_kw"]
+    sure_kw = spare_kw(limits, now) - now["appliance_kw"]
     needed_kw = now["car_need_kwh"] / STEP_H
     must_kw = needed_kw - within(sure_kw, 0, now["car_max_kw"]) * np.maximum(outlook.car_slots - 1, 0)
     must_kw = np.where(must_kw > FAINT_KW, within(must_kw, LEAST_CAR_KW, now["car_max_kw"]), 0.0)
@@ -54,7 +59,7 @@ def filter_home(
     charging_kw = np.minimum(obeying_kw, free_kw)
     charging_kw = np.where(charging_kw >= LEAST_CAR_KW, charging_kw, 0.0)
 
-    size_kw = now["battery_kwh"] / 100 / STEP_H
+    size_kw = now["battery_kwh"] / 100 / m["lasts_h"]
     out_kw = within((readings["battery_pct"] - limits.battery_low_pct) * size_kw * EFFICIENCY, 0, now["battery_max_kw"])
     in_kw = within((limits.battery_high_pct - readings["battery_pct"]) * size_kw / EFFICIENCY, 0, now["battery_max_kw"])
     least_kw = within(least_kw, -out_kw, in_kw)

@@ -8,7 +8,7 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.tasks.home import outlook, safety
 from stoker.tasks.home.features import FEATURES, features
-from stoker.tasks.home.limits import LEAST_CAR_KW, SLOTS, HomeLimits
+from stoker.tasks.home.limits import LEAST_CAR_KW, SLOTS, STEP_H, HomeLimits
 from stoker.tasks.process import within
 from stoker.tasks.task import Feed, Signal, Span, Task
 
@@ -78,6 +78,8 @@ class HomeEnergy(Task):
         m = self.memory
         limit_kw = readings["import_limit_kw"]
         readings["import_limit_kw"] = np.where(limit_kw < readings["fuse_kw"], limit_kw, np.nan)
+        # After a start, the next tick may be up to two periods away.
+        m["lasts_h"] = np.full(self.agents, STEP_H * (1 if elapsed_s else 2))
         m["boost_held_s"] += elapsed_s
         m["appliance_left_s"] = np.maximum(m["appliance_left_s"] - elapsed_s, 0)
         self._cost = self.limits.cost(readings["grid_kw"], m["last_price"], m["last_limit_kw"], readings["room_c"])
@@ -132,10 +134,22 @@ class HomeEnergy(Task):
     def not_written(self, which: Array) -> None:
         self.memory["appliance_left_s"] *= ~(which & self._started)
 
+    def doubts(self, readings: Arrays) -> Arrays:
+        return {
+            "fuse_kw, less heat_pump_max_kw and limits.reserve_kw, leaves the car or the appliance no room": _cramped(
+                self.limits, {name: np.nan_to_num(values) for name, values in readings.items()}
+            )
+        }
+
     def alarms(self) -> Arrays:
-        ahead = self.outlook if hasattr(self, "outlook") else None
-        late = (ahead.now["car_need_kwh"] > 0) & (ahead.car_slots < 0) if ahead else np.zeros(self.agents, bool)
-        return {"car_not_full_in_time": late}
+        if not hasattr(self, "outlook"):
+            return {}
+        ahead, at = self.outlook, self.outlook.now
+        return {
+            "car_not_full_in_time": (at["car_need_kwh"] > 0) & (ahead.car_slots < 0),
+            "appliance_not_started_in_time": (at["appliance_ready"] > 0) & (ahead.appliance_slots < -1),
+            "fuse_leaves_no_room": _cramped(self.limits, at),
+        }
 
     def indicators(self, readings: Arrays) -> Arrays:
         return {
@@ -146,3 +160,8 @@ class HomeEnergy(Task):
 
 def _ramp(action: Array, low: float, high: float) -> Array:
     return within((action - low) / (high - low), 0, 1)
+
+
+def _cramped(limits: HomeLimits, now: Arrays) -> Array:
+    needed_kw = np.maximum(now["appliance_kw"], LEAST_CAR_KW * (now["car_max_kw"] > 0))
+    return (needed_kw > 0) & (safety.spare_kw(limits, now) < needed_kw)
