@@ -50,6 +50,7 @@ class Member:
             "it is in shadow mode": controls and not site.active,
             "`explore` is 0 in the site file": controls and not site.file.explore,
             "torch is not installed": not find_spec("torch"),
+            "onnx is not installed": not controls and not find_spec("onnx"),
             "dp-accounting is not installed": site.file.privacy.epsilon and not find_spec("dp_accounting"),
         }
         self._obstacle = next((why for why, stands in obstacles.items() if stands), "")
