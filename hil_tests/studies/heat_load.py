@@ -71,9 +71,9 @@ def study(options: Options) -> Study:
         "2016: masked": (YEAR, replace(alone, secure=True), False),
     }
     for epsilon in (1, 8, 64, 1000, None):
-        for personal, which in ((False, "shared"), (True, "personal")):
-            name = f"ε = {epsilon or '∞'}: {which}"
-            rows[name] = YEAR, replace(brief, epsilon=epsilon, personal=personal), False
+        rows[f"ε = {epsilon or '∞'}: shared"] = YEAR, replace(brief, epsilon=epsilon, personal=False), False
+    for epsilon in (8, None):
+        rows[f"ε = {epsilon or '∞'}: personal"] = YEAR, replace(brief, epsilon=epsilon), False
     ratios = (f"{name}mae_ratio" for name in ("", "ridge_", "local_", "central_"))
     columns = (*ratios, "gain_pct", "early_gain_pct", "with_zeros", "band_coverage_pct", "cpu_s", "megabytes")
     every = [Row(name, run, (options.data, *arguments)) for name, arguments in rows.items()]

@@ -12,7 +12,6 @@ from stoker.learning import networks as nn
 from stoker.policy.network import Layout
 
 PERSONAL_STEPS = 20
-DOUBT = 3  # a personal model must be better by this many parts in its number of validation windows
 PERSONAL_PACES = (0.3, 0.5, 0.5, 0.5, 0.3, 0.15, 0.1)
 
 
@@ -68,7 +67,7 @@ class Forecaster:
     def personalise(self, start: Array, held_out: Lessons) -> Array:
         """Each device goes on from its row, and keeps what does clearly better on its own validation days."""
         best, weights = start.copy(), start
-        least = self.errors(start, held_out) * (1 - DOUBT / np.maximum(held_out.counts.numpy(), 2 * DOUBT))
+        least = self.errors(start, held_out) * (1 - 0.1 / np.maximum(held_out.counts.numpy(), 1))
         for pace in PERSONAL_PACES:
             weights = weights + self.train(weights, PERSONAL_STEPS, pace, batches=2)
             better = (errors := self.errors(weights, held_out)) < least

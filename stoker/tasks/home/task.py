@@ -60,7 +60,7 @@ class HomeEnergy(Task):
     rules = safety.RULES
     limits_type = HomeLimits
     limits: HomeLimits
-    hidden = (24,)
+    hidden = (32,)
     round_ticks, usual_agents, refinement = 2 * SLOTS, 6, 0.02
     tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98, "rate": 0.004, "entropy": 0.0, "hindsight": 0.1, "stride": 3}
 
