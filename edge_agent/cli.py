@@ -1,4 +1,4 @@
-"""`stoker-agent`."""
+"""`stoker-agent`. Commands import what only they need, so that the service stays under 100 MiB."""
 
 import sys
 from contextlib import nullcontext
@@ -8,9 +8,6 @@ from typing import Annotated, Literal
 import typer
 
 from edge_agent.agent import Agent
-from edge_agent.commissioning import check as checking
-from edge_agent.commissioning import history, report, trial
-from edge_agent.commissioning.template import site_template
 from edge_agent.disk.scribe import OVERRIDE
 from edge_agent.disk.status import exclusive, is_running
 from edge_agent.fleet import identity
@@ -43,6 +40,8 @@ def init(
     policy: Annotated[Path | None, typer.Option(help="A policy folder; by default the shipped policy.")] = None,
 ) -> None:
     """Write a commented site file, in shadow mode."""
+    from edge_agent.commissioning.template import site_template
+
     if site.exists():
         raise InputError(f"{site}: it exists already, and is left as it is")
     text = site_template(site, find_model(task, site.parent), task, address, unit, timezone, profile, policy)
@@ -69,6 +68,8 @@ def profiles(name: Annotated[str | None, typer.Argument(help="A profile whose po
 @app.command()
 def check(site: SiteFile, as_json: Json = False) -> None:
     """Validate the site file and read each point once. It writes nothing, and exits 1 if it finds a fault."""
+    from edge_agent.commissioning import check as checking
+
     result = checking.check(load_site(site))
     show(result, as_json, checking.as_text)
     raise typer.Exit(bool(result["faults"]))
@@ -88,6 +89,8 @@ def test_output(
     as_json: Json = False,
 ) -> None:
     """Drive each output for a moment, after asking, and release it. This writes even in shadow mode."""
+    from edge_agent.commissioning import trial
+
     loaded = load_site(site)
 
     def confirm(question: str) -> bool:
@@ -115,7 +118,7 @@ def run(
     with exclusive(loaded.state_dir):
         clock, forecast = clock_for(speed, epoch, lockstep), FORECASTS.get(loaded.model.name)
         if forecast:
-            from edge_agent.forecasting.service import ForecastAgent  # a controller does not pay for its memory
+            from edge_agent.forecasting.service import ForecastAgent
 
             counters = ForecastAgent(loaded, forecast, clock).run(stop, ticks)
         else:
@@ -146,12 +149,16 @@ def join(
 @app.command()
 def status(site: SiteFile, as_json: Json = False) -> None:
     """Show the last readings, the last decision and its reason, the policy, the link and the counters."""
+    from edge_agent.commissioning import report
+
     show(report.status(load_site(site)), as_json, report.as_text)
 
 
 @app.command()
 def forecast(site: SiteFile, as_json: Json = False) -> None:
     """Show the latest forecast of heat-load or room-temperature, with its 90 % band. It exits 1 if there is none."""
+    from edge_agent.commissioning import report
+
     result = report.forecast(load_site(site))
     show(result, as_json, report.forecast_text)
     raise typer.Exit("values" not in result)
@@ -160,6 +167,8 @@ def forecast(site: SiteFile, as_json: Json = False) -> None:
 @app.command()
 def log(site: SiteFile, csv: CsvFile = None) -> None:
     """Export the decision log as CSV, by default to standard output."""
+    from edge_agent.commissioning import history
+
     loaded = load_site(site)
     with csv.open("w", encoding="utf-8") if csv else nullcontext(sys.stdout) as file:
         history.export(loaded, file)
@@ -173,6 +182,8 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Run the logged readings through a policy and the site's present limits, and compare the decisions."""
+    from edge_agent.commissioning import history
+
     loaded = load_site(site)
     with csv.open("w", encoding="utf-8") if csv else nullcontext() as file:
         show(history.replay(loaded, policy, file), as_json)
@@ -193,6 +204,8 @@ def override(site: SiteFile, state: Annotated[Literal["on", "off"], typer.Argume
 @app.command()
 def release(site: SiteFile) -> None:
     """Hand control back after a crash. The systemd unit runs this whenever the agent ends."""
+    from edge_agent.commissioning import trial
+
     loaded = load_site(site)
     with exclusive(loaded.state_dir):
         failures = trial.release(loaded) if loaded.active else []

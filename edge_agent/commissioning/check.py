@@ -37,7 +37,6 @@ def check(site: Site) -> dict[str, Any]:
     held = {name: _held(output, poll) for name, output in outputs.items()}
     faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
     prices = PriceFeed(site)
-    prices.look_at_file()
     faults += [f"prices: {prices.trouble}"] * bool(prices.trouble)
     faults += ["prices: give a [prices] table, or only the rules will act"] * bool(
         site.model.feeds and not site.file.prices

@@ -15,7 +15,6 @@ from edge_agent.disk.decisions import Entry
 from edge_agent.disk.scribe import Scribe
 from edge_agent.disk.slots import Slots
 from edge_agent.local.discovery import Discovery
-from edge_agent.local.prices import PriceFeed
 from edge_agent.local.settings import LocalBroker
 from edge_agent.site import Site
 from stoker.arrays import Arrays
@@ -62,7 +61,11 @@ class Home:
     """Without the tables that turn it on, it does nothing."""
 
     def __init__(self, site: Site, scribe: Scribe) -> None:
-        self._site, self._scribe, self.prices = site, scribe, PriceFeed(site)
+        self._site, self._scribe, self._prices = site, scribe, None
+        if site.model.feeds:
+            from edge_agent.local.prices import PriceFeed  # other tasks do not pay for the reader's memory
+
+            self._prices = PriceFeed(site)
         assistant, broker = site.file.home_assistant, site.file.local_broker
         self._discovery = found = Discovery(site, assistant.name, assistant.discovery_prefix) if assistant else None
         self._slots = Slots(site.state_dir / "switch", Switch)
@@ -77,7 +80,6 @@ class Home:
             self._link = Link([address], login, self._on_message, self._announce.set)
             topics = [found.command_topic, found.birth_topic] if found else []
             self._link.subscribe(topics + ([self._price_topic] if self._price_topic else []))
-        self.prices.look_at_file()
 
     def start(self) -> None:
         if self._link:
@@ -93,12 +95,13 @@ class Home:
             self._link.close()
 
     def feeds(self, time_s: float) -> Arrays:
-        return {feed.name: self.prices.ahead(time_s, feed.length)[None] for feed in self._site.model.feeds}
+        prices = self._prices
+        return {feed.name: prices.ahead(time_s, feed.length)[None] for feed in self._site.model.feeds} if prices else {}
 
     def faults(self, feeds: Arrays) -> list[str]:
         lacking = [f"no {name} are known" for name, values in feeds.items() if math.isnan(values[0, 0])]
         offline = [f"the local broker is {self._link.state}"] if self._link and not self._link.connected else []
-        return [self.prices.trouble] * bool(self.prices.trouble) + lacking + offline
+        return ([self._prices.trouble] if self._prices and self._prices.trouble else []) + lacking + offline
 
     def tell(self, entries: list[Entry], alarms: list[str], holder: str) -> None:
         self._latest = entries, alarms, holder
@@ -106,8 +109,8 @@ class Home:
 
     def _on_message(self, topic: str, data: bytes) -> None:
         found = self._discovery
-        if topic == self._price_topic:
-            self.prices.take_message(data)
+        if self._prices and topic == self._price_topic:
+            self._prices.take_message(data)
         elif found and topic == found.birth_topic:
             self._announce.set()
         elif found and topic == found.command_topic:
@@ -119,7 +122,8 @@ class Home:
 
     def _run(self) -> None:
         while not self._closing.wait(POLL_S):
-            self.prices.look_at_file()
+            if self._prices:
+                self._prices.look_at_file()
             if not (self._link and self._link.connected and (found := self._discovery)):
                 continue
             if self._announce.is_set():

@@ -29,6 +29,7 @@ class PriceFeed:
         self._prices: Prices | None = None
         self._stamp: object = None
         self.trouble = ""
+        self.look_at_file()
 
     def ahead(self, time_s: float, count: int) -> Array:
         period_s, prices = self._site.model.period_s, self._prices

@@ -6,7 +6,6 @@ Its secrets are made for this one attempt and never stored, so no restart can us
 import os
 from collections.abc import Callable, Collection, Mapping
 
-from Crypto.Protocol.SecretSharing import Shamir
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
@@ -30,6 +29,8 @@ class Masker:
 
     def share(self, keys: Mapping[str, bytes]) -> dict[str, bytes]:
         """Given all members' keys: shares of both secrets, sealed for each of the others."""
+        from Crypto.Protocol.SecretSharing import Shamir  # an agent in plain mode does not pay for its memory
+
         self._begin(1)
         if keys.get(self._name) != self.keys or not SMALLEST <= len(set(keys.values())) == len(keys) <= LARGEST:
             raise Malformed(f"a cohort needs {SMALLEST} to {LARGEST} members with their own keys, and this device")

@@ -16,6 +16,8 @@ SLOWEST_RATE = 0.04  # habits follow a change within about a month
 # Slots from now: just past, soon, next, later.
 DRAW_WINDOWS = ((-8, 0), (0, 3), (3, 8), (8, 20))
 HOT_WINDOWS = ((0, 3), (3, 8))
+_WEEK = 7 * SLOTS
+_COLUMNS = np.array([slot % SLOTS + SLOTS * (slot // SLOTS % 7 >= 5) for slot in range(_WEEK + SLOTS)])
 
 
 def new_memory(agents: int) -> Arrays:
@@ -40,7 +42,7 @@ def advance(m: Arrays, litres: Array, hot: Array, local_s: float, seen_s: Array)
     slot, ended = int(local_s // SLOT_S), m["habit_slot"]
     if slot == (last := ended if isinstance(ended, int) else int(ended[0])):
         return
-    column, visits = _column(last), m["habit_visits"].T
+    column, visits = _COLUMNS[last % _WEEK], m["habit_visits"].T
     seen = m["slot_seen_s"] > SLOT_S / 2  # an outage teaches nothing
     visits[column] += 1.0 * seen
     rate = larger(1 / (visits[column] + 2), SLOWEST_RATE) * (1.0 * seen)
@@ -50,18 +52,16 @@ def advance(m: Arrays, litres: Array, hot: Array, local_s: float, seen_s: Array)
     for name in ("slot_litres", "slot_hot_s", "slot_seen_s"):
         m[name] = m[name] * 0.0
     m["habit_slot"] = ended * 0 + slot
-    (drawn, by_drawn), (warm, by_warm) = (_windows(slot % (7 * SLOTS), each) for each in (DRAW_WINDOWS, HOT_WINDOWS))
-    sums = m["habit_litres"].take(drawn, -1) @ by_drawn, m["habit_hot"].take(warm, -1) @ by_warm * (SLOT_S / 60)
+    sums = _sums(m["habit_litres"], slot, DRAW_WINDOWS), _sums(m["habit_hot"], slot, HOT_WINDOWS) * (SLOT_S / 60)
     m["outlook"] = np.concatenate(sums, axis=-1)
 
 
+def _sums(profile: Array, slot: int, windows: tuple[tuple[int, int], ...]) -> Array:
+    first = (slot + windows[0][0]) % _WEEK
+    return profile.take(_COLUMNS[first : first + windows[-1][1] - windows[0][0]], -1) @ _inside(windows)
+
+
 @cache
-def _windows(slot: int, windows: tuple[tuple[int, int], ...]) -> tuple[Array, Array]:
-    """The columns that the windows cover, and which of them each holds."""
+def _inside(windows: tuple[tuple[int, int], ...]) -> Array:
     offsets = np.arange(windows[0][0], windows[-1][1])
-    inside = np.array([(start <= offsets) & (offsets < end) for start, end in windows], np.float32)
-    return np.array([_column(slot + offset) for offset in offsets]), inside.T
-
-
-def _column(slot: int) -> int:
-    return slot % SLOTS + SLOTS * (slot // SLOTS % 7 >= 5)
+    return np.array([(start <= offsets) & (offsets < end) for start, end in windows], np.float32).T
