@@ -1,7 +1,8 @@
 """`stoker-agent`. Commands import what only they need, so that the service stays under 100 MiB."""
 
+import ctypes
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,6 +20,8 @@ from stoker.errors import InputError
 from stoker.files import make_folder, write_atomic
 from stoker.forecasts import FORECASTS, find_model
 from stoker.wire.enrolment import JoinCode
+
+_M_ARENA_MAX = -8
 
 app = new_app("Controls one site's plant over Modbus. Commission it with init, check, test-output and run.")
 SiteFile = Annotated[Path, typer.Argument(metavar="SITE", help="The site file.")]
@@ -113,6 +116,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the control loop, or a forecast's. On exit the plant's own controller takes over."""
+    with suppress(AttributeError):  # glibc would give each thread a heap of its own
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     stop = stop_on_signals()
     loaded = load_site(site)
     with exclusive(loaded.state_dir):

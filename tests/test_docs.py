@@ -33,7 +33,9 @@ def follow(run, processes, tmp_path, monkeypatch):
 
     def follow(name):
         outputs, address = [], None
-        for line in "".join(blocks(ROOT / "docs" / name, "sh")).splitlines():
+        for line in "".join(blocks(ROOT / "docs" / name, "sh")).split("\n"):
+            if not line.strip():
+                continue
             program, *words = shlex.split(line, comments=True)
             program, words = program.removeprefix("stoker-"), [address if w.startswith("tcp:") else w for w in words]
             if words[0] == "plant":

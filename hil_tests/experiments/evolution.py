@@ -56,7 +56,6 @@ class Progress:
     generation: int
     actor: Arrays
     saving_pct: Array  # for each of KINDS
-    discomfort_ratio: Array
     price: Array
 
 
@@ -173,4 +172,4 @@ def evolve(settings: Settings, start: Progress | None = None) -> Iterator[Progre
             results.append((saving[:, 0], discomfort[:, 0]))
         saved, ratio = (np.bincount(cast, result) / np.bincount(cast) for result in np.mean(results, axis=0))
         price = np.clip(price * np.exp(np.clip(ratio - aims, -0.2, 0.2)), 0.01, settings.highest_price)
-        yield Progress(first + LIFE, layout.split(np.mean(means, axis=0)), 100 * saved, ratio, price)
+        yield Progress(first + LIFE, layout.split(np.mean(means, axis=0)), 100 * saved, price)

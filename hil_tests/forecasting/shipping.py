@@ -20,6 +20,6 @@ def forecast_policy(model: type[Forecast], share: float) -> Policy:
         parts.append(model.lessons(history | absent, 1500, random))
     trainer = Trainer(model, parts, SEED, max(round(CHECKS * share), 1), personal=False)
     weights = trainer.layout.split(trainer.central(steps=100, batches=8).weights[0])
-    probes = {"features": np.vstack([held_out.features[::15] for _, held_out in parts])}
+    probes = {"features": np.vstack([windows.features[::300] for windows, _ in parts])}
     about = {"trained_on": "Simulated sites only; a fleet refines it.", "rebuild": f"stoker-bench evolve {model.name}"}
     return finish(model, weights, probes, about)

@@ -35,7 +35,7 @@ def test_sentinels_ranges_and_nan_are_missing():
 def test_a_counter_wraps_and_is_unknown_after_a_gap_or_reset():
     counter = Counter(Input(scale=0.1, counter=True))
     grown = [counter.growth(total) for total in (6550.0, 6553.0, 2.4, math.nan, 900.0, 904.0, 0.0, 1.0)]
-    np.testing.assert_allclose(grown, [np.nan, 3, 3, np.nan, np.nan, 4, np.nan, 1])
+    np.testing.assert_allclose(grown, [np.nan, 3, 3, np.nan, np.nan, 4, np.nan, np.nan])  # a zero may be a glitch
 
 
 def bus_for(device, **keys):
