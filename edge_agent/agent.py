@@ -1,11 +1,9 @@
 """The control loop: sample, decide, drive, record."""
 
-import itertools
 import logging
 import math
 import threading
 from collections import Counter
-from contextlib import ExitStack
 from datetime import datetime
 from typing import Any
 
@@ -30,7 +28,6 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Clock, Moment
 from stoker.control import Control, Step
 from stoker.errors import InputError
-from stoker.notify import notify
 from stoker.policy.folder import policy_for
 from stoker.policy.network import weights_hash
 from stoker.policy.runtime import Runtime
@@ -80,14 +77,7 @@ class Agent:
     def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
         """Until stopped, or for some ticks. Whatever ends it, the plant gets control back first."""
         log.info("%s in %s mode, every %g s", self._task.name, self._site.file.mode, self._task.period_s)
-        with ExitStack() as stack:
-            for part in (self._scribe, self._member, self._home):
-                part.start()
-                stack.callback(part.close)
-            stack.callback(self._finish)
-            for number, tick in enumerate(itertools.islice(self._ticker.ticks(stop), ticks)):
-                self.tick(tick)
-                self._ticker.tell_systemd(first=not number)
+        self._ticker.run(self.tick, self._finish, (self._scribe, self._member, self._home), stop, ticks)
         return dict(self._counters)
 
     def tick(self, tick: Tick) -> None:
@@ -207,7 +197,6 @@ class Agent:
             )
 
     def _finish(self) -> None:
-        notify("STOPPING=1")
         if self._site.active:
             failures = self._outputs.hand_back_for_good()
             for failure in failures:

@@ -1,8 +1,11 @@
 """The fixed timestep: absolute monotonic deadlines. After a stall it skips ticks and counts them, never bursts."""
 
+import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Protocol
 
 from stoker.clock import Clock
 from stoker.notify import notify
@@ -15,6 +18,14 @@ class Tick:
     deadline_s: float  # monotonic: when the next is due
 
 
+class Part(Protocol):
+    """What works beside a loop, on threads of its own."""
+
+    def start(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class Ticker:
     """The first tick comes at once. The others fall on multiples of the period, so that neighbours act together."""
 
@@ -22,10 +33,26 @@ class Ticker:
         self._clock, self._period_s = clock, period_s
         self.missed = 0
 
-    def tell_systemd(self, first: bool) -> None:
-        """After each tick. Three missed ticks, and never less than a minute, count as a hang."""
+    def run(
+        self,
+        tick: Callable[[Tick], None],
+        finish: Callable[[], None],
+        parts: Iterable[Part],
+        stop: threading.Event,
+        ticks: int | None,
+    ) -> None:
+        """Until stopped, or for some ticks. Whatever ends it, `finish` comes first, and then the parts close."""
+        # For systemd, three missed ticks, and never less than a minute, count as a hang.
         hang_us = int(max(3 * self._period_s / self._clock.speed, 60) * 1e6)
-        notify(f"READY=1\nWATCHDOG_USEC={hang_us}\nWATCHDOG=1" if first else "WATCHDOG=1")
+        with ExitStack() as stack:
+            for part in parts:
+                part.start()
+                stack.callback(part.close)
+            stack.callback(finish)
+            stack.callback(notify, "STOPPING=1")
+            for number, each in enumerate(itertools.islice(self.ticks(stop), ticks)):
+                tick(each)
+                notify("WATCHDOG=1" if number else f"READY=1\nWATCHDOG_USEC={hang_us}\nWATCHDOG=1")
 
     def ticks(self, stop: threading.Event) -> Iterator[Tick]:
         clock, period_s = self._clock, self._period_s

@@ -1,11 +1,10 @@
 """The forecaster's loop: sample, forecast, record, and now and then learn."""
 
-import itertools
 import logging
 import math
 import threading
 from collections import Counter, deque
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from datetime import datetime
 
 import msgspec
@@ -28,7 +27,6 @@ from edge_agent.ticker import Tick, Ticker
 from stoker.arrays import Arrays
 from stoker.clock import DAY_S, Clock, Moment
 from stoker.forecasts import Forecast
-from stoker.notify import notify
 from stoker.policy.network import Layout, pack, unpack
 from stoker.policy.runtime import Runtime
 from stoker.wire.messages import Day
@@ -72,16 +70,7 @@ class ForecastAgent:
 
     def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
         log.info("%s, every %g s; it drives nothing", self._model.name, self._model.period_s)
-        with ExitStack() as stack:
-            for part in (self._scribe, self._member, self._home):
-                part.start()
-                stack.callback(part.close)
-            stack.callback(self._bus.close)
-            stack.callback(self._save)
-            for number, tick in enumerate(itertools.islice(self._ticker.ticks(stop), ticks)):
-                self.tick(tick)
-                self._ticker.tell_systemd(first=not number)
-        notify("STOPPING=1")
+        self._ticker.run(self.tick, self._finish, (self._scribe, self._member, self._home), stop, ticks)
         return dict(self._counters)
 
     def tick(self, tick: Tick) -> None:
@@ -149,6 +138,10 @@ class ForecastAgent:
             self._member.share(weights.astype(np.dtype("<f2")).tobytes(), reply["constants"].tolist())
         elif base.version:
             self._member.deliver(base, reply)
+
+    def _finish(self) -> None:
+        self._bus.close()
+        self._save()
 
     def _save(self) -> None:
         saved = msgspec.structs.replace(self._saved, history=pack(self._history.arrays), end_s=self._history.end_s)
