@@ -13,7 +13,7 @@ from edge_agent.disk.scribe import OVERRIDE
 from edge_agent.disk.status import exclusive, is_running
 from edge_agent.fleet import identity
 from edge_agent.modbus.profiles import load_profile, shipped_profiles
-from edge_agent.site import load_site
+from edge_agent.site_reader import load_site
 from stoker.clock import clock_for
 from stoker.commands import Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
 from stoker.errors import InputError

@@ -1,7 +1,9 @@
 """The device's keys and its membership of a fleet, in `identity/` under the state folder."""
 
 import http.client
+import logging
 import ssl
+import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +18,10 @@ from stoker.wire import certificates
 from stoker.wire.enrolment import Application, JoinCode, Membership
 from stoker.wire.link import Credentials, describe
 
+log = logging.getLogger(__name__)
+
 _TIMEOUT_S = 10
+_RENEWAL_CHECK_S = 3600.0
 _MAX_REPLY_BYTES = 64 * 1024
 
 
@@ -89,6 +94,16 @@ def renew_if_due(identity: Identity, now: datetime | None = None) -> bool:
     if new != old:
         write_atomic(credentials.certificate, new)
     return new != old
+
+
+def keep_renewed(identity: Identity, closing: threading.Event) -> None:
+    while not closing.is_set():
+        try:
+            if renew_if_due(identity):
+                log.info("the certificate was renewed")
+        except (Unreachable, ValueError, OSError) as error:
+            log.warning("the certificate was not renewed: %s", error)
+        closing.wait(_RENEWAL_CHECK_S)
 
 
 def _request(server: tuple[str, int], context: ssl.SSLContext, path: str, body: bytes | None = None) -> bytes:

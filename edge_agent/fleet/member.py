@@ -56,6 +56,8 @@ class Member:
         self._obstacle = next((why for why, stands in obstacles.items() if stands), "")
         if identity:
             self._uplink = Uplink(site, identity, clock, scribe, learns=not self._obstacle)
+            if self._budget.epsilon == 0:  # noise has just been turned on, and what is waiting has none
+                self._uplink.discard_unsent()
         if not self._obstacle:
             terms = dict if self._among_peers else self._budget.terms  # a private room model is never sent at all
             self._training = Training(site, self._base, terms, learned or self.deliver)

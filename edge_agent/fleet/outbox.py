@@ -85,9 +85,9 @@ class Outbox:
             self._leave_cohort()
             self._prepare()
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, pending_too: bool = False) -> None:
         """What was learned from a replaced candidate must not be sent as if from the new one."""
-        self._sender = None
+        self._sender, self._state.pending = None, b"" if pending_too else self._state.pending
         self._leave_cohort()
 
     def answer(self, call: Call) -> bool:

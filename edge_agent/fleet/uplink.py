@@ -13,7 +13,7 @@ import msgspec
 from edge_agent.disk.scribe import Scribe
 from edge_agent.disk.slots import Slots
 from edge_agent.fleet.budget import SPENT
-from edge_agent.fleet.identity import Identity, Unreachable, renew_if_due
+from edge_agent.fleet.identity import Identity, keep_renewed
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from edge_agent.fleet.releases import Held, admit, channel_for
@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 
 HEALTH_S = 900.0
 FIRST_RESEND_S, LONGEST_RESEND_S = 2.0, 300.0  # real time, like every I/O timeout
-RENEWAL_CHECK_S = 3600.0
 
 
 class Received(msgspec.Struct):
@@ -71,7 +70,7 @@ class Uplink:
     def start(self) -> None:
         self._link.start()
         threading.Thread(target=self._send, name="uplink", daemon=True).start()
-        threading.Thread(target=self._renew, name="renewal", daemon=True).start()
+        threading.Thread(target=keep_renewed, args=(self._identity, self._closing), name="renewal", daemon=True).start()
 
     def close(self) -> None:
         self._closing.set()
@@ -92,6 +91,10 @@ class Uplink:
             before = self._outbox.pending
             self._outbox.add(base.weights_hash, delta, reward)
             self._outbox_changed(self._outbox.pending != before)
+
+    def discard_unsent(self) -> None:
+        with self._lock:
+            self._outbox.start_afresh(pending_too=True)
 
     def share(self, weights: bytes, constants: list[float]) -> None:
         """Send a model to each neighbour, once: the next round's replaces it."""
@@ -249,15 +252,6 @@ class Uplink:
 
     def _publish(self, data: bytes) -> None:
         self.bytes["up"] += len(data) * self._link.publish(self._topics.up(self._name), data)
-
-    def _renew(self) -> None:
-        while not self._closing.is_set():
-            try:
-                if renew_if_due(self._identity):
-                    log.info("the certificate was renewed")
-            except (Unreachable, ValueError, OSError) as error:
-                log.warning("the certificate was not renewed: %s", error)
-            self._closing.wait(RENEWAL_CHECK_S)
 
 
 def _longer(wait_s: float) -> float:

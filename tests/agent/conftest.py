@@ -5,7 +5,7 @@ import pytest
 from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
-from edge_agent.site import load_site
+from edge_agent.site_reader import load_site
 
 HEAD = """task = "hot-water-tank"
 mode = "active"

@@ -11,7 +11,7 @@ from edge_agent.fleet.identity import Identity
 from edge_agent.fleet.outbox import Outbox
 from edge_agent.fleet.releases import channel_for
 from edge_agent.fleet.uplink import Uplink
-from edge_agent.site import load_site
+from edge_agent.site_reader import load_site
 from hil_tests.wired.sites import site_text
 from stoker.clock import Clock
 from stoker.policy.build import build_onnx

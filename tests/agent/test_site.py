@@ -6,7 +6,7 @@ import pytest
 
 from edge_agent.modbus.points import Input, Output
 from edge_agent.modbus.profiles import load_profile, shipped_profiles
-from edge_agent.site import load_site
+from edge_agent.site_reader import load_site
 from stoker.errors import InputError
 
 MISTAKES = [

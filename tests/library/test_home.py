@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from edge_agent import Controller
-from edge_agent.site import load_site
+from edge_agent.site_reader import load_site
 from hil_tests.experiments.process import by_policy
 from hil_tests.homes import scores
 from stoker.control import Control
