@@ -99,7 +99,9 @@ def agent_timing() -> dict[str, float]:
     )
     orders = Orders(fleet, name, bytes(16), 1000, True, 3, 0, 4, False)
     delta = codec.encode(np.random.default_rng(0).normal(size=Layout(policy.weights).size).astype(np.float32))
-    release = Release(fleet, task.name, "candidate", 1000, *[NO_PARENT] * 3, policy.onnx, pack(policy.weights))
+    release = Release(
+        fleet, task.name, "candidate", 1000, NO_PARENT, NO_PARENT, NO_PARENT, policy.onnx, pack(policy.weights)
+    )
     beats = DAY_S / HEALTH_S
     return loop_timing(15, speed=task.period_s / 0.01, task=task) | {
         "bytes_up_a_day": beats * sealed_size(health)
