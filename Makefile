@@ -6,12 +6,15 @@ READY := $(VENV)/.ready
 export ORT_DISABLE_TELEMETRY := 1
 export FLWR_TELEMETRY_ENABLED := 0
 
-.PHONY: demo test lint install arm-check fuzz
+.PHONY: demo test pytest lint install arm-check fuzz
 
 demo: $(READY)
 	$(BIN)/stoker-bench demo
 
-test: lint
+test: $(READY)
+	$(MAKE) --jobs 2 lint pytest
+
+pytest: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(READY)

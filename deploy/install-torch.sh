@@ -6,7 +6,7 @@ shift
 wanted='torch>=2.9,<=2.13.0'
 if [ "$(uname -m)" = aarch64 ]; then
   wanted='torch==2.9.1' # 2.10 dies on a Pi 4, and later builds need CUDA
-elif [ "$(uname -s)" = Linux ] && ! "$python" -m pip config list | grep -qE 'index-url|find-links'; then
+elif [ "$(uname -s)" = Linux ] && ! grep -qE 'index-url|find-links' <<<"$("$python" -m pip config list)"; then
   set -- "$@" --index-url https://download.pytorch.org/whl/cpu
 fi
 "$python" -m pip install --quiet "$@" "$wanted"

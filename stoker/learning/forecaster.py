@@ -12,6 +12,7 @@ from stoker.learning import networks as nn
 from stoker.policy.network import Layout
 
 PERSONAL_STEPS = 20
+LEAST_TO_JUDGE = 5  # validation windows; with fewer, a personal model wins by luck
 PERSONAL_PACES = (0.3, 0.5, 0.5, 0.5, 0.3, 0.15, 0.1)
 
 
@@ -71,6 +72,7 @@ class Forecaster:
         for pace in PERSONAL_PACES:
             weights = weights + self.train(weights, PERSONAL_STEPS, pace, batches=2)
             better = (errors := self.errors(weights, held_out)) < least
+            better &= held_out.counts.numpy() >= LEAST_TO_JUDGE
             best[better], least[better] = weights[better], errors[better]
         return best
 

@@ -94,7 +94,7 @@ def test_a_missed_deadline_gives_the_fallback(site):
 
 def test_a_long_run_leaves_memory_and_disk_flat(site, device):
     """The whole tick and its disk work, with the bus answering from memory. STOKER_SOAK_DAYS=365 runs a year."""
-    fifth = int(os.environ.get("STOKER_SOAK_DAYS", 50)) * 288 // 5
+    fifth = int(os.environ.get("STOKER_SOAK_DAYS", 60)) * 288 // 5
     loaded = site('mode = "active"', 'mode = "shadow"\nlog_mb = 1')
     agent, samples = Agent(loaded, Clock(1e6)), []
     poll = agent._bus.read(agent._places)

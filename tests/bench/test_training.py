@@ -97,9 +97,9 @@ def test_bad_options_exit_2(run, arguments, message):
 
 
 def test_a_sweep_gives_the_same_on_ray_as_on_local_processes(run):
-    options = "study", "fedric", "--only", "^no trust", "--seeds", 1, "--rounds", 2, "--workers", 1, "--json"
+    options = "study", "fedric", "--only", "process: shipped", "--seeds", 1, "--workers", 1, "--json"
     local, on_ray = (
         json.loads(run("bench", *options, *more).stdout)["rows"]
         for more in (["--out", "a"], ["--out", "b", "--ray", "local"])
     )
-    assert local == on_ray and local["no trust"][0]["score"] > 0
+    assert local == on_ray and local["thermal-process: shipped"][0]["score"] > 100
