@@ -54,6 +54,7 @@ class ThermalProcess(Process):
     commands = (Span("heater_v", 0, RATED_V),)
     max_step = (120.0,)
     smoothing = 0.1
+    usual_rounds = 300
     limits_type = ThermalLimits
     limits: ThermalLimits
     gains = Gains()
