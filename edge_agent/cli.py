@@ -21,7 +21,7 @@ from stoker.files import make_folder, write_atomic
 from stoker.forecasts import FORECASTS, find_model
 from stoker.wire.enrolment import JoinCode
 
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 app = new_app("Controls one site's plant over Modbus. Commission it with init, check, test-output and run.")
 SiteFile = Annotated[Path, typer.Argument(metavar="SITE", help="The site file.")]
@@ -116,8 +116,11 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the control loop, or a forecast's. On exit the plant's own controller takes over."""
-    with suppress(AttributeError):  # glibc would give each thread a heap of its own
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    with suppress(AttributeError):  # glibc would give each thread a heap of its own, and keep what is freed
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_ARENA_MAX, 1)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 1024)
+        libc.malloc_trim(0)
     stop = stop_on_signals()
     loaded = load_site(site)
     with exclusive(loaded.state_dir):

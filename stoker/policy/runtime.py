@@ -15,6 +15,7 @@ class Runtime:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # a pool would spin between ticks
         options.log_severity_level, options.enable_cpu_mem_arena = 4, False
+        options.enable_mem_pattern = False
         try:
             self._session = onnxruntime.InferenceSession(onnx, options, providers=[provider])
         except Exception as error:  # its errors share no narrower base class
