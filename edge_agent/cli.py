@@ -1,4 +1,4 @@
-"""`stoker-agent`. Commands import what only they need, so that the service stays under 100 MiB."""
+"""`stoker-agent`. Commands import what only they need, so that the service stays small."""
 
 import ctypes
 import sys
