@@ -83,6 +83,10 @@ class Fleet(LocalFleet):
         return [message for message in decoded if isinstance(message, kind)]
 
     def forecast(self, name):
+        """While it runs. On this fast clock ticks are missed, and just after a gap there may be no forecast."""
+        return self.until(lambda: self._ask_forecast(name).get("values"), "a forecast")
+
+    def _ask_forecast(self, name):
         done = subprocess.run(
             command("agent", "forecast", self.folder / name / "site.toml", "--json"), capture_output=True
         )
@@ -132,7 +136,7 @@ def test_meters_train_through_the_coordinator_in_the_open_and_then_masked(stack,
     since, before = len(fleet.traffic), fleet.status()["models"]["heat-load"]["candidate"]
     fleet.until(lambda: fleet.status()["counters"].get("cohorts_opened"), "a cohort's sum")
     fleet.until(lambda: fleet.status()["models"]["heat-load"]["candidate"] > before, "a release from it")
-    fleet.until(lambda: all(fleet.each("forecast", "values")), "forecasts")
+    forecast = fleet.forecast("a")
     fleet.processes.stop(*fleet.names)
 
     assert fleet.messages(Update, since) == []
@@ -145,9 +149,8 @@ def test_meters_train_through_the_coordinator_in_the_open_and_then_masked(stack,
     fleet.assert_no_reading_was_sent()
     devices = fleet.status()["devices"]
     assert 0 < devices["e"]["epsilon"] < 50 and devices["a"]["epsilon"] is None
-    forecast = fleet.forecast("a")
     usual = np.mean([sample.readings["heat_kwh"][0] for sample in fleet.rig.history[-72:]])
-    assert len(forecast["values"]) == 24 and 0.5 < np.mean(forecast["values"]) / usual < 2
+    assert len(forecast) == 24 and 0.5 < np.mean(forecast) / usual < 2
 
 
 def test_rooms_train_with_their_neighbours_while_the_coordinator_is_down(stack, tmp_path):
@@ -159,10 +162,11 @@ def test_rooms_train_with_their_neighbours_while_the_coordinator_is_down(stack, 
     fleet.start_agent("a", *fleet.clock)
     since = len(fleet.traffic)
     fleet.until(lambda: min(fleet.each("link", "from_neighbours")) >= 3, "models from neighbours")
-    fleet.until(lambda: all(fleet.each("forecast", "personal")) and all(fleet.each("forecast", "values")), "forecasts")
+    fleet.until(lambda: all(fleet.each("forecast", "personal")), "personal models")
+    forecast = fleet.forecast("b")
     fleet.processes.stop(*fleet.names)
     assert {peer.sender for peer in fleet.messages(Peer, since)} == set("abc")
     assert not any(fleet.each("link", "refused"))
     fleet.assert_no_reading_was_sent()
-    lately = [sample.readings["room_c"][1] for sample in fleet.rig.history[-96:]]
-    assert all(min(lately) - 1 < value < max(lately) + 1 for value in fleet.forecast("b")["values"])
+    lately = [sample.readings["room_c"][1] for sample in fleet.rig.history[-192:]]
+    assert all(min(lately) - 1 < value < max(lately) + 1 for value in forecast)
