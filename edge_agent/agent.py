@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from edge_agent.controller import Decision
+from edge_agent.controller import Decision, by_name
 from edge_agent.disk.decisions import DecisionLog, Entry
-from edge_agent.disk.memory import Remembered, recall, remember
+from edge_agent.disk.memory import control_slots, recall_control, recall_outputs, remember
 from edge_agent.disk.scribe import Scribe
-from edge_agent.disk.slots import Slots
 from edge_agent.disk.status import write_status
 from edge_agent.fleet.daybook import Daybook
 from edge_agent.fleet.member import Member
@@ -22,15 +21,16 @@ from edge_agent.local.home import Home
 from edge_agent.modbus.bus import Bus
 from edge_agent.modbus.outputs import Outputs
 from edge_agent.modbus.sensors import Poll, Sensors, value_of
-from edge_agent.site import Site
+from edge_agent.site import Site, qualified
 from edge_agent.ticker import Tick, Ticker
 from stoker.arrays import Array, Arrays
 from stoker.clock import Clock, Moment
-from stoker.control import Control, Step
+from stoker.control import Step
 from stoker.errors import InputError
 from stoker.policy.folder import policy_for
 from stoker.policy.network import weights_hash
 from stoker.policy.runtime import Runtime
+from stoker.tasks.task import Handover
 from stoker.trajectory import Recorder
 
 log = logging.getLogger(__name__)
@@ -51,23 +51,23 @@ class Agent:
     def __init__(self, site: Site, clock: Clock) -> None:
         self._site, self._clock, self._names = site, clock, list(site.dwellings)
         self._own = self._policy = own_policy(site)
-        self._task = task = site.task(len(self._names), site.limits)
-        self._bus = Bus(site.devices, task.period_s)
+        self._bus = Bus(site.devices, site.task.period_s)
         self._sensors, self._outputs = Sensors(site), Outputs(site, self._bus)
         extras = [point.place for point in (site.override, site.meter) if point and point.value is None]
-        self._places = self._sensors.places + extras + self._outputs.places * site.active
+        self._places = self._sensors.places + extras + self._outputs.places + self._outputs.feedback_places
         self._scribe = Scribe(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
         self._member = Member(site, clock, self._scribe)
         self._home = Home(site, self._scribe)
+        self._control = site.new_control(site.file.explore * self._member.learns)  # only learning repays exploring
+        self._task = task = self._control.task
         self._recorder, self._daybook = Recorder(task), Daybook(task)
-        self._control = Control(task, site.file.explore * self._member.learns)  # only learning repays exploring
-        self._control.allow_constant(self._sensors.constant)
         self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # the last is for -1
         self._ticker = Ticker(clock, task.period_s)
-        self._slots = Slots(site.state_dir / "control", Remembered)
+        self._slots = control_slots(site.state_dir)
         self._counters: Counter[str] = Counter(ticks=0, missed_ticks=0, policy=0, safety=0, fallback=0, bus_errors=0)
         if saved := self._slots.load():
-            recall(saved, task, self._names, self._outputs)
+            recall_control(saved, self._control, self._names)
+            recall_outputs(saved, self._outputs)
             self._counters.update(saved.counters)
         self._counters["starts"] += 1
         self._unsaved_s, self._saved_facts = math.inf, (0, False)
@@ -85,23 +85,30 @@ class Agent:
         self._swap(self._member.policy(tick.time_s) or self._own)
         poll = self._bus.read(self._places)
         readings, feeds = self._sensors.readings(poll), self._home.feeds(tick.time_s)
-        late = self._clock.monotonic() > tick.deadline_s
-        step = self._control.step(
-            readings | feeds, Moment.of(now), self._policy.runtime, "the deadline was missed" * late
-        )
         self._outputs.age(tick.elapsed_s)
+        handover = self._outputs.handover(self._task, readings, poll, tick.elapsed_s)
+        trouble = "the deadline was missed" if self._clock.monotonic() > tick.deadline_s else ""
+        step = self._control.step(readings | feeds, Moment.of(now), self._policy.runtime, trouble, handover)
         holder = self._holder(poll)
-        written = np.zeros(len(self._names), bool)
-        if not holder:
-            parts = self._task.split(step.percept.readings, step.commands)
-            written = self._outputs.drive(step.commands, parts, self._urgent[step.rule], poll)
-        elif self._site.active:
-            self._outputs.hand_back(poll)
-        if self._site.active:
-            self._task.not_written(~written)
+        applied = self._drive(step, holder, poll) if self._site.active else None
         self._bus.rest()
-        self._record(now, readings, feeds, step, written, holder, poll)
+
+        entries = self._entries(now, readings, feeds, step, handover, applied)
+        self._record(entries, feeds, step, applied, holder, poll)
         self._save_if_due(tick.elapsed_s)
+
+    def _drive(self, step: Step, holder: str, poll: Poll) -> Array:
+        """Write the commands, or hand back. Returns what acts on the plant from now on."""
+        task, outputs, percept = self._task, self._outputs, step.percept
+        if holder:
+            outputs.hand_back(poll)
+        else:
+            parts = task.split(percept.readings, step.commands)
+            outputs.drive(step.commands, parts, self._urgent[step.rule], poll, percept.taken_over)
+        applied = outputs.applied(task, percept.readings, step.commands)
+        if applied is not step.commands:
+            task.applied(np.where(outputs.driven[:, None], applied, np.nan))
+        return applied
 
     def _swap(self, policy: Held) -> None:
         if policy is not self._policy:
@@ -120,28 +127,58 @@ class Agent:
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
 
-    def _record(
-        self, now: datetime, readings: Arrays, feeds: Arrays, step: Step, written: Array, holder: str, poll: Poll
-    ) -> None:
+    def _entries(
+        self,
+        now: datetime,
+        readings: Arrays,
+        feeds: Arrays,
+        step: Step,
+        handover: Handover | None,
+        applied: Array | None,
+    ) -> list[Entry]:
         entries, time = [], now.isoformat()
         fed = {name: values[0].round(5).tolist() for name, values in feeds.items()}
         for index, name in enumerate(self._names):
             decision = Decision.of(self._control, step, index)
-            values: dict[str, Any] = {signal: float(value[index]) for signal, value in readings.items()}
-            facts = decision.commands, decision.source, decision.reason, bool(written[index]), self._policy.version
-            entries.append(Entry(time, name, values, *facts, fed))
-            self._scribe.log(entries[-1])
-            self._counters[decision.source] += 1
+            entry = Entry(
+                time=time,
+                dwelling=name,
+                readings={signal: float(value[index]) for signal, value in readings.items()},
+                commands=decision.commands,
+                source=decision.source,
+                reason=decision.reason,
+                written=bool(self._outputs.driven[index]),
+                version=self._policy.version,
+                feeds=fed,
+            )
+            if handover and handover.which[index]:
+                entry.held = dict(by_name(self._task, handover.held[index]))
+            if applied is not None and not (entry.written and (applied[index] == step.commands[index]).all()):
+                entry.applied = dict(by_name(self._task, applied[index]))
+            entries.append(entry)
+        return entries
+
+    def _record(
+        self, entries: list[Entry], feeds: Arrays, step: Step, applied: Array | None, holder: str, poll: Poll
+    ) -> None:
+        written, failed, advice = self._outputs.driven, self._sensors.failed(poll), []
+        for index, entry in enumerate(entries):
+            self._scribe.log(entry)
+            self._counters[entry.source] += 1
+            for signal, word in self._control.failed_sensors(step.percept, index).items():
+                failed.setdefault(qualified(entry.dwelling, signal), f"the reading is {word}")
+            advice += self._task.advice(index)
         self._counters.update(ticks=1, missed_ticks=self._ticker.missed, bus_errors=self._bus.errors)
         self._ticker.missed = self._bus.errors = 0
-        self._raise_alarms(step, holder, entries)
-        self._tell_fleet(step, written, poll)
+        self._raise_alarms(step, holder, entries, bool(failed))
+        self._tell_fleet(step, applied, poll)
         self._home.tell(entries, self._alarms, holder)
         status: dict[str, Any] = {
             "policy": {"version": self._policy.version, "channel": self._policy.channel},
             "handed_back": holder,
             "alarms": self._alarms,
-            "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()]
+            "faults": [f"{name}: {why}" for name, why in (self._bus.silent | failed).items()]
+            + list(dict.fromkeys(advice))
             + self._outputs.troubles
             + self._home.faults(feeds),
             "counters": dict(self._counters),
@@ -150,18 +187,23 @@ class Agent:
         status["learning"]["ticks_gathered"] = len(self._recorder)
         self._scribe.write("status", write_status, self._site.state_dir, status, entries)
 
-    def _tell_fleet(self, step: Step, written: Array, poll: Poll) -> None:
+    def _tell_fleet(self, step: Step, applied: Array | None, poll: Poll) -> None:
         if not self._member.joined:
             return
         meter_kwh = value_of(self._site.meter, poll)[0] if self._site.meter else math.nan
+        written = self._outputs.driven
         self._daybook.add(step, written, self._policy, meter_kwh)
         self._member.report(self._policy.version, self._alarms, list(self._daybook.days))
-        trajectory = self._member.learns and self._recorder.add(step, written)
+        trajectory = self._member.learns and self._recorder.add(step, written, applied)
         if trajectory and (trajectory["valid"] & trajectory["sampled"]).any():
             self._member.submit(trajectory)
 
-    def _raise_alarms(self, step: Step, holder: str, entries: list[Entry]) -> None:
-        raised = {name: self._site.active and which.any() for name, which in self._task.alarms().items()} | {
+    def _raise_alarms(self, step: Step, holder: str, entries: list[Entry], sensor_failed: bool) -> None:
+        # In shadow mode the plant does not answer the commands, so the task's alarms would be false.
+        alarming = self._task.alarms() if self._site.active else {}
+        raised = {name: which.any() for name, which in alarming.items()} | {
+            "clock_wrong": self._control.clock_wrong,
+            "sensor_failed": sensor_failed,
             "fallback": not step.by_policy.all(),
             "device_silent": self._bus.silent,
             "output_failed": self._outputs.troubles,
@@ -193,7 +235,7 @@ class Agent:
             self._scribe.write(
                 "control",
                 self._slots.save,
-                remember(self._task, self._names, self._outputs, self._counters, self._switch_on),
+                remember(self._control, self._names, self._outputs, self._counters, self._switch_on),
             )
 
     def _finish(self) -> None:

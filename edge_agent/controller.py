@@ -1,7 +1,7 @@
 """One dwelling's or one machine's controller, for use from Python."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from stoker.arrays import Array
 from stoker.clock import Moment
 from stoker.control import Actor, Control, Step
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import validate
-from stoker.solo import Solo
 from stoker.tasks import find_task
-from stoker.tasks.task import Task
+from stoker.tasks.task import Handover, Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,48 +27,58 @@ class Decision:
 
     @classmethod
     def of(cls, control: Control, step: Step, agent: int) -> "Decision":
-        return cls(_named(control.task, step.commands[agent].tolist()), *control.explain(step, agent))
+        return cls(by_name(control.task, step.commands[agent]), *control.explain(step, agent))
 
 
 class Controller:
     """What the agent runs each tick, safety rules included, with no I/O and no exploration."""
 
-    def __init__(self, task: Task, actor: Actor) -> None:
-        self.task = task
-        in_lanes = vars(type(task)).get("in_lanes")  # a subclass's own methods may need arrays
-        self._control, self._actor = Solo(task) if in_lanes else Control(task), actor
-        self._names = dict.fromkeys(signal.name for signal in task.signals)
+    def __init__(self, control: Control, actor: Actor) -> None:
+        self.task, self._control, self._actor = control.task, control, actor
+        self._step: Step | None = None
 
     @classmethod
     def load(cls, task: str, policy: Path | str | None = None, limits: Mapping[str, Any] | None = None) -> "Controller":
         """The shipped policy, or the one in a folder. `limits` has the keys of a site file's `[limits]`."""
         kind = find_task(task)
         checked = validate(kind.limits_type, dict(limits or {}), "Controller.load", "limits")
-        return cls(kind(1, checked), Runtime(policy_for(kind.spec(), policy).onnx))
+        return cls(Control(kind(1, checked)), Runtime(policy_for(kind.spec(), policy).onnx))
 
-    def step(self, readings: Mapping[str, Any], now: datetime) -> Decision:
+    def step(self, readings: Mapping[str, Any], now: datetime, held: Mapping[str, Any] | None = None) -> Decision:
         """Call it once a period. A reading that is None or absent is missing. Times of day are in `now`'s zone.
 
-        A feed, such as `prices`, is a list with a value for each period from this one on.
+        A feed, such as `prices`, is a list with a value for each period from this one on. If something else drove
+        the actuators in the last period, give `held`: the commands that they have now, as far as they are known.
         """
-        values = [_number(readings.get(name)) for name in self._names]
-        if isinstance(self._control, Solo):
-            commands, source, reason = self._control.step(values, Moment.of(now), self._actor)
-            return Decision(_named(self.task, commands), source, reason)
-        given = dict(zip(self._names, np.array(values)[:, None], strict=True))
+        given = {signal.name: np.array([_number(readings.get(signal.name))]) for signal in self.task.signals}
         for feed in self.task.feeds:
             known = [] if (each := readings.get(feed.name)) is None else list(map(_number, each))
             given[feed.name] = np.array([(known + [math.nan] * feed.length)[: feed.length]])
-        step = self._control.step(given, Moment.of(now), self._actor)
-        return Decision.of(self._control, step, 0)
+        handover = None if held is None else Handover(np.ones(1, bool), self._commands(held))
+        self._step = self._control.step(given, Moment.of(now), self._actor, handover=handover)
+        return Decision.of(self._control, self._step, 0)
+
+    def applied(self, commands: Mapping[str, Any]) -> None:
+        """Call it if the last decision was changed on its way to the plant. None is a command that did not arrive."""
+        self.task.applied(self._commands(commands))
 
     @property
     def alarms(self) -> list[str]:
-        return [name for name, raised in self.task.alarms().items() if np.any(raised)]
+        alarms = [name for name, raised in self.task.alarms().items() if raised.any()]
+        if self._control.clock_wrong:
+            alarms.append("clock_wrong")
+        if self._step and self._control.failed_sensors(self._step.percept, 0):
+            alarms.append("sensor_failed")
+        return alarms
+
+    def _commands(self, values: Mapping[str, Any]) -> Array:
+        return np.array([[_number(values.get(span.name)) for span in self.task.commands]])
 
 
-def _named(task: Task, commands: Sequence[float]) -> dict[str, float]:
-    return {span.name: int(v) if v.is_integer() else v for span, v in zip(task.commands, commands, strict=True)}
+def by_name(task: Task, commands: Array) -> dict[str, float]:
+    """One agent's commands, with whole numbers as such."""
+    values = zip(task.commands, commands.tolist(), strict=True)
+    return {span.name: int(value) if value.is_integer() else value for span, value in values}
 
 
 def _number(value: Any) -> float:

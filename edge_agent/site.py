@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 from edge_agent.fleet.budget import Privacy
 from edge_agent.local.settings import HomeAssistant, LocalBroker, PriceSource
 from edge_agent.modbus.points import Device, Input, Output, Point
+from stoker.control import Control
 from stoker.errors import InputError
 from stoker.policy.runtime import CPU
 from stoker.settings import Table
@@ -26,6 +27,10 @@ def _label(name: str) -> str:
 
 
 Label = Annotated[str, AfterValidator(_label)]
+
+
+def qualified(dwelling: str, name: str) -> str:
+    return f"{dwelling}.{name}" if dwelling else name
 
 
 class Wiring(Table):
@@ -60,6 +65,10 @@ class Dwelling:
     signals: dict[str, Input]
     commands: dict[str, list[Output]]
 
+    @property
+    def constants(self) -> list[str]:
+        return [name for name, point in self.signals.items() if point.value is not None]
+
 
 @dataclass(frozen=True)
 class Site:
@@ -79,6 +88,12 @@ class Site:
         if not issubclass(self.model, Task):
             raise InputError(f"{self.path}: {self.model.name} is a forecast, and controls nothing")
         return self.model
+
+    def new_control(self, explore: float = 0.0, only: str | None = None) -> Control:
+        """For all its dwellings, or only one."""
+        dwellings = [dwelling for name, dwelling in self.dwellings.items() if only in (None, name)]
+        constants = [(index, name) for index, dwelling in enumerate(dwellings) for name in dwelling.constants]
+        return Control(self.task(max(len(dwellings), 1), self.limits), explore, constants=constants)
 
     @property
     def active(self) -> bool:

@@ -149,6 +149,11 @@ class _Reader:
         return Dwelling((shared.signals if shared else {}) | signals, commands)
 
     def _output(self, values: Any, key: str, span: Span) -> Output:
+        if isinstance(values, dict) and "feedback" in values:
+            feedback = self._point(Input, values["feedback"], f"{key}.feedback")
+            if feedback.value is not None or feedback.counter:
+                self._refuse(f"{key}.feedback", "give a point that shows what the actuator has")
+            values = values | {"feedback": feedback}
         output = self._point(Output, values, key)
         if output.part is not None and output.part not in self._task.parts:
             self._refuse(f"{key}.part", f"{self._task.name} has the parts {', '.join(self._task.parts) or '(none)'}")

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from edge_agent.agent import own_policy
+from edge_agent.disk.memory import control_slots, recall_control
 from edge_agent.local.prices import PriceFeed
 from edge_agent.modbus.bus import Bus, BusError, Rejected
 from edge_agent.modbus.points import Input, Output
 from edge_agent.modbus.sensors import Poll, Sensors, value_of
-from edge_agent.site import Site
+from edge_agent.site import Site, qualified
+from stoker.arrays import Arrays
 from stoker.tasks.task import Signal
 
 _ANY = Signal("", -math.inf, math.inf)
@@ -30,6 +32,7 @@ def check(site: Site) -> dict[str, Any]:
         name: (point, _ANY) for name, point in (("override", site.override), ("report_meter", site.meter)) if point
     }
     outputs = named_outputs(site)
+    extras |= {f"{name}.feedback": (output.feedback, _ANY) for name, output in outputs.items() if output.feedback}
     with closing(Bus(site.devices, site.model.period_s)) as bus:
         readable = [point.place for point, _ in (inputs | extras).values() if point.value is None]
         poll = bus.read(readable + [output.place for output in outputs.values() if output.readback])
@@ -42,20 +45,27 @@ def check(site: Site) -> dict[str, Any]:
         site.model.feeds and not site.file.prices
     )
     readings = Sensors(site).readings(poll)
-    doubts = site.task(len(site.dwellings), site.limits).doubts(readings) if site.model.commands else {}
+    doubts, advice = _ask_task(site, readings) if site.model.commands else ({}, [])
+    faults += advice
     names = np.array(list(site.dwellings))
     return {
         "signals": {name: points[name]["value"] for name in inputs},
         "points": points,
         "outputs": held,
         "faults": faults,
+        "advice": advice,
         "doubts": [f"{name} {doubt}".strip() for doubt, which in doubts.items() for name in names[which]],
         "mode": site.file.mode,
     }
 
 
-def qualified(dwelling: str, name: str) -> str:
-    return f"{dwelling}.{name}" if dwelling else name
+def _ask_task(site: Site, readings: Arrays) -> tuple[Arrays, list[str]]:
+    """Its doubts about these readings, and its advice from all that the agent has seen so far."""
+    control = site.new_control()
+    if saved := control_slots(site.state_dir).load():
+        recall_control(saved, control, list(site.dwellings))
+    advice = [text for agent in range(control.task.agents) for text in control.task.advice(agent)]
+    return control.task.doubts(readings), list(dict.fromkeys(advice))
 
 
 def named_outputs(site: Site) -> dict[str, Output]:
@@ -137,6 +147,7 @@ def as_text(result: dict[str, Any]) -> str:
         f"{name:<{width}}{cell(held['value']):>24}  {held['fault']}".rstrip()
         for name, held in result["outputs"].items()
     ]
+    lines += [f"\nfault: {text}" for text in result["advice"]]
     lines += [f"\nhint: {doubt}" for doubt in result["doubts"]]
     faults = len(result["faults"])
     lines.append(

@@ -27,7 +27,8 @@ def _entries(site: Site) -> Iterator[Entry]:
 
 def _row(entry: Entry) -> dict[str, Any]:
     facts = {"source": entry.source, "reason": entry.reason, "written": int(entry.written), "version": entry.version}
-    return {"time": entry.time, "dwelling": entry.dwelling} | entry.readings | entry.commands | facts
+    decided = {f"decided_{name}": value for name, value in entry.commands.items()}
+    return {"time": entry.time, "dwelling": entry.dwelling, **entry.readings, **entry.in_force, **facts, **decided}
 
 
 def _write(rows: Iterator[dict[str, Any]], file: IO[str] | None) -> None:
@@ -53,8 +54,11 @@ def replay(site: Site, policy: Path | None, file: IO[str] | None) -> dict[str, A
 
     def decide(entry: Entry) -> Decision:
         if entry.dwelling not in controllers:
-            controllers[entry.dwelling] = Controller(site.task(1, site.limits), runtime)
-        decision = controllers[entry.dwelling].step(entry.readings | entry.feeds, datetime.fromisoformat(entry.time))
+            controllers[entry.dwelling] = Controller(site.new_control(only=entry.dwelling), runtime)
+        controller = controllers[entry.dwelling]
+        decision = controller.step(entry.readings | entry.feeds, datetime.fromisoformat(entry.time), entry.held)
+        if entry.applied:
+            controller.applied(entry.applied if entry.written else {})
         same[decision.commands == entry.commands] += 1
         sources[decision.source] += 1
         return decision

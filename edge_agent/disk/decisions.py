@@ -1,7 +1,7 @@
 """The local log of readings and decisions: JSON lines in a bounded ring of files. It never leaves the site."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -13,12 +13,23 @@ class Entry(msgspec.Struct, omit_defaults=True):
     time: str  # ISO 8601, in the site's zone
     dwelling: str
     readings: dict[str, float | None]
-    commands: dict[str, int | float]
+    commands: dict[str, int | float]  # as decided
     source: str
     reason: str
     written: bool  # false in shadow mode, under an override, and when the device did not take it
     version: int  # of the policy; 0 for one from the disk
     feeds: dict[str, list[float | None]] = {}
+    # What the actuators had before the decision, if someone else had driven them. None among the values is unknown.
+    held: dict[str, int | float | None] | None = None
+    # What they had after it, if the site is active and that differs from `commands`.
+    applied: dict[str, int | float | None] | None = None
+
+    @property
+    def in_force(self) -> Mapping[str, int | float | None]:
+        """The commands that acted on the plant from this tick on, whoever gave them."""
+        if self.applied:
+            return self.applied
+        return self.commands if self.written else self.held or dict.fromkeys(self.commands)
 
 
 class DecisionLog:

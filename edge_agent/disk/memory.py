@@ -1,11 +1,15 @@
-"""What the control loop remembers over a restart: the task's memory, the outputs' timers and budgets, and counters."""
+"""What the control loop remembers over a restart: the task's state, the outputs' timers and budgets, and counters."""
+
+from pathlib import Path
 
 import msgspec
 
-from edge_agent.modbus.outputs import Outputs, OutputState
+from edge_agent.disk.slots import Slots
+from edge_agent.modbus.outputs import Outputs
 from edge_agent.modbus.points import Place
+from edge_agent.modbus.wire import OutputState
+from stoker.control import Control
 from stoker.policy.network import pack, unpack
-from stoker.tasks.task import Task
 
 
 class Remembered(msgspec.Struct):
@@ -17,24 +21,33 @@ class Remembered(msgspec.Struct):
     switch_on: bool  # the override switch, for a start at which it cannot be read
 
 
+def control_slots(state_dir: Path) -> Slots[Remembered]:
+    return Slots(state_dir / "control", Remembered)
+
+
 def remember(
-    task: Task, dwellings: list[str], outputs: Outputs, counters: dict[str, int], switch_on: bool
+    control: Control, dwellings: list[str], outputs: Outputs, counters: dict[str, int], switch_on: bool
 ) -> Remembered:
     states = {_key(place): msgspec.structs.replace(wire.state) for place, wire in outputs.wires.items()}
-    return Remembered(task.name, dwellings, pack(task.memory), states, dict(counters), switch_on)
+    return Remembered(control.task.name, dwellings, pack(control.arrays()), states, dict(counters), switch_on)
 
 
-def recall(saved: Remembered, task: Task, dwellings: list[str], outputs: Outputs) -> None:
-    """Dwellings and outputs are matched by name, so adding one to the site file costs the others nothing."""
+def recall_outputs(saved: Remembered, outputs: Outputs) -> None:
     for place, wire in outputs.wires.items():
         wire.state = saved.outputs.get(_key(place), wire.state)
-    if saved.task != task.name:
+
+
+def recall_control(saved: Remembered, control: Control, dwellings: list[str]) -> None:
+    """Dwellings are matched by name, so adding one to the site file costs the others nothing."""
+    if saved.task != control.task.name:
         return
-    pairs = [(index, saved.dwellings.index(name)) for index, name in enumerate(dwellings) if name in saved.dwellings]
+    rows = [index for index, name in enumerate(dwellings) if name in saved.dwellings]
+    saved_rows = [saved.dwellings.index(dwellings[index]) for index in rows]
+    arrays = {name: array.copy() for name, array in control.arrays().items()}
     for name, array in unpack(saved.arrays).items():
-        if name in task.memory and task.memory[name].shape[1:] == array.shape[1:]:
-            for index, was in pairs:
-                task.memory[name][index] = array[was]
+        if name in arrays and arrays[name].shape[1:] == array.shape[1:]:
+            arrays[name][rows] = array[saved_rows]
+    control.load(arrays)
 
 
 def _key(place: Place) -> str:

@@ -75,7 +75,8 @@ class ForecastAgent:
 
     def tick(self, tick: Tick) -> None:
         model, history, now = self._model, self._history, datetime.fromtimestamp(tick.time_s, self._site.zone)
-        polled = self._sensors.readings(self._bus.read(self._sensors.places))
+        poll = self._bus.read(self._sensors.places)
+        polled, failed = self._sensors.readings(poll), self._sensors.failed(poll)
         self._bus.rest()
         readings = {name: float(values[0]) for name, values in polled.items()}
         if tick.time_s % model.period_s == 0:  # the first tick comes at once, between two steps
@@ -90,7 +91,7 @@ class ForecastAgent:
         personal = self._personal
         forecast = forecast_now(model, history, personal or release.runtime, self._site.zone)
         alarms = ["device_silent"] * bool(self._bus.silent) + ["disk_failed"] * bool(self._scribe.trouble)
-        alarms += self._member.alarms()
+        alarms += ["sensor_failed"] * bool(failed) + self._member.alarms()
         self._member.report(release.version, alarms, list(self._days))
         self._counters.update(ticks=1, missed_ticks=self._ticker.missed, bus_errors=self._bus.errors)
         self._ticker.missed = self._bus.errors = 0
@@ -102,7 +103,7 @@ class ForecastAgent:
             "policy": {"version": release.version, "channel": release.channel},
             "forecast": forecast | {"personal": bool(personal), "steps_logged": len(history)},
             "alarms": alarms,
-            "faults": [f"{name}: {why}" for name, why in self._bus.silent.items()] + self._home.faults({}),
+            "faults": [f"{name}: {why}" for name, why in (self._bus.silent | failed).items()] + self._home.faults({}),
             "counters": dict(self._counters),
         }
         self._scribe.write("status", write_status, self._site.state_dir, status | self._member.status(), [entry])

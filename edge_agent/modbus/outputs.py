@@ -3,21 +3,23 @@
 import contextlib
 import logging
 import math
-from dataclasses import dataclass, field
 
-import msgspec
 import numpy as np
 
+from edge_agent.modbus.applied import commands_held
 from edge_agent.modbus.bus import Bus, BusError
 from edge_agent.modbus.points import Output, Place
-from edge_agent.modbus.sensors import Poll
+from edge_agent.modbus.sensors import Poll, value_of
+from edge_agent.modbus.wire import Source, Wire
 from edge_agent.site import Site
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
+from stoker.tasks.task import Handover, Task
 
 log = logging.getLogger(__name__)
 
 LAST_ATTEMPTS = 3
+WATCHDOG_PERIODS = 2.5  # after a longer silence, a plant that watches the heartbeat may have taken over
 
 
 def put(bus: Bus, output: Output, value: float) -> None:
@@ -25,48 +27,6 @@ def put(bus: Bus, output: Output, value: float) -> None:
     bus.write(output.place, output.words(value, output.write_word_order))
     if output.readback and (held := bus.read([output.place])[output.place]) != output.words(value):
         raise held if isinstance(held, BusError) else BusError("the device did not keep the value")
-
-
-class OutputState(msgspec.Struct):
-    """It is stored, so that a restart resets neither a minimum time nor a budget."""
-
-    value: float | None = None  # the last command; None while the plant has control
-    on: bool = False
-    held_s: float = 7.0 * DAY_S  # since it last switched on or off
-    since_write_s: float = 0.0
-    writes_owed: float = 0.0  # against `writes_per_day`; it drains at that rate
-    writes: int = 0
-
-
-@dataclass
-class Wire:
-    """One physical output, and the commands that share it: (dwelling, command, output)."""
-
-    output: Output
-    sources: list[tuple[int, int, Output]] = field(default_factory=list)
-    state: OutputState = field(default_factory=OutputState)
-    sent: list[int] | None = None
-    trouble: str = ""
-
-    def wanted(self, commands: Array, parts: Arrays) -> float:
-        """The highest of its sources, so a shared heat request is on while any dwelling asks."""
-        values = []
-        for dwelling, command, output in self.sources:
-            value = float(parts[output.part][dwelling] if output.part else commands[dwelling, command])
-            values.append(output.map[round(value)] if output.map else value)
-        return max(values)
-
-    def restrained(self, wanted: float, actual: float | None, period_s: float) -> float:
-        """The value nearest to `wanted` that minimum times and the rate limit allow."""
-        output, state = self.output, self.state
-        least_s = output.min_on_s if state.on else output.min_off_s
-        if least_s and (wanted == 1) != state.on and state.held_s + period_s / 2 < least_s:
-            return float(state.on)
-        start = actual if state.value is None and actual != output.release else state.value
-        if output.max_change_per_s and start is not None and math.isfinite(start):
-            step = output.max_change_per_s * period_s
-            return min(max(wanted, start - step), start + step)
-        return wanted
 
 
 class Outputs:
@@ -77,8 +37,12 @@ class Outputs:
         for index, dwelling in enumerate(site.dwellings.values()):
             for column, span in enumerate(site.task.commands):
                 for output in dwelling.commands.get(span.name, ()):
-                    self.wires.setdefault(output.place, Wire(output)).sources.append((index, column, output))
+                    values = output.map or ((0, 1) if output.part else (span.low, span.high))
+                    wire = self.wires.setdefault(output.place, Wire(output, min(values), max(values)))
+                    wire.sources.append(Source(index, column, output))
         self.places = [place for place, wire in self.wires.items() if wire.output.readback]
+        self.feedback_places = [wire.output.feedback.place for wire in self.wires.values() if wire.output.feedback]
+        self.driven = np.zeros(self._dwellings, bool)  # whose outputs all took the last tick's commands
         self.budget_spent = False
         self._released: set[Place] = set()
         self._beats = 0
@@ -95,30 +59,64 @@ class Outputs:
                 shares.append(state.writes_owed / (budget - 2))  # this tick's write, and the hand-back
         self.budget_spent = max(shares) > (0.5 if self.budget_spent else 1)
 
-    def drive(self, commands: Array, parts: Arrays, urgent: Array, poll: Poll) -> Array:
-        """Write what has changed. Returns which dwellings' outputs all hold their value."""
+    def handover(self, task: Task, readings: Arrays, poll: Poll, elapsed_s: float) -> Handover | None:
+        """Find out what the actuators have. None if all of them still have the last tick's commands."""
+        lapsed = bool(self._watchdog) and elapsed_s > WATCHDOG_PERIODS * self._period_s
+        foreign = ~self.driven | lapsed
+        for place, wire in self.wires.items():
+            output, words, last = wire.output, poll.get(place), wire.state.value
+            dwellings, wire.held_back = [source.dwelling for source in wire.sources], False
+            value = output.scaled(output.raw(words)) if isinstance(words, list) else math.nan
+            if isinstance(words, list):  # a reboot, or the release after a crash, is a switch like any other
+                wire.switched(value == 1)
+            unchanged = last is not None and (not isinstance(words, list) or words == output.words(last))
+            if unchanged and not foreign[dwellings].any():
+                continue
+            foreign[dwellings] = True
+            measured = value_of(output.feedback, poll)[0] if output.feedback else math.nan
+            if not math.isnan(measured):
+                wire.actual = measured
+            elif last is not None and unchanged:  # without a heartbeat, the plant ignores what the register holds
+                wire.actual = math.nan if self._watchdog and (lapsed or wire.trouble) else last
+            else:
+                wire.found(value)
+        return Handover(foreign, commands_held(task, self.wires.values(), readings)) if foreign.any() else None
+
+    def drive(
+        self, commands: Array, parts: Arrays, urgent: Array, poll: Poll, taken_over: Array | None = None
+    ) -> Array:
+        """Write what has changed. Returns which dwellings' outputs all hold their value.
+
+        `taken_over` is the task's own idea of what the actuators have, for those that cannot be read.
+        """
         self._released.clear()
         if urgent.any():  # one lost reply must not hold a cut-off back until the next tick
             self._bus.try_all_again()
-        reached = np.ones(self._dwellings, bool)
+        self.driven = np.ones(self._dwellings, bool)
         for place, wire in self.wires.items():
-            words = poll.get(place)
-            actual = wire.output.scaled(wire.output.raw(words)) if isinstance(words, list) else None
-            if actual is not None:  # a reboot, or the release after a crash, is a switch like any other
-                self._switched(wire.state, actual == 1)
-            dwellings = [source[0] for source in wire.sources]
-            value = wire.wanted(commands, parts)
+            dwellings, start = [source.dwelling for source in wire.sources], wire.actual
+            if math.isnan(start) and taken_over is not None and not (wire.output.part or wire.output.map):
+                start = wire.wanted(taken_over, parts)
+            value = wanted = wire.wanted(commands, parts)
             if not urgent[dwellings].all():
-                value = wire.restrained(value, actual, self._period_s)
-            if self._put(wire, value, words):
-                wire.state.value = value
-                self._switched(wire.state, value == 1)
+                value = wire.restrained(wanted, start, self._period_s)
+            if self._put(wire, value, poll.get(place)):
+                wire.state.value = wire.actual = value
+                wire.held_back = value != wanted
+                wire.switched(value == 1)
             else:
-                reached[dwellings] = False
+                self.driven[dwellings], wire.actual = False, math.nan
         # The heartbeat vouches for the outputs: it stops if any that is on its device cannot be driven.
         if self._watchdog and not any(w.trouble for p, w in self.wires.items() if p.device == self._watchdog.device):
             self._beat()
-        return reached
+        return self.driven
+
+    def applied(self, task: Task, readings: Arrays, decided: Array) -> Array:
+        """The commands that act on the plant from this tick on, whoever gave them. NaN where that is not known."""
+        if self.driven.all() and not any(wire.held_back for wire in self.wires.values()):
+            return decided
+        held = commands_held(task, self.wires.values(), readings, decided)
+        return np.where(np.isnan(held) & self.driven[:, None], decided, held)  # equipment that the site lacks
 
     def hand_back_for_good(self) -> list[str]:
         """On the way out there is no next tick, so this insists, whatever the budget. Returns what failed."""
@@ -132,6 +130,7 @@ class Outputs:
 
     def hand_back(self, poll: Poll, overdraft: float = 1) -> list[str]:
         """Write each release value once, so as not to fight whoever takes over. Returns what failed."""
+        self.driven = np.zeros(self._dwellings, bool)
         for place, wire in self.wires.items():
             release, budget = wire.output.release, wire.output.writes_per_day
             if place in self._released or release is None or (budget and wire.state.writes_owed > budget + overdraft):
@@ -139,17 +138,13 @@ class Outputs:
             if self._put(wire, release, poll.get(place)):
                 self._released.add(place)
                 wire.state.value = None
-                self._switched(wire.state, release == 1)
+                wire.found(release)
+                wire.switched(release == 1)
         return self.troubles
 
     @property
     def troubles(self) -> list[str]:
         return [f"{p.device} {p.table} {p.register}: {wire.trouble}" for p, wire in self.wires.items() if wire.trouble]
-
-    @staticmethod
-    def _switched(state: OutputState, on: bool) -> None:
-        if on != state.on:
-            state.on, state.held_s = on, 0.0
 
     def _put(self, wire: Wire, value: float, held: list[int] | BusError | None) -> bool:
         """Make the device hold a value. Comparing with what it holds now also mends a device that rebooted."""

@@ -121,6 +121,7 @@ class Output(Point):
     release: Number | None = None  # the value that hands control back
     part: str | None = None  # one of the task's on/off parts, in place of the command itself
     map: list[Number] | None = Field(None, min_length=2, max_length=64)  # the value to write for command 0, 1, ...
+    feedback: Input | None = None  # shows what the actuator has, whoever drives it
     write_word_order: WordOrder | None = None
     readback: bool = True
     refresh_s: Seconds = 0  # for a register that expires

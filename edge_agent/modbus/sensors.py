@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_agent.modbus.bus import BusError
 from edge_agent.modbus.points import Input, Place
-from edge_agent.site import Site
+from edge_agent.site import Site, qualified
 from stoker.arrays import Arrays
 
 Poll = dict[Place, list[int] | BusError]
@@ -42,10 +42,16 @@ class Sensors:
     def __init__(self, site: Site) -> None:
         self._names = [signal.name for signal in site.model.signals]
         self._dwellings = list(site.dwellings.values())
+        optional = [signal for signal in site.model.signals if signal.optional and not signal.intermittent]
+        self._optional = {
+            qualified(name, signal.name): dwelling.signals[signal.name]
+            for name, dwelling in site.dwellings.items()
+            for signal in optional
+            if signal.name in dwelling.signals
+        }
         points = {(i, name): point for i, d in enumerate(self._dwellings) for name, point in d.signals.items()}
         self._counters = {key: Counter(point) for key, point in points.items() if point.counter}
         self.counted = [name for _, name in self._counters]
-        self.constant = [key for key, point in points.items() if point.value is not None]
         self.places = [point.place for point in points.values() if point.value is None]
 
     def readings(self, poll: Poll) -> Arrays:
@@ -55,3 +61,7 @@ class Sensors:
                 value = value_of(point, poll)[0]
                 readings[name][index] = self._counters[index, name].growth(value) if point.counter else value
         return readings
+
+    def failed(self, poll: Poll) -> dict[str, str]:
+        """The optional signals that are wired and gave no value, and why."""
+        return {name: why for name, point in self._optional.items() if (why := value_of(point, poll)[1])}

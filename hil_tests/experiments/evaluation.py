@@ -10,6 +10,7 @@ import numpy as np
 
 from hil_tests.experiments.process import Tick, by_classical, by_policy, by_users, score_process
 from hil_tests.experiments.tank import Driver, evaluate_buildings
+from hil_tests.homes.hand_written import first_weights
 from hil_tests.homes.scores import RIVALS, Street, score_homes
 from stoker.control import Actor, Control
 from stoker.errors import InputError
@@ -18,6 +19,7 @@ from stoker.plants.heating.building import TEST_DAYS, Building, minutes_of
 from stoker.plants.heating.rules import RULES, ReferenceRule
 from stoker.plants.heating.variants import VARIANTS, variant
 from stoker.policy.folder import policy_for
+from stoker.policy.network import forward
 from stoker.policy.runtime import Runtime
 from stoker.series.draws import read_draws
 from stoker.series.weather import read_epw
@@ -42,6 +44,8 @@ class Case:
     prices: Path | None = None
     year: int | None = None
     timezone: str | None = None
+    sensor_noise_k: float = 0.0
+    sensor_step_k: float = 0.0
 
     def buildings(self, dwellings: int, seeds: range) -> list[Building]:
         if self.building not in VARIANTS:
@@ -54,7 +58,8 @@ class Case:
             pool = np.vstack([days / days.sum(axis=1).mean() for days in map(read_draws, self.draw_files)])
             flows = [draws.from_days(pool, dwellings, len(TEST_DAYS), np.random.default_rng(seed)) for seed in seeds]
             buildings = [replace(building, flow=flow) for building, flow in zip(buildings, flows, strict=True)]
-        return [replace(b, equipment=replace(b.equipment, flow_meters=self.flow_meter)) for b in buildings]
+        sensors = {"sensor_noise_k": self.sensor_noise_k, "sensor_step_k": self.sensor_step_k}
+        return [replace(b, equipment=replace(b.equipment, flow_meters=self.flow_meter, **sensors)) for b in buildings]
 
 
 def controller_for(task: type[Task], policy: str | Actor, agents: int, rules: tuple[str, ...]) -> Tick:
@@ -83,6 +88,8 @@ def evaluate_seeds(
         if (case.year or case.timezone) and not case.prices:
             raise InputError("--year and --timezone are for --prices")
         streets = [Street(agents, seed, case.prices, case.year, case.timezone, case.weather) for seed in seeds]
+        if policy == "hand-written":  # the rule that the shipped policy's training starts from
+            policy = partial(forward, first_weights(np.random.default_rng(0)))
         rival = "rules" if policy == "classical" else policy if isinstance(policy, str) and policy in RIVALS else None
         return [score_homes(each, rival or controller_for(task, policy, agents, RIVALS)) for each in streets]
     if given := [name for name, value in of_homes.items() if value]:

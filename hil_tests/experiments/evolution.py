@@ -110,14 +110,13 @@ class Cohort:
         return self._scores()
 
     def _fork(self) -> None:
-        plant, memory = self._plant, self._control.task.memory
+        plant = self._plant
         circuit = np.arange(len(plant.circuits)) // self._copies * self._copies
         dwelling = plant.circuits["first"][circuit][plant.circuit_of] + plant.position
         plant.tanks[:] = plant.tanks[dwelling]
         for name in ("supply_c", "history_c"):
             plant.circuits[name] = plant.circuits[name][circuit]
-        for name in memory:
-            memory[name][:] = memory[name][dwelling]
+        self._control.load({name: array[dwelling] for name, array in self._control.arrays().items()})
         plant.start_scoring()
         self._start_j = self._stored_j()
 

@@ -1,7 +1,7 @@
 """Scores a controller on the collective-heating plant, against the RBC on the same draws."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -21,7 +21,10 @@ def evaluate_buildings(
     task: type[Task], buildings: Sequence[Building], driver_for: Callable[[int], Driver], equipped: float = 1.0
 ) -> list[Figures]:
     """`driver_for` is given the number of dwellings. Those that are not `equipped` stay on the RBC."""
-    plant, baseline = HeatingPlant(buildings, oracle=task is PaperTank), HeatingPlant(buildings)
+    plant = HeatingPlant(buildings, oracle=task is PaperTank)
+    # The baseline has clean sensors, so that savings with different sensors can be compared.
+    clean = [replace(b, equipment=replace(b.equipment, sensor_noise_k=0.0, sensor_step_k=0.0)) for b in buildings]
+    baseline = HeatingPlant(clean)
     driver, others, rbc = (
         driver_for(plant.agents),
         ReferenceRule("rbc", plant.agents),

@@ -8,13 +8,14 @@ import torch
 
 from hil_tests.experiments.refinable import with_critic
 from hil_tests.experiments.shipping import finish, gather_probes
-from stoker.arrays import Array, Arrays
+from hil_tests.homes.hand_written import first_weights
+from stoker.arrays import Array
 from stoker.control import Control
 from stoker.learning.networks import Optimiser
 from stoker.plants.home.homes import Homes, street
 from stoker.plants.home.world import made_up
 from stoker.policy.folder import Policy
-from stoker.policy.network import Layout, forward, new_weights
+from stoker.policy.network import Layout, forward
 from stoker.tasks.home.limits import SLOTS
 from stoker.tasks.home.task import HomeEnergy
 
@@ -25,27 +26,6 @@ NOISE, RATE = 0.07, 0.02
 # drown the battery's small ones. For each: its commands, its units, and its share of the trials.
 # When the battery discharges or charges from the grid stays as the rule has it: evolution only made that worse.
 _BLOCKS = (([0], range(12), 0.45), ([2], range(14, 22), 0.22), ([3], range(22, 30), 0.27), ([4], range(30, 32), 0.06))
-# The rule to start from. For each unit: the command that it drives, how strongly, and its weights.
-_RULE: dict[int, tuple[int, float, dict[str, float]]] = {
-    0: (0, 0.5, {"heat_dearer_next_12h": 2.0, "heat_above_least_3h": -0.8, "heat_needed_k": 0.6, "": -0.9}),
-    12: (1, 0.35, {"battery_hold_margin_kwh": 4.0}),
-    13: (1, 0.3, {"battery_fill_margin_kwh": 4.0, "": -0.4}),
-    14: (2, 0.3, {"battery_sun_margin_kwh": -2.0, "": 0.6}),
-    24: (3, 0.45, {"car_margin_slots": 4.0}),
-    30: (4, 0.5, {"appliance_margin": 4.0, "": 0.2}),
-}
-
-
-def first_weights(random: np.random.Generator) -> Arrays:
-    weights, names = new_weights(HomeEnergy, random), [span.name for span in HomeEnergy.features]
-    weights["actor.0.weight"] *= 1.5
-    weights["actor.1.weight"][:] = 0
-    for unit, (command, strength, inputs) in _RULE.items():
-        weights["actor.0.weight"][:, unit] = [inputs.get(name, 0) for name in names]
-        weights["actor.0.bias"][unit] = inputs.get("", 0)
-        weights["actor.1.weight"][unit, command] = strength
-    weights["actor.1.bias"][:] = [0, -0.05, 0, 0, 0, *[-0.8] * 5]
-    return weights
 
 
 def _scales(layout: Layout) -> Array:

@@ -15,7 +15,7 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.control import Control
 from stoker.plants.home.homes import LIMITS, Homes
-from stoker.tasks.home.limits import LEAST_CAR_KW, SLOTS
+from stoker.tasks.home.limits import SLOTS
 from stoker.tasks.home.task import HomeEnergy
 
 REPLAN_SLOTS = 4
@@ -42,7 +42,7 @@ class Mpc:
             kept = self._plans[index]
             if not kept or kept[0] != situation or round(now.local_s / 900) % REPLAN_SLOTS == 0:
                 began_s = time.process_time()
-                known = self._known(task, index, at, float(percept.readings["import_limit_kw"][index]))
+                known = self._known(task, index, at, float(task.state.limit_kw[index]))
                 kept = self._plans[index] = [situation, plan(self._homes[index], known), 0]
                 self.solves_s.append(time.process_time() - began_s)
             proposed[index] = _commands(self._homes[index], *kept[1:])
@@ -53,7 +53,7 @@ class Mpc:
         ahead, home, slots = task.outlook, self._homes[index], np.arange(SLOTS)
         solar_kw = ahead.solar_kw[index].astype(float)
         solar_kw += (at["solar_kw"] - solar_kw[0]) * 0.6 ** (1 + slots) * (solar_kw > 0)
-        running = slots < task.memory["appliance_left_s"][index] / task.period_s
+        running = slots < task.state.appliance_left_s[index] / task.period_s
         net_kw = ahead.load_kw[index] - solar_kw + home.appliance_kw * running
         gains_kw = 0.4 + solar_kw * (home.gains_kw - 0.4).sum() / max(home.solar_kw.sum(), 1e-9)
         car_slots, start_slots = (int(each[index]) for each in (ahead.car_slots, ahead.appliance_slots))
@@ -76,7 +76,7 @@ def _commands(home: SimpleNamespace, found: dict[str, Any], slot: int) -> list[f
     holds = found["bought"][slot] > FAINT and (battery_kw > -FAINT or found["stored"][slot] > 0.11 * home.battery_kwh)
     delays = found["sold"][slot] > FAINT and found["stored"][slot] < 0.94 * home.battery_kwh and battery_kw > -FAINT
     car_kw = found["car"][slot]
-    car_kw = max(car_kw, LEAST_CAR_KW) if car_kw > LEAST_CAR_KW / 2 else 0.0
+    car_kw = max(car_kw, home.car_min_kw) if car_kw > home.car_min_kw / 2 else 0.0
     return [
         found["boost"][0],
         battery_kw if holds else -most_kw,

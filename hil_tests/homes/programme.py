@@ -27,6 +27,7 @@ _NAMES = (
     "short",
     "boost",
 )
+_ZERO_OR_BOUNDED = 2  # HiGHS's semi-continuous variable
 SHORT_PRICE = 20.0  # for a kWh that a car lacks: the fuse may leave no choice
 
 
@@ -89,6 +90,10 @@ def plan(home: SimpleNamespace, known: Known, bound: bool = False) -> dict[str, 
     costs |= {"over": STEP_H * OVER_LIMIT_PRICE, "stored": -0.9 * worth, "discharge": 1e-5, "boost": 1e-4}
     share = np.array([LIMITS.battery_low_pct, LIMITS.battery_high_pct]) / 100
     lows = {"stored": min(share[0], known.battery_pct / 100) * home.battery_kwh, "heat": -usual_kw}
+    # In the coming hour the charger takes at least its minimum, or nothing.
+    stepped = (slots < (0 if bound else 4)) & (there >= home.car_min_kw) & (there > 0)
+    lows["car"] = home.car_min_kw * stepped
+    kinds = {"start": may_start * (not bound), "boost": (slots == 0) * (not bound), "car": _ZERO_OR_BOUNDED * stepped}
     # A battery that follows the meter never sells.
     most_out_kw = np.minimum(
         home.battery_max_kw, np.maximum(known.net_kw + usual_kw, 0) + there + (1e3 if bound else 0.3)
@@ -100,7 +105,7 @@ def plan(home: SimpleNamespace, known: Known, bound: bool = False) -> dict[str, 
         rows.vector(costs, 0),
         constraints=rows.constraint(),
         bounds=Bounds(rows.vector(lows, 0), rows.vector(highs, np.inf)),
-        integrality=rows.vector({"start": may_start * (not bound), "boost": (slots == 0) * (not bound)}, 0),
+        integrality=rows.vector(kinds, 0),
     )
     if found.x is None:
         raise RuntimeError(f"HiGHS found no plan: {found.message}")

@@ -2,7 +2,7 @@
 
 | table    | register        | holds                                                     |
 |----------|-----------------|-----------------------------------------------------------|
-| input    | 0...            | the task's signals, in order                              |
+| input    | 0...            | the task's signals in order, and then its actuators       |
 | holding  | 100...          | its commands; the release value gives the plant control   |
 | holding  | 200             | a heartbeat; once it has beaten, silence releases them    |
 | discrete | 0               | the manual override switch                                |
@@ -21,7 +21,7 @@ from stoker.control import Control
 from stoker.plants import Plant
 from stoker.plants.heating.rules import ReferenceRule
 from stoker.tasks.tank.base import Tank
-from stoker.tasks.task import Model, Task
+from stoker.tasks.task import Handover, Model, Task
 
 COMMANDS, HEARTBEAT = 100, 200
 HEARTBEAT_PERIODS = 4
@@ -37,7 +37,9 @@ class Wiring:
     @classmethod
     def of(cls, task: type[Model]) -> "Wiring":
         """Tanks have the registers that such controllers really have. Other tasks use floats."""
-        signals, commands, register = {}, {}, 0
+        signals: dict[str, Input] = {}
+        commands: dict[str, Output] = {}
+        register = 0
         for signal in task.signals:
             form: dict[str, object] = {"type": "float32"}
             if issubclass(task, Tank):
@@ -46,11 +48,13 @@ class Wiring:
             form |= {"counter": True} if signal.counted else {}
             signals[signal.name] = Input.model_validate({"table": "input", "register": register} | form)
             register += signals[signal.name].place.words
-        register = COMMANDS
         for span in task.commands:
-            form = {"type": "uint16", "release": 9} if issubclass(task, Tank) else {"type": "float32", "release": -9999}
-            commands[span.name] = Output.model_validate({"table": "holding", "register": register} | form)
-            register += commands[span.name].place.words
+            kind, release = ("uint16", 9) if issubclass(task, Tank) else ("float32", -9999)
+            feedback = Input.model_validate({"table": "input", "register": register, "type": kind})
+            register += feedback.place.words
+            at = COMMANDS + len(commands) * feedback.place.words
+            form = {"table": "holding", "register": at, "type": kind, "release": release, "feedback": feedback}
+            commands[span.name] = Output.model_validate(form)
         return cls(signals, commands)
 
 
@@ -79,6 +83,7 @@ class Rig:
         self._keep_history = keep_history
         self._own = self._own_controller()
         self._totals: Arrays = {}
+        self._last: Sample | None = None
         self.units = [Unit([]) for _ in range(plant.agents)]
         for unit in self.units:
             self.reboot(unit)
@@ -90,7 +95,12 @@ class Rig:
         if not issubclass(self.task, Task):
             return lambda readings, now: np.zeros((self.plant.agents, 0))
         control = Control(self.task(self.plant.agents))
-        return lambda readings, now: control.step(readings, now, np.asarray, "the plant has control").commands
+
+        def classical(readings: Arrays, now: Moment) -> Array:
+            handover = Handover(self._last.external, self._last.commands) if self._last else None
+            return control.step(readings, now, np.asarray, "the plant has control", handover).commands
+
+        return classical
 
     def reboot(self, unit: Unit) -> None:
         """A unit forgets all that was written to it."""
@@ -105,19 +115,23 @@ class Rig:
         unit.holding |= enumerate(words, register)
 
     def step(self) -> None:
-        commands = self._own(self._readings, self.plant.now)
-        external = np.zeros(len(self.units), bool)
-        for index, unit in enumerate(self.units):
-            alive = unit.beat_step is None or self.steps - unit.beat_step <= HEARTBEAT_PERIODS
-            if alive and not unit.manual and (given := self._given(unit)):
-                commands[index], external[index] = given, True
+        self._last = self._in_force()
         if self._keep_history:
-            self.history.append(Sample(self._readings, commands, external))
-        self.plant.step(commands)
+            self.history.append(self._last)
+        self.plant.step(self._last.commands)
         self.steps += 1
         self._latch()
 
+    def _in_force(self) -> Sample:
+        commands, external = self._own_commands.copy(), np.zeros(len(self.units), bool)
+        for index, unit in enumerate(self.units):
+            if given := self._given(unit):
+                commands[index], external[index] = given, True
+        return Sample(self._readings, commands, external)
+
     def _given(self, unit: Unit) -> list[float] | None:
+        if unit.manual or (unit.beat_step is not None and self.steps - unit.beat_step > HEARTBEAT_PERIODS):
+            return None
         if unit.coils[TAKEN]:  # the heat request is shared: any unit's coil counts
             asked = any(other.coils[REQUEST] for other in self.units)
             return [unit.coils[VALVE] * (3 if asked else 2)]
@@ -131,6 +145,7 @@ class Rig:
 
     def _latch(self) -> None:
         self._readings = self.plant.readings()
+        self._own_commands = self._own(self._readings, self.plant.now)
         for unit in self.units:
             unit.inputs = []
         for name, point in self.wiring.signals.items():
@@ -141,3 +156,6 @@ class Rig:
                 values = np.floor(values / point.scale + 1e-6) % 65_536 * point.scale
             for unit, value in zip(self.units, values.tolist(), strict=True):
                 unit.inputs += point.words(value)
+        for unit, commands in zip(self.units, self._in_force().commands.tolist(), strict=True):
+            for output, value in zip(self.wiring.commands.values(), commands, strict=True):
+                unit.inputs += output.words(value)

@@ -20,7 +20,8 @@ def inline(values: Any) -> str:
 
 
 def point_table(point: Point, device: str) -> dict[str, Any]:
-    return {"device": device} | point.model_dump(by_alias=True, exclude_unset=True)
+    table: dict[str, Any] = {"device": device} | point.model_dump(by_alias=True, exclude_unset=True)
+    return table | ({"feedback": {"device": device} | table["feedback"]} if "feedback" in table else {})
 
 
 def site_text(

@@ -1,5 +1,6 @@
 """`assembly-line`: a four-joint arm that must reach each station quickly, on little energy, with varying payloads."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.settings import Table
-from stoker.tasks.process import Process, within
+from stoker.tasks.arithmetic import known_or, within
+from stoker.tasks.process import Process
 from stoker.tasks.task import Limits, Signal, Span
 
 JOINTS = range(1, 5)
@@ -29,6 +31,17 @@ class Gains(Table):
     stiffness: float = 31.4
     damping: float = 7.96
     gravity: float = 1.01
+
+
+@dataclass(frozen=True)
+class Pose:
+    """The readings by joint, as (agents, joints), and what the data sheet makes of them."""
+
+    angle_rad: Array
+    speed_rad_s: Array
+    error_rad: Array
+    inertia: Array
+    gravity_nm: Array
 
 
 class AssemblyLine(Process):
@@ -57,39 +70,53 @@ class AssemblyLine(Process):
     limits: ArmLimits
     gains = Gains()
 
+    pose: Pose  # of this tick
+
+    def _pose_of(self, readings: Arrays) -> Pose:
+        values = np.array([readings[signal.name] for signal in self.signals]).T
+        angle_rad, payload_kg = values[:, :4], values[:, 12:]
+        return Pose(
+            angle_rad=angle_rad,
+            speed_rad_s=values[:, 4:8],
+            error_rad=values[:, 8:12] - angle_rad,
+            inertia=INERTIA + INERTIA_PER_KG * payload_kg,
+            gravity_nm=(GRAVITY_NM + GRAVITY_NM_PER_KG * payload_kg) * np.cos(angle_rad),
+        )
+
+    def actuators(self, readings: Arrays, held: Array, elapsed_s: float) -> Array:
+        """A torque that cannot be read is taken to hold the arm against gravity."""
+        return known_or(held, self._pose_of(readings).gravity_nm)
+
+    def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
+        self.pose = self._pose_of(readings)
+
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
-        state = np.array([readings[signal.name] for signal in self.signals]).T
-        self._angle, self._speed, payload_kg = state[:, :4], state[:, 4:8], state[:, 12:]
-        self._error = state[:, 8:12] - self._angle
-        self._inertia = INERTIA + INERTIA_PER_KG * payload_kg
-        self._gravity_nm = (GRAVITY_NM + GRAVITY_NM_PER_KG * payload_kg) * np.cos(self._angle)
-        root = self._error / np.sqrt(np.abs(self._error) + 0.1)  # int8 then resolves small errors as well as large
-        return [*root.T, *self._speed.T, *(self._gravity_nm / TORQUE_NM).T[1:], payload_kg[:, 0]]
+        pose = self.pose
+        root = pose.error_rad / np.sqrt(np.abs(pose.error_rad) + 0.1)  # so that int8 resolves small errors too
+        return [*root.T, *pose.speed_rad_s.T, *(pose.gravity_nm / TORQUE_NM).T[1:], readings["payload_kg"]]
 
     def command(self, action: Array) -> Array:
         """The action is torque beyond what holds the arm against gravity."""
-        return within(self._gravity_nm + TORQUE_NM * action, self.low, self.high)
+        return within(self.pose.gravity_nm + TORQUE_NM * action, self.low, self.high)
 
     def cost(self, readings: Arrays) -> Array:
         """Time away from the station, which sets the throughput, and the motors' copper loss."""
-        away = np.hypot(self._error, IN_PLACE_RAD) - IN_PLACE_RAD
-        return (2 * away + 0.3 * (self.memory["last"] / TORQUE_NM) ** 2).mean(axis=1)
+        away = np.hypot(self.pose.error_rad, IN_PLACE_RAD) - IN_PLACE_RAD
+        return (2 * away + 0.3 * (self.last / TORQUE_NM) ** 2).mean(axis=1)
 
     def classical(self, readings: Arrays) -> Array:
-        gains = self.gains
-        return (
-            self._inertia * (gains.stiffness * self._error - gains.damping * self._speed)
-            + gains.gravity * self._gravity_nm
-        )
+        gains, pose = self.gains, self.pose
+        acceleration = gains.stiffness * pose.error_rad - gains.damping * pose.speed_rad_s
+        return pose.inertia * acceleration + gains.gravity * pose.gravity_nm
 
     def bounds(self, readings: Arrays) -> tuple[Array, Array]:
         """Torques that leave each joint slow enough to stop before its end. A joint that is not seen gets none."""
-        limits, torques = self.limits, []
+        limits, pose, torques = self.limits, self.pose, []
         for sign in (-1, 1):
-            allowed = sign * np.minimum(limits.speed_rad_s, 2.5 * (limits.angle_rad - sign * self._angle))
-            torque_nm = self._gravity_nm + self._inertia * 0.7 * (allowed - self._speed) / self.period_s
-            torques.append(np.where(np.isnan(torque_nm), 0.0, torque_nm))
+            allowed = sign * np.minimum(limits.speed_rad_s, 2.5 * (limits.angle_rad - sign * pose.angle_rad))
+            torque_nm = pose.gravity_nm + pose.inertia * 0.7 * (allowed - pose.speed_rad_s) / self.period_s
+            torques.append(known_or(torque_nm, 0.0))
         return torques[0], torques[1]
 
     def indicators(self, readings: Arrays) -> Arrays:
-        return {"not_in_place": np.abs(self._error).max(axis=1) > IN_PLACE_RAD}
+        return {"not_in_place": np.abs(self.pose.error_rad).max(axis=1) > IN_PLACE_RAD}

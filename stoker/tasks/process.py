@@ -7,13 +7,15 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.tasks.task import Limits, Rule, Span, Task
+from stoker.tasks.arithmetic import within
+from stoker.tasks.task import Handover, Limits, Rule, Span, Task
 
 
 class Process(Task):
     """A subclass gives `name`, `period_s`, `signals`, `commands`, `plant`, `cost` and `classical`.
 
     The filter projects a proposal onto the commands' ranges, then their rates, and last the state's `bounds`.
+    A user's subclass keeps what it remembers in `memory`, as arrays with a row for each agent.
     """
 
     max_step: ClassVar[tuple[float, ...]] = ()  # of each command in a tick; by default no limit
@@ -49,11 +51,22 @@ class Process(Task):
         self.low, self.high = np.array([(span.low, span.high) for span in self.commands], float).T
         self._safe = np.array(self.safe, float) if self.safe else self.low
         self._max_step = np.array(self.max_step or np.inf)
-        self.memory = {"last": np.tile(self._safe, (agents, 1)), "change": np.zeros((agents, len(self.commands)))}
+        self.memory: Arrays = {"last": np.tile(self._safe, (agents, 1))}
+        self.memory["change"] = np.zeros_like(self.last)
+
+    @property
+    def last(self) -> Array:
+        """The commands that acted in the last period."""
+        return self.memory["last"]
+
+    @property
+    def change(self) -> Array:
+        """How those differed from the ones before."""
+        return self.memory["change"]
 
     @abstractmethod
     def cost(self, readings: Arrays) -> Array:
-        """Of the period that ended; never negative, and about 1 when things go badly. `memory["last"]` acted in it."""
+        """Of the period that ended; never negative, and about 1 when things go badly. `last` acted in it."""
 
     @abstractmethod
     def classical(self, readings: Arrays) -> Array:
@@ -62,6 +75,10 @@ class Process(Task):
     def bounds(self, readings: Arrays) -> tuple[Array, Array]:
         """The lowest and highest commands that keep the state within its limits. NaN is no bound."""
         return self.low, self.high
+
+    def actuators(self, readings: Arrays, held: Array, elapsed_s: float) -> Array:
+        """What the actuators have, from the outputs as read (`held`) and from the readings. NaN where unknown."""
+        return held
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
         return [readings[span.name] for span in self.features]
@@ -78,14 +95,14 @@ class Process(Task):
         return self.smoothed(self.low + (within(action, -1, 1) + 1) / 2 * (self.high - self.low))
 
     def smoothed(self, wanted: Array) -> Array:
-        return wanted + self.smoothing * (self.memory["last"] - wanted)
+        return wanted + self.smoothing * (self.last - wanted)
 
     def fallback(self, readings: Arrays, now: Moment) -> Array:
         commands = np.asarray(self.classical(readings), float).reshape(self.agents, -1)
         return np.where(np.isnan(commands), self._safe, commands)
 
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
-        last, broken = self.memory["last"], np.isnan(proposed)
+        last, broken = self.last, np.isnan(proposed)
         ranged = within(np.where(broken, self._safe, proposed), self.low, self.high)
         paced = within(ranged, last - self._max_step, last + self._max_step)
         bounded = within(within(paced, *self.bounds(readings)), self.low, self.high)
@@ -96,25 +113,25 @@ class Process(Task):
         rule[(bounded != paced).any(axis=1)] = 0
         return commands, rule
 
+    def applied(self, commands: Array) -> None:
+        self._correct(np.where(np.isnan(commands), self.last - self.change, commands))
+
+    def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
+        found = self.actuators(readings, handover.held, elapsed_s)
+        known = handover.which[:, None] & ~np.isnan(found)
+        self._correct(np.where(known, within(found, self.low, self.high), self.last))
+        return np.where(known, self.last, np.nan)
+
+    def _correct(self, last: Array) -> None:
+        self.memory["last"], self.memory["change"] = last, self.change + (last - self.last)
+
+    def arrays(self) -> Arrays:
+        return super().arrays() | self.memory
+
+    def load(self, arrays: Arrays) -> None:
+        super().load(arrays)
+        self.memory |= {name: arrays[name] for name in self.memory.keys() & arrays.keys()}
+
     def whole(self, commands: Array) -> Array:
         """Round the commands that only take whole numbers."""
         return commands.round() if self.choices else commands
-
-
-def within(values: Array, low: Array | float, high: Array | float) -> Array:
-    """Clips, ignoring a bound that is NaN. A value that is NaN gives the lower bound."""
-    return np.fmin(np.fmax(values, low), high)
-
-
-def follow(memory: Arrays, name: str, value: Array, share: float = 1.0) -> Array:
-    """Move a remembered value towards a reading, and return by how much. A missing reading moves nothing."""
-    step = share * (value - memory[name])
-    step[np.isnan(step)] = 0.0
-    memory[name] = np.where(np.isnan(memory[name]), value, memory[name] + step)
-    return step
-
-
-def add_up(memory: Arrays, name: str, amount: Array, limit: float, keep: float = 1.0) -> Array:
-    """A bounded integral. A missing reading adds nothing."""
-    memory[name] = within(keep * memory[name] + np.where(np.isnan(amount), 0.0, amount), -limit, limit)
-    return memory[name]

@@ -7,12 +7,16 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.settings import Table
-from stoker.tasks.process import Process, add_up, follow, within
-from stoker.tasks.task import Limits, Signal, Span
+from stoker.state import State, stored
+from stoker.tasks.arithmetic import drift, integrate, known_or, low_pass, within
+from stoker.tasks.process import Process
+from stoker.tasks.task import Handover, Limits, Signal, Span
 
 NOMINAL_HZ = 50.0
 TAPS, TAP_PU, TAP_WAIT_S = 8, 0.0125, 1.0
 REACH_PU = 0.3  # how far the policy can set the generator from its present output
+FEEDER_PU = 0.11  # the voltage that a usual feeder drops at full load
+SURPLUS_MOVES_PU, VOLTAGE_MOVES_PU = 0.15, 0.03  # more than a coarse sensor, or a grid unlike the model, can hide
 
 
 class GridLimits(Limits):
@@ -32,13 +36,25 @@ class Gains(Table):
     dead_band_pu: float = 0.00754
 
 
+class GridState(State):
+    frequency_hz: Array = stored("frequency_hz", np.nan)  # smoothed
+    rise_hz_s: Array = stored("rise_hz_s")
+    error_sum_hz_s: Array = stored("sum_hz_s")
+    slow_error_pu: Array = stored("slow_pu")
+    generator_pu: Array = stored("generator_pu", 0.5)  # the last reading that could be trusted
+    secondary_pu: Array = stored("secondary_pu")  # the classical controller's integral
+    tap_wait_s: Array = stored("tap_wait_s")
+    surplus_anchor_pu: Array = stored("surplus_anchor_pu", np.nan)
+    voltage_anchor_pu: Array = stored("voltage_anchor_pu", np.nan)
+
+
 class SmartGrid(Process):
     name = "smart-grid"
     period_s = 0.1
     plant = "stoker.plants.island:Island"
     signals = (
-        Signal("frequency_hz", 40, 60, frozen_s=600),
-        Signal("voltage_pu", 0.5, 1.5, frozen_s=600),
+        Signal("frequency_hz", 40, 60, frozen_s=30),
+        Signal("voltage_pu", 0.5, 1.5, frozen_s=5),
         Signal("generator_pu", -0.1, 1.3),
         Signal("tap", -TAPS, TAPS),
     )
@@ -62,40 +78,61 @@ class SmartGrid(Process):
 
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
         super().__init__(agents, limits)
-        self.memory |= {"frequency_hz": np.full(agents, np.nan), "slow_pu": np.zeros(agents)}
-        self.memory |= {name: np.zeros(agents) for name in ("rise_hz_s", "sum_hz_s", "secondary_pu", "tap_wait_s")}
-        self.memory["generator_pu"] = np.full(agents, 0.5)
+        self.state: GridState = GridState(agents)
+
+    def actuators(self, readings: Arrays, held: Array, elapsed_s: float) -> Array:
+        """The tap is measured. A set point that cannot be read is near the generator's output."""
+        tap = known_or(readings["tap"].round(), held[:, 0])
+        return np.stack([tap, known_or(held[:, 1], readings["generator_pu"])], axis=1)
+
+    def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
+        found = super().take_over(readings, handover, elapsed_s)
+        self.state.secondary_pu = np.where(handover.which, self.last[:, 1] - 0.5, self.state.secondary_pu)
+        return found
+
+    def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
+        """The voltage follows the tap and the load. The frequency follows the generator's surplus over the load."""
+        state, tapped_pu, generator_pu = self.state, TAP_PU * self.last[:, 0], self.last[:, 1]
+        surplus_pu = generator_pu - (tapped_pu - readings["voltage_pu"]) / FEEDER_PU
+        voltage_pu = tapped_pu - FEEDER_PU * generator_pu
+        state.surplus_anchor_pu, surplus = drift(state.surplus_anchor_pu, surplus_pu, changed["frequency_hz"])
+        state.voltage_anchor_pu, voltage = drift(state.voltage_anchor_pu, voltage_pu, changed["voltage_pu"])
+        return {"frequency_hz": surplus > SURPLUS_MOVES_PU, "voltage_pu": voltage > VOLTAGE_MOVES_PU}
+
+    def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
+        state, error_hz = self.state, readings["frequency_hz"] - NOMINAL_HZ
+        if not elapsed_s:  # a start: take the plant over as it is
+            self.take_over(readings, Handover(np.ones(self.agents, bool), np.full_like(self.last, np.nan)), 0.0)
+        state.frequency_hz, rise_hz = low_pass(state.frequency_hz, readings["frequency_hz"], 0.7)
+        state.rise_hz_s = rise_hz / self.period_s
+        wait_s = np.where(self.change[:, 0], TAP_WAIT_S, state.tap_wait_s)
+        state.tap_wait_s = np.maximum(wait_s - self.period_s, 0).round(3)
+        state.generator_pu = low_pass(state.generator_pu, readings["generator_pu"], 1.0)[0]
+        state.error_sum_hz_s = integrate(state.error_sum_hz_s, error_hz * self.period_s, 1, keep=0.98)
+        state.slow_error_pu = integrate(state.slow_error_pu, 0.2 * (readings["voltage_pu"] - 1), 1, keep=0.8)
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
-        m, error_hz = self.memory, readings["frequency_hz"] - NOMINAL_HZ
-        if not elapsed_s:  # a start: take the plant over as it is
-            found = np.stack([readings["tap"].round(), readings["generator_pu"]], axis=1)
-            m["last"] = np.where(np.isnan(found), m["last"], within(found, self.low, self.high))
-            m["secondary_pu"] = m["last"][:, 1] - 0.5
-        m["rise_hz_s"] = follow(m, "frequency_hz", readings["frequency_hz"], 0.7) / self.period_s
-        m["tap_wait_s"] = np.maximum(np.where(m["change"][:, 0], TAP_WAIT_S, m["tap_wait_s"]) - self.period_s, 0).round(
-            3
-        )
-        follow(m, "generator_pu", readings["generator_pu"])
+        state = self.state
         return [
-            error_hz,
-            m["rise_hz_s"],
-            add_up(m, "sum_hz_s", error_hz * self.period_s, 1, keep=0.98),
+            readings["frequency_hz"] - NOMINAL_HZ,
+            state.rise_hz_s,
+            state.error_sum_hz_s,
             readings["voltage_pu"] - 1,
-            add_up(m, "slow_pu", 0.2 * (readings["voltage_pu"] - 1), 1, keep=0.8),
+            state.slow_error_pu,
             readings["generator_pu"],
-            m["last"][:, 1] - readings["generator_pu"],
-            m["tap_wait_s"],
+            self.last[:, 1] - readings["generator_pu"],
+            state.tap_wait_s,
         ]
 
     def command(self, action: Array) -> Array:
         """Both actions are changes: a step of the tap beyond ±0.5, and the set point from the present output."""
-        m, action = self.memory, within(action, -1, 1)
-        return np.stack([m["last"][:, 0] + action[:, 0].round(), m["generator_pu"] + REACH_PU * action[:, 1]], axis=1)
+        action = within(action, -1, 1)
+        tap = self.last[:, 0] + action[:, 0].round()
+        return np.stack([tap, self.state.generator_pu + REACH_PU * action[:, 1]], axis=1)
 
     def cost(self, readings: Arrays) -> Array:
         """Both deviations, over-voltage counting double, and wear of the tap changer and the governor."""
-        volts, change = (readings["voltage_pu"] - 1) / 0.02, self.memory["change"]
+        volts, change = (readings["voltage_pu"] - 1) / 0.02, self.change
         deviation = (
             np.hypot((readings["frequency_hz"] - NOMINAL_HZ) / 0.15, 1)
             - 1
@@ -104,26 +141,26 @@ class SmartGrid(Process):
         return deviation + 0.5 * np.abs(change[:, 0]) + 5 * change[:, 1] ** 2
 
     def classical(self, readings: Arrays) -> Array:
-        gains, m = self.gains, self.memory
+        gains, state = self.gains, self.state
         error_hz, error_pu = readings["frequency_hz"] - NOMINAL_HZ, readings["voltage_pu"] - 1
-        secondary = add_up(m, "secondary_pu", -gains.integral_pu_hz_s * error_hz * self.period_s, 0.5)
-        generator = 0.5 + secondary - gains.droop_pu_hz * error_hz - gains.inertia_pu_s_hz * m["rise_hz_s"]
-        tap = m["last"][:, 0] + (error_pu < -gains.dead_band_pu) - (error_pu > gains.dead_band_pu)
-        return np.stack([tap, np.where(np.isnan(generator), m["last"][:, 1], generator)], axis=1)
+        state.secondary_pu = integrate(state.secondary_pu, -gains.integral_pu_hz_s * error_hz * self.period_s, 0.5)
+        generator = 0.5 + state.secondary_pu - gains.droop_pu_hz * error_hz - gains.inertia_pu_s_hz * state.rise_hz_s
+        tap = self.last[:, 0] + (error_pu < -gains.dead_band_pu) - (error_pu > gains.dead_band_pu)
+        return np.stack([tap, known_or(generator, self.last[:, 1])], axis=1)
 
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
-        waiting = self.memory["tap_wait_s"] > 0  # the mechanism is still moving
-        return super().filter(readings, np.where(waiting[:, None] & [True, False], self.memory["last"], proposed))
+        waiting = self.state.tap_wait_s > 0  # the mechanism is still moving
+        return super().filter(readings, np.where(waiting[:, None] & [True, False], self.last, proposed))
 
     def bounds(self, readings: Arrays) -> tuple[Array, Array]:
-        m, limits = self.memory, self.limits
-        ahead_hz = readings["frequency_hz"] - NOMINAL_HZ + 0.8 * m["rise_hz_s"]
-        error_pu, free = readings["voltage_pu"] - 1, m["tap_wait_s"] <= 0
+        state, limits = self.state, self.limits
+        ahead_hz = readings["frequency_hz"] - NOMINAL_HZ + 0.8 * state.rise_hz_s
+        error_pu, free = readings["voltage_pu"] - 1, state.tap_wait_s <= 0
         edges = []
         for sign in (-1, 1):
             room = np.floor((limits.voltage_band_pu - sign * error_pu) / TAP_PU).clip(-1, 1)
             generator = readings["generator_pu"] + 0.4 * (sign * limits.frequency_band_hz - ahead_hz)
-            edges.append(np.stack([m["last"][:, 0] + sign * room * free, generator], axis=1))
+            edges.append(np.stack([self.last[:, 0] + sign * room * free, generator], axis=1))
         return edges[0], edges[1]
 
     def whole(self, commands: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.settings import Table
+from stoker.state import State
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class Signal:
     low: float
     high: float
     optional: bool = False  # the policy works without it
-    frozen_s: float = np.inf  # a sensor that does not move for this long is stuck
+    frozen_s: float = np.inf  # it is stuck once it should have moved for this long; see `Task.should_move`
     counted: bool = False  # it is the amount since the last tick, and usually comes from a register that counts up
+    intermittent: bool = False  # it is normal for it to have no value at times
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,14 @@ class Rule:
     intervention: bool = True  # it counts against the policy when releases are compared
     duty: bool = False  # it acts whatever the policy proposes, so its ticks teach nothing
     urgent: bool = False  # it does not wait for an output's minimum time
+
+
+@dataclass(frozen=True)
+class Handover:
+    """Someone else drove these agents' actuators in the last period: the plant's own controller, or a person."""
+
+    which: Array
+    held: Array  # (agents, commands): what the actuators have now; NaN where that cannot be read
 
 
 @dataclass(frozen=True)
@@ -98,14 +108,13 @@ class Model(ABC):
 
 
 class Task(Model):
-    """One kind of plant, seen from the device. All that changes between ticks is in `memory`.
+    """One kind of plant, seen from the device. All that it remembers between ticks is in `state`.
 
-    A tick calls `observe`, `reward`, `mask`, then `command` or `fallback`, and last `filter`. A missing reading
-    is NaN in all of them.
+    A tick calls `should_move`, `advance`, `observe`, `mask` and `reward`, then `command` or `fallback`, and last
+    `filter`. A missing reading is NaN in all of them, and none of them changes the readings.
     """
 
     rules: ClassVar[tuple[Rule, ...]] = ()
-    in_lanes: ClassVar[bool] = False  # it is written in the terms of `stoker.lanes`, and so runs on plain numbers too
     usual_agents: ClassVar[int] = 12  # on the bench
     usual_rounds: ClassVar[int] = 200
     tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults, for training afresh
@@ -114,16 +123,27 @@ class Task(Model):
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
         self.agents = agents
         self.limits = limits or self.limits_type()
-        self.memory: Arrays = {}
+        self.state = State(agents)
 
     @classmethod
     def outputs(cls) -> int:
         """A logit for each choice, or a mean and a spread for each command."""
         return len(cls.choices) or 2 * len(cls.commands)
 
+    def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
+        """For each signal, how much the last period counts towards its `frozen_s` if it has not changed.
+
+        That is 0 where the plant explains a steady reading, and 1 for a signal that is left out. These readings
+        still include frozen ones, and `changed` says which differ from the last.
+        """
+        return {}
+
+    def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
+        """Take a tick's readings into the state. `elapsed_s` is 0 after a gap, in which anything may have happened."""
+
     @abstractmethod
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
-        """Take in a tick's readings, and return each feature in its own unit."""
+        """Each feature, in its own unit. Nothing that the filter uses may be set here."""
 
     @abstractmethod
     def reward(self, readings: Arrays) -> Array:
@@ -145,8 +165,22 @@ class Task(Model):
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
         """Safe commands for any proposal, and the index in `rules` of the rule that decided, or -1."""
 
-    def not_written(self, which: Array) -> None:
-        """These agents' last commands did not reach the plant, so timers must not count on them."""
+    def applied(self, commands: Array) -> None:
+        """What became of the filter's commands after the outputs' own limits. NaN where none reached the plant."""
+
+    def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
+        """Go on from what the actuators really have, and return that as well as it is known."""
+        return handover.held
+
+    def shift_times(self, shift_s: float) -> None:
+        """The clock was corrected, so move the times that are noted in the state."""
+
+    def arrays(self) -> Arrays:
+        """All that is remembered, by stored name."""
+        return self.state.arrays()
+
+    def load(self, arrays: Arrays) -> None:
+        self.state.load(arrays)
 
     def split(self, readings: Arrays, commands: Array) -> Arrays:
         """The commands as the on/off `parts` that plain wiring needs, such as a valve and a heat request."""
@@ -155,6 +189,10 @@ class Task(Model):
     def doubts(self, readings: Arrays) -> Arrays:
         """For commissioning: signs that plausible readings are wired wrongly, and which agents show them."""
         return {}
+
+    def advice(self, agent: int) -> list[str]:
+        """What running has shown to be wrong in the site file, and what to set instead."""
+        return []
 
     def alarms(self) -> Arrays:
         """For each alarm, which agents have it."""

@@ -5,13 +5,17 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.settings import Table
-from stoker.tasks.process import Process, add_up, follow, within
+from stoker.state import State, stored
+from stoker.tasks.arithmetic import drift, integrate, known_or, low_pass, within
+from stoker.tasks.process import Process
 from stoker.tasks.task import Limits, Signal, Span
 
 RATED_V, RATED_KW = 400.0, 24.0
 KW_PER_L_MIN_K = 4.186 / 60
 REACH_KW = 20.0
 LEAST_FLOW_L_MIN = 1.0
+ELEMENT_KW_K, ELEMENT_KJ_K = 0.3, 0.32  # what a usual element passes to the water, and holds
+OUTLET_MOVES_K, ELEMENT_MOVES_K = 8.0, 15.0  # more than a coarse sensor, or a heater unlike the model, can hide
 
 
 class ThermalLimits(Limits):
@@ -28,16 +32,29 @@ class Gains(Table):
     derivative: float = 1.98
 
 
+class HeaterState(State):
+    outlet_c: Array = stored("outlet_c", np.nan)  # smoothed, like the element
+    element_c: Array = stored("element_c", np.nan)
+    outlet_rise_k_s: Array = stored("rise_k_s")
+    element_rise_k_s: Array = stored("element_rise_k_s")
+    error_sum_k_s: Array = stored("error_sum")
+    integral_kw: Array = stored("pid_kw")
+    recent_kw: Array = stored("recent_kw")
+    needed_kw: Array = stored("needed_kw")  # to bring the flow to the set point, in theory
+    outlet_anchor_c: Array = stored("outlet_anchor_c", np.nan)
+    element_anchor_c: Array = stored("element_anchor_c", np.nan)
+
+
 class ThermalProcess(Process):
     name = "thermal-process"
     period_s = 0.1
     plant = "stoker.plants.flow_heater:FlowHeater"
     signals = (
-        Signal("outlet_c", 0, 130, frozen_s=600),
+        Signal("outlet_c", 0, 130, frozen_s=60),
         Signal("set_point_c", 10, 80),
         Signal("inlet_c", 0, 60),
         Signal("flow_l_min", 0, 30),
-        Signal("element_c", 0, 400, frozen_s=600),
+        Signal("element_c", 0, 400, frozen_s=60),
     )
     features = (
         Span("error_k", -20, 20),
@@ -61,47 +78,70 @@ class ThermalProcess(Process):
 
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
         super().__init__(agents, limits)
-        self.memory |= {name: np.full(agents, np.nan) for name in ("outlet_c", "element_c")}
-        self.memory |= {name: np.zeros(agents) for name in ("rise_k_s", "error_sum", "pid_kw", "recent_kw")}
+        self.state: HeaterState = HeaterState(agents)
 
     def _power_kw(self) -> Array:
-        return RATED_KW * (self.memory["last"][:, 0] / RATED_V) ** 2
+        return RATED_KW * (self.last[:, 0] / RATED_V) ** 2
+
+    def actuators(self, readings: Arrays, held: Array, elapsed_s: float) -> Array:
+        """Where the voltage cannot be read, the element shows the power: what it passes on, and what warms it."""
+        element_c = readings["element_c"]
+        rise_k_s = low_pass(self.state.element_c, element_c, 0.5)[1] / elapsed_s if elapsed_s else 0.0
+        power_kw = ELEMENT_KW_K * (element_c - readings["outlet_c"]) + ELEMENT_KJ_K * rise_k_s
+        return known_or(held, _volts(power_kw)[:, None])
+
+    def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
+        """Both temperatures follow the power. An idle heater, or one in balance, may hold them for ever."""
+        state, flow = self.state, readings["flow_l_min"]
+        outlet_c = readings["inlet_c"] + state.recent_kw / (KW_PER_L_MIN_K * np.fmax(flow, LEAST_FLOW_L_MIN))
+        element_c = outlet_c + state.recent_kw / ELEMENT_KW_K
+        state.outlet_anchor_c, outlet_k = drift(state.outlet_anchor_c, outlet_c, changed["outlet_c"])
+        state.element_anchor_c, element_k = drift(state.element_anchor_c, element_c, changed["element_c"])
+        flowing = flow >= LEAST_FLOW_L_MIN
+        return {"outlet_c": flowing & (outlet_k > OUTLET_MOVES_K), "element_c": flowing & (element_k > ELEMENT_MOVES_K)}
+
+    def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
+        state, error_k = self.state, readings["set_point_c"] - readings["outlet_c"]
+        state.outlet_c, outlet_rise_k = low_pass(state.outlet_c, readings["outlet_c"], 0.5)
+        state.element_c, element_rise_k = low_pass(state.element_c, readings["element_c"], 0.5)
+        state.outlet_rise_k_s, state.element_rise_k_s = outlet_rise_k / self.period_s, element_rise_k / self.period_s
+        state.recent_kw = state.recent_kw + 0.1 * (self._power_kw() - state.recent_kw)
+        state.error_sum_k_s = integrate(state.error_sum_k_s, error_k.clip(-2, 2) * self.period_s, 10, keep=0.995)
+        state.needed_kw = _heat_kw(readings, readings["set_point_c"])
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
-        m, error_k = self.memory, readings["set_point_c"] - readings["outlet_c"]
-        m["rise_k_s"] = follow(m, "outlet_c", readings["outlet_c"], 0.5) / self.period_s
-        self._needed_kw = needed_kw = _heat_kw(readings, readings["set_point_c"])
-        follow(m, "recent_kw", self._power_kw(), 0.1)
+        state, error_k = self.state, readings["set_point_c"] - readings["outlet_c"]
         return [
             error_k,
             error_k,
-            add_up(m, "error_sum", error_k.clip(-2, 2) * self.period_s, 10, keep=0.995),
-            m["rise_k_s"],
+            state.error_sum_k_s,
+            state.outlet_rise_k_s,
             readings["flow_l_min"],
-            needed_kw,
-            (readings["element_c"] - readings["set_point_c"]) * 0.3 - needed_kw,  # a usual element gives 0.3 kW/K
-            follow(m, "element_c", readings["element_c"], 0.5) / self.period_s,
-            self._power_kw() - needed_kw,
-            m["recent_kw"] - needed_kw,
+            state.needed_kw,
+            (readings["element_c"] - readings["set_point_c"]) * ELEMENT_KW_K - state.needed_kw,
+            state.element_rise_k_s,
+            self._power_kw() - state.needed_kw,
+            state.recent_kw - state.needed_kw,
         ]
 
     def command(self, action: Array) -> Array:
         """The action is power above or below what the flow needs in theory."""
-        wanted = _volts(self._needed_kw + REACH_KW * within(action[:, 0], -1, 1))
+        wanted = _volts(self.state.needed_kw + REACH_KW * within(action[:, 0], -1, 1))
         return self.smoothed(within(wanted, 0, RATED_V)[:, None])
 
     def cost(self, readings: Arrays) -> Array:
         """Drift, energy, and wear of the power stage."""
-        drift = np.hypot((readings["outlet_c"] - readings["set_point_c"]) / 2, 1) - 1  # squared near 0, then linear
-        return drift / 2 + 0.05 * self._power_kw() / RATED_KW + 0.1 * (self.memory["change"][:, 0] / RATED_V) ** 2
+        error = np.hypot((readings["outlet_c"] - readings["set_point_c"]) / 2, 1) - 1  # squared near 0, then linear
+        return error / 2 + 0.05 * self._power_kw() / RATED_KW + 0.1 * (self.change[:, 0] / RATED_V) ** 2
 
     def classical(self, readings: Arrays) -> Array:
-        gains, m, error_k = self.gains, self.memory, readings["set_point_c"] - readings["outlet_c"]
-        power_kw = gains.feedforward * _heat_kw(readings, readings["set_point_c"]) + m["pid_kw"]
-        power_kw += gains.proportional * error_k - gains.derivative * m["rise_k_s"]
+        gains, state, error_k = self.gains, self.state, readings["set_point_c"] - readings["outlet_c"]
+        power_kw = gains.feedforward * state.needed_kw + state.integral_kw
+        power_kw += gains.proportional * error_k - gains.derivative * state.outlet_rise_k_s
         # Against wind-up, the integral takes only small errors, and rests while the heater is at a stop.
         unsaturated = (power_kw > 0) & (power_kw < RATED_KW)
-        add_up(m, "pid_kw", gains.integral * error_k.clip(-2, 2) * self.period_s * unsaturated, 6)
+        amount_kw = gains.integral * error_k.clip(-2, 2) * self.period_s * unsaturated
+        state.integral_kw = integrate(state.integral_kw, amount_kw, 6)
         return _volts(power_kw)
 
     def bounds(self, readings: Arrays) -> tuple[Array, Array]:

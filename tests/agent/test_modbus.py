@@ -90,11 +90,11 @@ class Driver:
 
     def tick(self, *charges, urgent=False):
         task, commands = self.site.task(len(charges)), np.array(charges, float)[:, None]
-        parts = task.split(
-            {"tank_lower_c": np.full(len(charges), 40.0), "supply_c": np.full(len(charges), 35.0)}, commands
-        )
+        readings = {"tank_lower_c": np.full(len(charges), 40.0), "supply_c": np.full(len(charges), 35.0)}
+        parts = task.split(readings, commands)
         self.outputs.age(300)
         poll = self.bus.read(self.outputs.places)
+        self.outputs.handover(task, readings, poll, 300)
         if self.outputs.budget_spent:
             return self.outputs.hand_back(poll)
         return self.outputs.drive(commands, parts, np.full(len(charges), urgent), poll)

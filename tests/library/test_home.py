@@ -37,7 +37,7 @@ def test_trading_costs_no_home_anything_and_the_money_adds_up(grid_kw, price):
 def test_guarantees_hold_under_a_small_fuse_whatever_the_policy_does(action):
     random = np.random.default_rng(101)
     plant = Homes(40, made_up(random.integers(365, size=(40, 1)) + np.arange(5), random), random)
-    plant.home.fuse_kw = np.full(40, 12.0)
+    plant.home.fuse_kw = np.where(plant.home.car_min_kw > 4, 14.0, 12.0)  # just room for each charger
     control = Control(HomeEnergy(40))
     while plant.steps_left:
         outputs = random.normal(0, 3, (40, 10)) if action is None else np.full((40, 10), action)
@@ -99,7 +99,7 @@ def test_the_example_sites_load_when_active_and_half_a_device_is_refused(tmp_pat
 
 def night(changes, fuse_kw=17):
     """A car needs 20 kWh at 22:00, and a policy always puts it off. Returns its power in each tick until 07:00."""
-    controller, need_kwh, powers = Controller(HomeEnergy(), lambda x: np.full((1, 10), -1.0)), 20.0, [0.0]
+    controller, need_kwh, powers = Controller(Control(HomeEnergy()), lambda x: np.full((1, 10), -1.0)), 20.0, [0.0]
     for tick in range(36):
         usual = CAR | {"fuse_kw": fuse_kw, "car_need_kwh": need_kwh, "car_kw": powers[-1], "prices": [0.1] * 96}
         readings = usual | {"grid_kw": 0.5 + powers[-1]} | changes(tick)
@@ -122,6 +122,32 @@ def test_the_car_is_full_in_time_despite_lost_readings_and_a_changed_departure(c
 
 
 def test_a_lost_meter_does_not_free_the_fuse_and_a_small_fuse_raises_an_alarm():
-    powers, _ = night(lambda tick: {"car_need_kwh": 200, "car_kw": 0, "grid_kw": None if tick else 12}, fuse_kw=14)
+    powers, _ = night(
+        lambda tick: {"car_need_kwh": 200, "car_kw": 0, "car_min_kw": 1.4, "grid_kw": None if tick else 12}, fuse_kw=14
+    )
     assert max(powers) == pytest.approx(2)
     assert "fuse_leaves_no_room" in night(lambda tick: {"heat_pump_max_kw": 4}, fuse_kw=9.2)[1].alarms
+
+
+@pytest.mark.parametrize(("given", "least_kw"), [({}, 4.2), ({"car_max_kw": 7.4}, 1.4), ({"car_min_kw": 5.5}, 5.5)])
+def test_a_charger_gets_its_minimum_or_nothing_and_the_car_is_full_in_time(given, least_kw):
+    controller, need_kwh, powers = Controller.load("home-energy"), 30.3, [0.0]
+    prices = np.resize(np.repeat([0.2, 0.05, 0.12, 0.08], 4), 200)
+    for tick in range(36):
+        readings = CAR | given | {"car_need_kwh": need_kwh, "car_kw": powers[-1], "prices": prices[tick:]}
+        readings["grid_kw"] = 1.5 + tick % 3 / 10 + powers[-1]
+        powers.append(controller.step(readings, NOON + timedelta(hours=10, minutes=15 * tick)).commands["car_set_kw"])
+        need_kwh = max(need_kwh - powers[-1] / 4, 0)
+    assert need_kwh == 0 and min(power for power in powers if power) == pytest.approx(least_kw)
+
+
+def test_a_household_that_passes_the_reserve_overloads_the_fuse_once_and_is_then_allowed_for():
+    random = np.random.default_rng(101)
+    assert Homes(100, made_up(np.arange(60)[None], random), random).home.load_kw.max() > LIMITS.reserve_kw
+    plant = Homes(40, made_up(np.arange(6)[None], random), random)
+    plant.home.load_kw[:, 80::96] = 9.0  # cooking, at eight each evening
+    plant.home.fuse_kw, control, overloads = np.full(40, 19.5), Control(HomeEnergy(40)), []
+    while plant.steps_left:
+        plant.step(control.step(plant.readings(), plant.now, lambda _: np.ones((40, 10))).commands)
+        overloads.append((plant.readings()["grid_kw"] > 19.501).sum())
+    assert sum(overloads[:96]) > 0 and sum(overloads[96:]) == 0

@@ -9,6 +9,8 @@ from stoker.clock import Moment
 from stoker.control import Control
 from stoker.plants import make_plant
 from stoker.tasks import TASKS
+from stoker.tasks.process import Process
+from stoker.tasks.task import Handover
 
 ANYTHING = st.floats() | st.floats(-5, 120)
 each_task = pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
@@ -29,9 +31,14 @@ def assert_within_limits(task, commands):
 
 
 @each_task
+def test_no_readings_or_policy_output_give_a_command_outside_the_limits(task):
+    sweep(task, acted := [])
+    assert 0.05 < np.mean(acted) < 0.95  # the sweep reached both the policy and the fallback
+
+
 @settings(max_examples=60)
 @given(data=st.data())
-def test_no_readings_or_policy_output_give_a_command_outside_the_limits(task, data):
+def sweep(task, acted, data):
     control, time_s = Control(task(), explore=0.5, seed=0), 1.8e9
     for _ in range(6):
         time_s += data.draw(st.sampled_from([task.period_s, task.period_s, 0, -1e6, 1e7]))
@@ -39,8 +46,14 @@ def test_no_readings_or_policy_output_give_a_command_outside_the_limits(task, da
         readings = {
             s.name: np.array([data.draw(ANYTHING if s in wild else st.floats(s.low, s.high))]) for s in task.signals
         }
+        readings |= {
+            feed.name: np.full((1, feed.length), data.draw(st.floats(feed.low, feed.high))) for feed in task.feeds
+        }
         outputs = np.array([[data.draw(st.floats(width=32)) for _ in range(task.outputs())]], np.float32)
-        step = control.step(readings, Moment(time_s, time_s), lambda _, outputs=outputs: outputs)
+        held = np.array([[data.draw(ANYTHING) for _ in task.commands]])
+        handover = Handover(np.ones(1, bool), held) if data.draw(st.booleans()) else None
+        step = control.step(readings, Moment(time_s, time_s), lambda _, outputs=outputs: outputs, handover=handover)
+        acted.append(step.by_policy[0])
         assert_within_limits(task, step.commands)
         assert np.isfinite(step.percept.features).all()
         assert all(control.explain(step, 0))
@@ -80,6 +93,30 @@ def test_a_broken_policy_gives_the_fallback(task, actor, reason):
 def test_a_hostile_policy_gets_no_unsafe_command_to_the_plant(task, lean):
     plant, control, random = make_plant(task, 6, 101), Control(task(6)), np.random.default_rng(0)
     bias = lean * random.choice([-1, 1], (6, task.outputs()))
+    steps = []
     for _ in range(400 if task.feeds else 1200):
-        plant.step(control.step(plant.readings(), plant.now, lambda x: bias + random.normal(size=bias.shape)).commands)
+        steps.append(control.step(plant.readings(), plant.now, lambda x: bias + random.normal(size=bias.shape)))
+        plant.step(steps[-1].commands)
     assert plant.unsafe_commands == 0
+    assert np.mean([step.by_policy for step in steps]) > 0.9 and any((step.rule >= 0).any() for step in steps)
+
+
+@pytest.mark.parametrize("task", [task for task in TASKS.values() if issubclass(task, Process)], ids=lambda t: t.name)
+@pytest.mark.parametrize("lean", [-50, 50])
+def test_resuming_starts_from_what_the_actuators_have(task, lean):
+    plant, ours, theirs = make_plant(task, 6, 101), Control(task(6)), Control(task(6))
+    everyone, held, wanted_more = np.ones(6, bool), np.full((6, len(task.commands)), np.nan), False
+
+    def actor(features):
+        return np.full((6, task.outputs()), lean)
+
+    for tick in range(300):
+        readings = plant.readings()
+        step = ours.step(readings, plant.now, actor, handover=Handover(everyone, held))
+        if tick > 0:
+            change = np.abs(step.commands - held)[step.rule != 0]  # a state limit overrides a rate
+            assert (change <= np.array(task.max_step) + 1e-9).all()
+            wanted_more |= bool((step.rule == 1).any())
+        held = theirs.step(readings, plant.now, actor, "the plant has control").commands
+        plant.step(held)
+    assert wanted_more

@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 
 from edge_agent import Controller
-from edge_agent.controller import Decision
 from stoker.clock import Moment
 from stoker.control import Control
 from stoker.errors import InputError
-from stoker.plants import make_plant
 from stoker.plants.heating.building import Equipment, reference
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.policy.runtime import Runtime
@@ -99,8 +97,8 @@ def test_a_request_that_never_ends_rests_and_raises_an_alarm():
 
 def test_an_empty_mask_gives_the_fallback():
     task = HotWaterTank()
-    task.mask = lambda readings: [False, False]
-    decision = Controller(task, lambda x: np.ones((1, 2))).step(USUAL, MONDAY)
+    task.mask = lambda readings: np.zeros((1, 2), bool)
+    decision = Controller(Control(task), lambda x: np.ones((1, 2))).step(USUAL, MONDAY)
     assert (decision.source, decision.reason) == ("fallback", "the mask is empty")
 
 
@@ -152,7 +150,7 @@ class TestDisinfection:
 
     def test_gives_up_after_three_hours_retries_daily_and_becomes_overdue(self):
         controller = Controller.load("hot-water-tank")
-        decisions = live(controller, MONDAY, 288 * 3, tank_top_c=55, tank_lower_c=54, supply_c=55)
+        decisions = live(controller, MONDAY, 288 * 3, tank_top_c=55, tank_lower_c=54, supply_c=40)
         assert cycles(decisions) == [(f"{day} 03:30", 180) for day in ("Mon", "Tue", "Wed")]
         assert controller.alarms == ["disinfection_failed"]
         live(controller, MONDAY + timedelta(days=9), 1)
@@ -186,23 +184,3 @@ class TestDisinfection:
         while plant.steps_left:
             plant.step(control.step(plant.readings(), plant.now, runtime).commands)
         assert max(result.disinfection_gap_days for result in plant.indicators()) < 7.2
-
-
-def test_a_lone_controller_on_plain_numbers_decides_as_a_batch_does(policy):
-    """Over nine days, with disinfection, lost and wild readings, a stuck sensor and gaps in time."""
-    random, plant, actor = np.random.default_rng(0), make_plant(HotWaterTank, 3, 101), Runtime(policy.onnx)
-    batch, lone = Control(HotWaterTank(3)), Controller(HotWaterTank(), actor)
-    sources = set()
-    for tick in range(2600):
-        readings = {name: values.copy() for name, values in plant.readings().items()}
-        for name in readings:
-            readings[name][0] = random.choice([readings[name][0], np.nan, 1e9], p=[0.98, 0.01, 0.01])
-        readings["tank_top_c"][0] = 50 if 900 < tick < 1100 else readings["tank_top_c"][0]
-        now = datetime.fromtimestamp(plant.now.utc_s + 7200 * (tick // 1500), UTC)
-        step = batch.step(readings, Moment.of(now), actor)
-        decision = lone.step({name: float(values[0]) for name, values in readings.items()}, now)
-        assert decision == Decision.of(batch, step, 0)
-        assert lone.alarms == [name for name, raised in batch.task.alarms().items() if raised[0]]
-        sources.add(decision.reason)
-        plant.step(step.commands)
-    assert {"disinfection cycle", "tank_top_c is frozen", "the policy chose ask", "supply_c is missing"} <= sources

@@ -23,6 +23,7 @@ class Equipment:
     supply_c: float = 65.0
     flow_meters: bool = True
     sensor_noise_k: float = 0.0
+    sensor_step_k: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,7 @@ class HeatingPlant:
         self._occupants = draws.occupants(sizes.max())[self.position].astype(float)
         self._meter = np.where(equipment("flow_meters"), 1.0, np.nan)[self.circuit_of]
         self._noise_k = equipment("sensor_noise_k")[self.circuit_of]
+        self._step_k = equipment("sensor_step_k")[self.circuit_of]
         self.tanks = tanks = np.zeros(self.agents, physics.TANK)
         tanks["layers_c"] = 55.0
         tanks["layer_l"] = (60 + 15 * self._occupants) / 4 * equipment("tanks")[self.circuit_of]
@@ -91,6 +92,8 @@ class HeatingPlant:
         if self._noise_k.any():
             noise = self._random.standard_normal((3, self._flow.shape[1]))  # copies share theirs
             sensors += noise[:, self.tanks["column"]] * self._noise_k
+        if (coarse := self._step_k > 0).any():
+            sensors[:, coarse] = (sensors[:, coarse] / self._step_k[coarse]).round() * self._step_k[coarse]
         readings = dict(zip(("tank_top_c", "tank_lower_c", "supply_c"), sensors, strict=True))
         readings |= {"drawn_l": self.tanks["drawn_l"] * self._meter, "occupants": self._occupants}
         if self._oracle:

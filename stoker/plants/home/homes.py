@@ -8,11 +8,12 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Moment
 from stoker.plants.home.world import World, held_out_days, made_up
-from stoker.tasks.home.limits import EFFICIENCY, LEAST_CAR_KW, SLOTS, STEP_H, HomeLimits
+from stoker.tasks.home.limits import EFFICIENCY, SLOTS, STEP_H, HomeLimits
 
 SET_C, BOOST_K, THERMOSTAT_H = 20.5, 2.0, 0.5  # the last: how fast the thermostat closes a gap
 PUBLISHED_H = 13  # when tomorrow's prices come out
 TRAINING_DAYS = 40
+LEAST_A, MAINS_KV = 6, 0.23  # a charger pauses below this current
 LIMITS = HomeLimits()
 START = datetime(2029, 1, 1, tzinfo=UTC)
 
@@ -74,6 +75,7 @@ class Homes:
             | {name: getattr(h, name) for name in sizes}
             | {
                 "prices": prices,
+                "car_min_kw": h.car_min_kw,
                 "import_limit_kw": np.fmin(h.limit_kw[:, at], h.fuse_kw),
                 "outdoor_c": h.outdoor_c[:, at],
                 "room_c": np.where(h.heat_pump_max_kw > 0, self.room_c, np.nan),
@@ -90,7 +92,7 @@ class Homes:
         heated = h.heat_pump_max_kw > 0
         wrong = heated & np.where(boost > 0, self.room_c > LIMITS.comfort_high_c, self.room_c < LIMITS.comfort_low_c)
         self.room_c, heat_pump_kw = heat(h, self.room_c, h.outdoor_c[:, at], h.gains_kw[:, at], boost > 0)
-        car_kw = np.minimum(np.minimum(car_kw * (car_kw >= LEAST_CAR_KW), h.car_max_kw), self._need_kwh / STEP_H)
+        car_kw = np.minimum(np.minimum(car_kw * (car_kw >= h.car_min_kw - 1e-9), h.car_max_kw), self._need_kwh / STEP_H)
         self._need_kwh = (self._need_kwh - STEP_H * car_kw).round(6)
         self._running = np.where(self._loaded * start > 0, LIMITS.appliance_slots, np.maximum(self._running - 1, 0))
         self._loaded = self._loaded * (start <= 0)
@@ -153,14 +155,14 @@ def _draw(homes: int, world: World, random: np.random.Generator) -> Arrays:
     window[rows, midnights + loads] = (np.where(mornings, 72, SLOTS + 28) - loads) * used
     events = (random.random((len(world.price), days)) < 0.15).repeat(SLOTS, axis=1) & (hours >= 17) & (hours < 20)
     shared = {name: np.broadcast_to(values, (homes, steps)) for name, values in vars(world).items()}
-    return shared | {
+    drawn = shared | {
         "fuse_kw": random.choice([14.5, 17.3, 22.0], homes),
         "loss_kw_k": loss_kw_k,
         "mass_kwh_k": loss_kw_k * between(35, 70),
         "heat_pump_max_kw": loss_kw_k * between(12, 15) * pump,
         "gains_kw": 0.4 + between(1, 4, 1) * world.sun_kw_m2,
         "solar_kw": between(3, 9, 1) * panels[:, None] * world.sun_kw_m2 * between(0.75, 1.05, steps),
-        "load_kw": load_kw.clip(0, LIMITS.reserve_kw),
+        "load_kw": load_kw,
         "battery_kwh": battery_kwh,
         "battery_max_kw": battery_kwh * between(0.35, 0.5),
         "car_max_kw": random.choice([3.7, 7.4, 11.0], homes) * car,
@@ -170,3 +172,5 @@ def _draw(homes: int, world: World, random: np.random.Generator) -> Arrays:
         "window": window,
         "limit_kw": limit_kw + np.where(events, 3.0, np.nan),
     }
+    phases = np.select([drawn["car_max_kw"] >= 11, car], [3, 1])
+    return drawn | {"car_min_kw": np.ceil(10 * phases * LEAST_A * MAINS_KV) / 10}

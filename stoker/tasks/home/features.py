@@ -3,7 +3,7 @@
 import numpy as np
 
 from stoker.arrays import Array
-from stoker.tasks.home.limits import EFFICIENCY, LEAST_CAR_KW, SLOTS, STEP_H, HomeLimits
+from stoker.tasks.home.limits import EFFICIENCY, SLOTS, STEP_H, HomeLimits
 from stoker.tasks.home.outlook import Outlook
 from stoker.tasks.task import Span
 
@@ -104,7 +104,8 @@ def _car(limits: HomeLimits, outlook: Outlook, dearer: Array, net_kw: Array, sur
     """The margin is positive when the cheaper slots before it leaves cannot fill it, without a peak."""
     now, there = outlook.now, outlook.car_slots[:, None] > _AHEAD
     most_kw, waits = now["car_max_kw"].astype(np.float32)[:, None], now["car_need_kwh"] > 0
-    calm_kw = np.minimum(np.maximum(limits.peak_kw - net_kw, LEAST_CAR_KW), most_kw) * there
+    least_kw = now["car_min_kw"].astype(np.float32)[:, None]
+    calm_kw = np.minimum(np.maximum(limits.peak_kw - net_kw, least_kw), most_kw) * there
     cheaper_kw = np.where(dearer < -1e-4, calm_kw, np.minimum(surplus_kw, calm_kw))
     needed = now["car_need_kwh"] / STEP_H
     margin = (needed - cheaper_kw[:, 1:].sum(axis=1)) / (calm_kw[:, 0] + 0.1)

@@ -1,6 +1,6 @@
 """A home's `[limits]`, and what a quarter of an hour costs it."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -10,10 +10,26 @@ from stoker.tasks.task import Limits
 
 STEP_H, SLOTS = 0.25, 96  # a period, and how many of them the home looks ahead
 EFFICIENCY = 0.95  # of a battery, each way
-LEAST_CAR_KW = 1.4  # 6 A: chargers go no lower
+PHASE_AT_6_A_KW = 1.4  # chargers go no lower; 1.38 rounded up, so that a register in tenths keeps it
+ONE_PHASE_MOST_KW = 8.0  # 32 A gives 7.4; a larger charger has three phases
+BOOST_HELD_S = 3600.0  # spares the compressor, and the memory that the setting is stored in
 EARLY_SLOTS = 4  # deadlines are met an hour early, which also covers the night on which the clocks go forward
 OVER_LIMIT_PRICE = 1.0  # for a kWh beyond the grid operator's limit
 DISCOMFORT_PRICE = 0.5  # for a kelvin-hour below the band
+
+
+class HomeCommands(NamedTuple):
+    """The columns of a home's commands."""
+
+    boost: Array
+    battery_least_kw: Array
+    battery_most_kw: Array
+    car_set_kw: Array
+    appliance_start: Array
+
+
+def usual_car_min_kw(car_max_kw: Array) -> Array:
+    return np.where(car_max_kw > ONE_PHASE_MOST_KW, round(3 * PHASE_AT_6_A_KW, 1), PHASE_AT_6_A_KW)
 
 
 class HomeLimits(Limits):

@@ -1,15 +1,17 @@
 """The home's safety filter: a pure function. Guarantees come before the grid operator's limit, and the fuse first.
 
-A tick cannot see what the household will switch on, so the fuse is planned with a reserve for that, with the heat
-pump at full power, and without counting on sun or battery.
+A tick cannot see what the household will switch on. So the fuse is planned with room for the household's highest load
+at this time of day, or `reserve_kw` if that is more; with the heat pump at full power; and without counting on sun or
+battery.
 """
 
 import numpy as np
 
 from stoker.arrays import Array, Arrays
-from stoker.tasks.home.limits import EFFICIENCY, LEAST_CAR_KW, STEP_H, HomeLimits
+from stoker.tasks.arithmetic import known_or, within
+from stoker.tasks.home.limits import BOOST_HELD_S, EFFICIENCY, STEP_H, HomeCommands, HomeLimits
 from stoker.tasks.home.outlook import Outlook
-from stoker.tasks.process import within
+from stoker.tasks.home.state import HomeState
 from stoker.tasks.task import Rule
 
 RULES = (
@@ -19,64 +21,78 @@ RULES = (
     Rule("the appliance must start to finish in time", intervention=False),
     Rule("the grid operator limits import", intervention=False),
 )
-BOOST_HELD_S = 3600  # spares the compressor, and the memory that the setting is stored in
 WARM_MARGIN_K = 0.3  # what a tick of boost can add
 FAINT_KW = 0.01
-
-
-def spare_kw(limits: HomeLimits, now: Arrays) -> Array:
-    """What the fuse leaves for car, appliance and battery."""
-    return now["fuse_kw"] - now["heat_pump_max_kw"] - limits.reserve_kw
+UNMETERED_CAR_SHARE = 0.25  # of the fuse, or the charger's minimum if that is more
 
 
 def filter_home(
-    limits: HomeLimits, outlook: Outlook, readings: Arrays, m: Arrays, proposed: Array
-) -> tuple[Array, Array]:
+    limits: HomeLimits, state: HomeState, outlook: Outlook, readings: Arrays, proposed: HomeCommands
+) -> tuple[HomeCommands, Array]:
     """The commands, and the index of the first of RULES that changed one, or -1."""
-    now, (boost, least_kw, most_kw, car_kw, start) = outlook.now, np.nan_to_num(proposed, posinf=1e3, neginf=-1e3).T
-    blind = np.isnan(readings["grid_kw"] + readings["fuse_kw"])
-    limit_kw = np.where(np.isnan(readings["import_limit_kw"]), np.inf, readings["import_limit_kw"])
-    running_kw = now["appliance_kw"] * (m["appliance_left_s"] > 0)
-    free_kw = now["fuse_kw"] - now["heat_pump_max_kw"] - np.maximum(limits.reserve_kw + running_kw, now["load_kw"])
-    allowed_kw = limit_kw - (now["load_kw"] + now["heat_pump_kw"] - now["solar_kw"])
+    now, limited = outlook.now, ~np.isnan(state.limit_kw)
+    unmetered = np.isnan(readings["grid_kw"] + readings["fuse_kw"])
+    # What the fuse, and what the grid operator, still leave. Each device in turn takes its share.
+    spare_kw = now["fuse_kw"] - now["heat_pump_max_kw"]
+    running_kw = now["appliance_kw"] * (state.appliance_left_s > 0)
+    free_kw = spare_kw - np.maximum(outlook.reserve_kw + running_kw, now["load_kw"])
+    allowed_kw = known_or(state.limit_kw, np.inf) - (now["load_kw"] + now["heat_pump_kw"] - now["solar_kw"])
 
     cold, warm = readings["room_c"] < limits.comfort_low_c, readings["room_c"] > limits.comfort_high_c - WARM_MARGIN_K
-    wanted = np.where(m["boost_held_s"] < BOOST_HELD_S - 60, m["boosted"], boost >= 0.5) & ~np.isnan(readings["room_c"])
-    boosted = cold | (wanted & ~warm & np.isinf(limit_kw))
+    wanted = np.where(state.boost_held_s < BOOST_HELD_S - 60, state.boosted, proposed.boost >= 0.5)
+    wanted &= ~np.isnan(readings["room_c"])
+    boosted = cold | (wanted & ~warm & ~limited)
 
-    ready = (now["appliance_ready"] > 0) & (m["appliance_left_s"] <= 0)
-    due, chosen = ready & (outlook.appliance_slots <= 0), ready & (start >= 0.5)
+    ready = (now["appliance_ready"] > 0) & (state.appliance_left_s <= 0)
+    due, chosen = ready & (outlook.appliance_slots <= 0), ready & (proposed.appliance_start >= 0.5)
     asked = due | (chosen & (now["appliance_kw"] <= allowed_kw))
     started = asked & (now["appliance_kw"] <= free_kw)
     free_kw, allowed_kw = (each - now["appliance_kw"] * started for each in (free_kw, allowed_kw))
 
-    sure_kw = spare_kw(limits, now) - now["appliance_kw"]
-    needed_kw = now["car_need_kwh"] / STEP_H
-    must_kw = needed_kw - within(sure_kw, 0, now["car_max_kw"]) * np.maximum(outlook.car_slots - 1, 0)
-    must_kw = np.where(must_kw > FAINT_KW, within(must_kw, LEAST_CAR_KW, now["car_max_kw"]), 0.0)
-    car_kw = within(car_kw, 0, np.minimum(now["car_max_kw"], np.maximum(needed_kw, LEAST_CAR_KW) * (needed_kw > 0)))
+    car_kw, must_kw = _car_kw(outlook, proposed.car_set_kw, spare_kw - outlook.later_reserve_kw - now["appliance_kw"])
     obeying_kw = np.maximum(np.minimum(car_kw, allowed_kw), must_kw)
-    charging_kw = np.minimum(obeying_kw, free_kw)
-    charging_kw = np.where(charging_kw >= LEAST_CAR_KW, charging_kw, 0.0)
+    unmetered_kw = np.maximum(UNMETERED_CAR_SHARE * now["fuse_kw"], now["car_min_kw"])
+    car_free_kw = np.where(unmetered, np.minimum(free_kw, unmetered_kw), free_kw)
+    charging_kw = np.minimum(obeying_kw, car_free_kw)
+    charging_kw = np.where(charging_kw >= now["car_min_kw"], charging_kw, 0.0)
 
-    size_kw = now["battery_kwh"] / 100 / m["lasts_h"]
-    out_kw = within((readings["battery_pct"] - limits.battery_low_pct) * size_kw * EFFICIENCY, 0, now["battery_max_kw"])
-    in_kw = within((limits.battery_high_pct - readings["battery_pct"]) * size_kw / EFFICIENCY, 0, now["battery_max_kw"])
-    least_kw = within(least_kw, -out_kw, in_kw)
-    obeying_least_kw = np.where(np.isinf(limit_kw), least_kw, -out_kw)
-    forced_kw = np.minimum(obeying_least_kw, np.maximum(free_kw - charging_kw, 0) * ~blind)
-    most_kw = within(most_kw, np.maximum(forced_kw, 0), in_kw)
+    out_kw, in_kw = _battery_kw(limits, state, now, readings["battery_pct"])
+    least_kw = within(proposed.battery_least_kw, -out_kw, in_kw)
+    obeying_least_kw = np.where(limited, -out_kw, least_kw)
+    forced_kw = np.minimum(obeying_least_kw, np.maximum(free_kw - charging_kw, 0) * ~unmetered)
+    most_kw = within(proposed.battery_most_kw, np.maximum(forced_kw, 0), in_kw)
 
-    applies = (
-        (asked & ~started)
-        | (obeying_kw > np.maximum(free_kw, 0) + FAINT_KW)
-        | (forced_kw < obeying_least_kw - FAINT_KW),
-        (cold & ~wanted) | (warm & wanted),
-        must_kw > car_kw + FAINT_KW,
-        due & ~chosen,
-        (wanted & ~boosted) | (chosen & ~asked) | (obeying_kw < car_kw) | (obeying_least_kw < least_kw),
+    car_held_back = obeying_kw > np.maximum(car_free_kw, 0) + FAINT_KW
+    applies = np.array(
+        [
+            (asked & ~started) | car_held_back | (forced_kw < obeying_least_kw - FAINT_KW),
+            (cold & ~wanted) | (warm & wanted),
+            must_kw > car_kw + FAINT_KW,
+            due & ~chosen,
+            (wanted & ~boosted) | (chosen & ~asked) | (obeying_kw < car_kw) | (obeying_least_kw < least_kw),
+        ]
     )
-    rule = np.full(len(proposed), -1)
-    for index in reversed(range(len(RULES))):
-        rule[applies[index]] = index
-    return np.column_stack([boosted, forced_kw, most_kw, charging_kw, started]) + 0.0, rule
+    rule = np.where(applies.any(axis=0), applies.argmax(axis=0), -1)
+    return HomeCommands(boosted, forced_kw, most_kw, charging_kw, started), rule
+
+
+def _car_kw(outlook: Outlook, proposed_kw: Array, later_kw: Array) -> tuple[Array, Array]:
+    """The proposal, held to what the car needs; and the least that still fills it, with `later_kw` from then on."""
+    now = outlook.now
+    least_kw, most_kw, needed_kw = now["car_min_kw"], now["car_max_kw"], now["car_need_kwh"] / STEP_H
+    later_kw = np.where(later_kw >= least_kw, np.minimum(later_kw, most_kw), 0.0)
+    must_kw = needed_kw - later_kw * np.maximum(outlook.car_slots - 1, 0)
+    must_kw = np.where(must_kw > FAINT_KW, within(must_kw, least_kw, most_kw), 0.0)
+    return within(proposed_kw, 0, np.minimum(most_kw, np.maximum(needed_kw, least_kw) * (needed_kw > 0))), must_kw
+
+
+def _battery_kw(limits: HomeLimits, state: HomeState, now: Arrays, battery_pct: Array) -> tuple[Array, Array]:
+    """The most that the battery may give, and take, before the next tick.
+
+    Without a state of charge it may only go back to the last one that was read, which also frees a healthy sensor.
+    """
+    unseen_pct, kw_per_pct = state.stuck.unseen_pct, now["battery_kwh"] / 100 / state.lasts_h
+    above_pct = known_or(battery_pct + np.minimum(unseen_pct, 0) - limits.battery_low_pct, unseen_pct)
+    below_pct = known_or(limits.battery_high_pct - battery_pct - np.maximum(unseen_pct, 0), -unseen_pct)
+    out_kw = within(above_pct * kw_per_pct * EFFICIENCY, 0, now["battery_max_kw"])
+    return out_kw, within(below_pct * kw_per_pct / EFFICIENCY, 0, now["battery_max_kw"])

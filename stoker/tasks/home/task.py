@@ -6,11 +6,13 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.tasks.home import outlook, safety
+from stoker.tasks.arithmetic import within
+from stoker.tasks.home import safety
 from stoker.tasks.home.features import FEATURES, features
-from stoker.tasks.home.limits import LEAST_CAR_KW, SLOTS, STEP_H, HomeLimits
-from stoker.tasks.process import within
-from stoker.tasks.task import Feed, Signal, Span, Task
+from stoker.tasks.home.limits import BOOST_HELD_S, PHASE_AT_6_A_KW, SLOTS, STEP_H, HomeCommands, HomeLimits
+from stoker.tasks.home.outlook import Outlook, present
+from stoker.tasks.home.state import HomeState
+from stoker.tasks.task import Feed, Handover, Signal, Span, Task
 
 BATTERY_KW, CAR_KW = 30.0, 22.0
 SUNNY_KW = 1.5  # of surplus, at which the rules use it
@@ -21,25 +23,26 @@ class HomeEnergy(Task):
     period_s = 900.0
     plant = "stoker.plants.home.homes:street"
     signals = (
-        Signal("grid_kw", -100, 100),  # import is positive
+        Signal("grid_kw", -100, 100, frozen_s=850),  # import is positive
         Signal("fuse_kw", 1, 100),
-        Signal("import_limit_kw", 0, 100, optional=True),  # from the grid operator; none, if not below the fuse
-        Signal("solar_kw", -1, 100, optional=True),
+        Signal("import_limit_kw", 0, 100, optional=True, intermittent=True),  # from the grid operator
+        Signal("solar_kw", -1, 100, optional=True, frozen_s=22 * 3600),
         Signal("outdoor_c", -60, 60, optional=True),
-        Signal("room_c", 1, 50, optional=True),
+        Signal("room_c", 1, 50, optional=True, frozen_s=12 * 3600),
         Signal("heat_pump_kw", -1, 50, optional=True),  # electric
         Signal("heat_pump_max_kw", 0, 50, optional=True),
-        Signal("battery_pct", 0, 100, optional=True),
+        Signal("battery_pct", 0, 100, optional=True, frozen_s=850),
         Signal("battery_kw", -BATTERY_KW, BATTERY_KW, optional=True),  # charging is positive
         Signal("battery_kwh", 0, 200, optional=True),
         Signal("battery_max_kw", 0, BATTERY_KW, optional=True),
-        Signal("car_need_kwh", 0, 200, optional=True),  # 0 while it is away or full
+        Signal("car_need_kwh", 0, 200, optional=True, frozen_s=3600),  # 0 while it is away or full
         Signal("car_kw", -1, 2 * CAR_KW, optional=True),
         Signal("car_max_kw", 0, CAR_KW, optional=True),
-        Signal("departure_h", 0, 24, optional=True),  # local time of day
+        Signal("departure_h", 0, 24, optional=True, intermittent=True),  # local time of day
         Signal("appliance_ready", 0, 1, optional=True),  # loaded, and waiting for its start
         Signal("appliance_kw", 0, 20, optional=True),
-        Signal("appliance_by_h", 0, 24, optional=True),
+        Signal("appliance_by_h", 0, 24, optional=True, intermittent=True),
+        Signal("car_min_kw", 0, CAR_KW, optional=True),  # by default what 6 A gives
     )
     feeds = (Feed("prices", SLOTS, -10, 50),)
     features = FEATURES
@@ -64,35 +67,40 @@ class HomeEnergy(Task):
     round_ticks, usual_agents, refinement = 2 * SLOTS, 6, 0.02
     tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98, "rate": 0.004, "entropy": 0.0, "hindsight": 0.1, "stride": 3}
 
+    outlook: Outlook  # of this tick
+
     def __init__(self, agents: int = 1, limits: HomeLimits | None = None) -> None:
         super().__init__(agents, limits)
-        self.memory = outlook.new_memory(agents) | {
-            "boosted": np.zeros(agents, bool),
-            "boost_held_s": np.full(agents, float(safety.BOOST_HELD_S)),
-            "appliance_left_s": np.zeros(agents),
-            "last_price": np.zeros(agents),
-            "last_limit_kw": np.full(agents, np.nan),
-        }
+        self.state: HomeState = HomeState(agents)
+
+    def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
+        return self.state.stuck.should_move(self.limits, readings, changed, HomeCommands(*self.state.sent.T), elapsed_s)
+
+    def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
+        state, limit_kw = self.state, readings["import_limit_kw"]
+        state.cost = self.limits.cost(readings["grid_kw"], state.price, state.limit_kw, readings["room_c"])
+        state.price = np.nan_to_num(readings["prices"][:, 0])
+        state.limit_kw = np.where(limit_kw < readings["fuse_kw"], limit_kw, np.nan)
+        self.outlook = state.habits.advance(self.limits, readings, state.appliance_left_s > 0, now.local_s)
+        state.lasts_h[:] = STEP_H if elapsed_s else 2 * STEP_H  # after a start, the next tick may be two periods away
+        state.boost_held_s += elapsed_s
+        state.appliance_left_s = np.maximum(state.appliance_left_s - elapsed_s, 0)
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
-        m = self.memory
-        limit_kw = readings["import_limit_kw"]
-        readings["import_limit_kw"] = np.where(limit_kw < readings["fuse_kw"], limit_kw, np.nan)
-        # After a start, the next tick may be up to two periods away.
-        m["lasts_h"] = np.full(self.agents, STEP_H * (1 if elapsed_s else 2))
-        m["boost_held_s"] += elapsed_s
-        m["appliance_left_s"] = np.maximum(m["appliance_left_s"] - elapsed_s, 0)
-        self._cost = self.limits.cost(readings["grid_kw"], m["last_price"], m["last_limit_kw"], readings["room_c"])
-        m["last_price"], m["last_limit_kw"] = np.nan_to_num(readings["prices"][:, 0]), readings["import_limit_kw"]
-        self.outlook = outlook.advance(m, self.limits, readings, now.local_s)
-        at = self.outlook.now
-        self._surplus_kw = at["solar_kw"] - at["load_kw"] - at["heat_pump_kw"]
-        usual_kw = self.outlook.load_kw[:, 0] + at["heat_pump_kw"] - at["solar_kw"]
-        self._calm_kw = self.limits.peak_kw - usual_kw - at["appliance_kw"] * (m["appliance_left_s"] > 0)
-        return features(self.limits, self.outlook, m["boosted"], ~np.isnan(readings["import_limit_kw"]), now.local_s)
+        return features(self.limits, self.outlook, self.state.boosted, ~np.isnan(self.state.limit_kw), now.local_s)
 
     def reward(self, readings: Arrays) -> Array:
-        return -self._cost
+        return -self.state.cost
+
+    def _surplus_kw(self) -> Array:
+        at = self.outlook.now
+        return at["solar_kw"] - at["load_kw"] - at["heat_pump_kw"]
+
+    def _below_peak_kw(self) -> Array:
+        """What can be added to the usual load without passing `peak_kw`."""
+        at = self.outlook.now
+        usual_kw = self.outlook.load_kw[:, 0] + at["heat_pump_kw"] - at["solar_kw"]
+        return self.limits.peak_kw - usual_kw - at["appliance_kw"] * (self.state.appliance_left_s > 0)
 
     def mask(self, readings: Arrays) -> Array:
         return np.ones((self.agents, 1), bool)
@@ -100,46 +108,58 @@ class HomeEnergy(Task):
     def command(self, action: Array) -> Array:
         """Powers rest on the levels that matter: none, the sun's surplus, all that avoids a peak, and the most."""
         at, (boost, least, most, car, start) = self.outlook.now, action.T
-        sun_kw = within(self._surplus_kw, 0, at["car_max_kw"])
-        calm_kw = within(self._calm_kw, sun_kw, at["car_max_kw"])
+        below_peak_kw = self._below_peak_kw()
+        sun_kw = within(self._surplus_kw(), 0, at["car_max_kw"])
+        calm_kw = within(below_peak_kw, sun_kw, at["car_max_kw"])
         car_kw = sun_kw * _ramp(car, -0.9, -0.6) + (calm_kw - sun_kw) * _ramp(car, -0.1, 0.1)
         car_kw += (at["car_max_kw"] - calm_kw) * _ramp(car, 0.7, 1)
+        # A charger on three phases takes its minimum or nothing. It takes it in a cheap hour, or if the sun gives most.
+        worth_starting = car_kw >= np.where(car > 0, PHASE_AT_6_A_KW, np.maximum(at["car_min_kw"] - 1, PHASE_AT_6_A_KW))
+        car_kw = np.where(worth_starting, np.maximum(car_kw, at["car_min_kw"]), car_kw)
         most_kw = at["battery_max_kw"]
-        calm_kw = within(self._calm_kw - np.minimum(car_kw, 4 * at["car_need_kwh"]), 0, most_kw)
+        calm_kw = within(below_peak_kw - np.minimum(car_kw, 4 * at["car_need_kwh"]), 0, most_kw)
         least_kw = most_kw * (_ramp(least, -0.5, -0.2) ** 0.5 - 1) + calm_kw * _ramp(least, 0.1, 0.5)
         least_kw += (most_kw - calm_kw) * _ramp(least, 0.8, 1)
         return np.column_stack([boost > 0, least_kw, most_kw * _ramp(most, -0.4, 0), car_kw, start > 0])
 
     def fallback(self, readings: Arrays, now: Moment) -> Array:
         """Self-consumption. The battery follows the meter, the car charges at once without a peak, and sun is used."""
-        ahead, at = self.outlook, self.outlook.now
-        sunny = (
-            self._surplus_kw + at["heat_pump_kw"] * self.memory["boosted"] - np.maximum(at["battery_kw"], 0) > SUNNY_KW
-        )
+        ahead, at, surplus_kw = self.outlook, self.outlook.now, self._surplus_kw()
+        sunny = surplus_kw + at["heat_pump_kw"] * self.state.boosted - np.maximum(at["battery_kw"], 0) > SUNNY_KW
         coming = (ahead.solar_kw - ahead.load_kw > SUNNY_KW) & (np.arange(SLOTS) < ahead.appliance_slots[:, None])
-        start = (self._surplus_kw > SUNNY_KW) | ~coming.any(axis=1)
-        car_kw = np.maximum(self._calm_kw, LEAST_CAR_KW)
+        start = (surplus_kw > SUNNY_KW) | ~coming.any(axis=1)
+        car_kw = np.maximum(self._below_peak_kw(), at["car_min_kw"])
         return np.column_stack([sunny, -at["battery_max_kw"], at["battery_max_kw"], car_kw, start])
 
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
-        m = self.memory
-        commands, rule = safety.filter_home(self.limits, self.outlook, readings, m, proposed)
-        m["boost_held_s"] = m["boost_held_s"] * (m["boosted"] == commands[:, 0])
-        m["boosted"], self._started = commands[:, 0] > 0, commands[:, 4] > 0
-        m["appliance_left_s"] = np.where(
-            self._started, self.limits.appliance_slots * self.period_s, m["appliance_left_s"]
-        )
-        return commands, rule
+        state, finite = self.state, HomeCommands(*np.nan_to_num(proposed, posinf=1e3, neginf=-1e3).T)
+        commands, rule = safety.filter_home(self.limits, state, self.outlook, readings, finite)
+        state.boost_held_s = state.boost_held_s * (state.boosted == commands.boost)
+        state.boosted, runs_s = commands.boost, self.limits.appliance_slots * self.period_s
+        state.appliance_left_s = np.where(commands.appliance_start, runs_s, state.appliance_left_s)
+        state.sent = np.column_stack(commands) + 0.0  # adding zero turns -0.0 into 0.0
+        return state.sent.copy(), rule
 
-    def not_written(self, which: Array) -> None:
-        self.memory["appliance_left_s"] *= ~(which & self._started)
+    def applied(self, commands: Array) -> None:
+        state, sent, applied = self.state, HomeCommands(*self.state.sent.T), HomeCommands(*commands.T)
+        state.appliance_left_s *= ~((sent.appliance_start > 0) & ~(applied.appliance_start > 0))
+        boosted = applied.boost > 0
+        state.boost_held_s = np.where(boosted == state.boosted, state.boost_held_s, BOOST_HELD_S)
+        state.boosted, state.sent = boosted, commands
+
+    def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
+        self.state.sent = np.where(handover.which[:, None], np.nan, self.state.sent)
+        return handover.held
 
     def doubts(self, readings: Arrays) -> Arrays:
+        cramped = self._cramped(present(readings))
         return {
-            "fuse_kw, less heat_pump_max_kw and limits.reserve_kw, leaves the car or the appliance no room": _cramped(
-                self.limits, {name: np.nan_to_num(values) for name, values in readings.items()}
-            )
+            "fuse_kw, less heat_pump_max_kw and limits.reserve_kw, leaves the car or the appliance no room": cramped
         }
+
+    def _cramped(self, now: Arrays) -> Array:
+        needed_kw = np.maximum(now["appliance_kw"], now["car_min_kw"])
+        return (needed_kw > 0) & (now["fuse_kw"] - now["heat_pump_max_kw"] - self.limits.reserve_kw < needed_kw)
 
     def alarms(self) -> Arrays:
         if not hasattr(self, "outlook"):
@@ -148,7 +168,7 @@ class HomeEnergy(Task):
         return {
             "car_not_full_in_time": (at["car_need_kwh"] > 0) & (ahead.car_slots < 0),
             "appliance_not_started_in_time": (at["appliance_ready"] > 0) & (ahead.appliance_slots < -1),
-            "fuse_leaves_no_room": _cramped(self.limits, at),
+            "fuse_leaves_no_room": self._cramped(at),
         }
 
     def indicators(self, readings: Arrays) -> Arrays:
@@ -160,8 +180,3 @@ class HomeEnergy(Task):
 
 def _ramp(action: Array, low: float, high: float) -> Array:
     return within((action - low) / (high - low), 0, 1)
-
-
-def _cramped(limits: HomeLimits, now: Arrays) -> Array:
-    needed_kw = np.maximum(now["appliance_kw"], LEAST_CAR_KW * (now["car_max_kw"] > 0))
-    return (needed_kw > 0) & (safety.spare_kw(limits, now) < needed_kw)

@@ -4,22 +4,38 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.lanes import column, columns, larger, where
-from stoker.tasks.tank import disinfection, safety
-from stoker.tasks.tank.limits import ACCEPT, ASK, DISINFECT, HOT_SUPPLY_C, TankLimits
-from stoker.tasks.task import Signal, Span, Task
+from stoker.state import State, nested, stored
+from stoker.tasks.tank import safety
+from stoker.tasks.tank.disinfection import Cycle
+from stoker.tasks.tank.limits import ACCEPT, APPROACH_K, ASK, DISINFECT, HOT_SUPPLY_C, TAP_C, TankLimits
+from stoker.tasks.tank.supply import Supply
+from stoker.tasks.tank.thermometers import LOWER, TOP, Thermometers
+from stoker.tasks.task import Handover, Signal, Span, Task
 
 REST_S = 3600  # after a request that reached `max_request_min`
+SCALD_KEPT_S = 3600  # after a sensor that was at the limit goes missing
+COOLING_ABOVE_C = 30.0  # nearer to its room than this, a tank may hold its temperature
 
 SIGNALS = (
     # An idle tank cools by about 0.4 K an hour, which even a coarse sensor shows within six.
     Signal("tank_top_c", 1, 99, frozen_s=6 * 3600),
-    # The bottom of a tank can sit at room temperature, and a regulated supply at its set point, for half a day.
     Signal("tank_lower_c", 1, 99, frozen_s=18 * 3600),
-    Signal("supply_c", 1, 110, frozen_s=24 * 3600),
+    Signal("supply_c", 1, 110, frozen_s=2 * 3600),
     Signal("drawn_l", 0, 500, optional=True, counted=True),
     Signal("occupants", 0, 20),
 )
+
+
+class TankState(State):
+    thermometers: Thermometers = nested(Thermometers)
+    supply: Supply = nested(Supply)
+    disinfection: Cycle = nested(Cycle)
+    charge: Array = stored("charge", np.nan)  # that acted in the last period; NaN if it was not Stoker's
+    asked: Array = stored("asked", False)
+    asking_s: Array = stored("asking_s")
+    rest_s: Array = stored("rest_s")
+    scalding_s: Array = stored("scalding_s", 0.0, (2,))  # for how long each sensor still counts as at the limit
+    lowest_top_c: Array = stored("lowest_top_c", np.nan)  # since the lower sensor last changed
 
 
 class Tank(Task):
@@ -34,61 +50,108 @@ class Tank(Task):
 
     def __init__(self, agents: int = 1, limits: TankLimits | None = None) -> None:
         super().__init__(agents, limits)
-        self.memory = disinfection.new_memory(agents) | {
-            "last_lower_c": np.full(agents, np.nan),
-            "asked": np.zeros(agents, bool),
-            "asking_s": np.zeros(agents),
-            "rest_s": np.zeros(agents),
+        self.state: TankState = TankState(agents)
+
+    def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
+        """A warm tank cools unless a hot supply tops it up. A supply is stuck only if the tank contradicts it."""
+        state, tank = self.state, self.state.thermometers
+        top_c, lower_c, supply_c = readings["tank_top_c"], readings["tank_lower_c"], readings["supply_c"]
+        # The scald limit is noted here, where frozen readings are still seen: one that is too hot keeps its effect.
+        both_c = np.array([top_c, lower_c]).T
+        kept_s = np.where(np.isnan(both_c), state.scalding_s - elapsed_s, 0.0)
+        state.scalding_s = np.where(both_c >= self.limits.scald_c, SCALD_KEPT_S, kept_s)
+
+        topped_up = (supply_c >= top_c - 1) & (lower_c >= top_c - 5)
+        cools = (both_c.T > COOLING_ABOVE_C) & ~topped_up
+        state.lowest_top_c = np.where(changed["tank_lower_c"], top_c, np.fmin(state.lowest_top_c, top_c))
+        heated_from_below = top_c > state.lowest_top_c + 8
+        sight = 0.5 / np.fmax(tank.step_k.T, 0.5)  # steps of a whole kelvin take twice as long to show it
+        rise_k = lower_c - tank.lower_c
+        heated_by_cold_supply = (rise_k > 1) & (lower_c > supply_c + 3)
+        unheated_by_hot_supply = (np.abs(rise_k) < 1) & (lower_c < TAP_C) & (supply_c > HOT_SUPPLY_C + 2)
+        return {
+            "tank_top_c": sight[TOP] * (cools[TOP] | (lower_c > top_c + 3)),
+            "tank_lower_c": sight[LOWER] * cools[LOWER] + 9 * heated_from_below,
+            "supply_c": 4 * heated_by_cold_supply + (unheated_by_hot_supply & (state.charge > 0)),
         }
 
-    def guard(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
-        """Advance the timers that the filter reads."""
-        m = self.memory
-        lower_c = readings["tank_lower_c"]
-        disinfection.advance(m, self.limits, readings, m["last_lower_c"] - lower_c, now, elapsed_s)
-        m["last_lower_c"] = lower_c
-        m["asking_s"] = (m["asking_s"] + elapsed_s) * m["asked"]
-        stuck = m["asking_s"] >= self.limits.max_request_min * 60
-        m["rest_s"] = where(stuck, REST_S, larger(m["rest_s"] - elapsed_s, 0.0))
+    def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
+        state, tank = self.state, self.state.thermometers
+        tank.advance(readings["tank_top_c"], readings["tank_lower_c"], readings["supply_c"], elapsed_s)
+        state.supply.advance(tank.supply_c, tank.lower_c, state.charge, elapsed_s)
+        state.disinfection.advance(self.limits, tank, state.supply, readings["drawn_l"], now.local_s, elapsed_s)
+        state.asking_s = (state.asking_s + elapsed_s) * state.asked
+        stuck = state.asking_s >= self.limits.max_request_min * 60
+        state.rest_s = np.where(stuck, REST_S, np.maximum(state.rest_s - elapsed_s, 0.0))
+
+    def is_full(self, readings: Arrays) -> Array:
+        target_c = self.state.supply.target_c(self.limits)
+        return safety.is_full(self.limits, target_c, readings["tank_top_c"], readings["tank_lower_c"])
 
     def fallback(self, readings: Arrays, now: Moment) -> Array:
-        top_c, lower_c = readings["tank_top_c"], readings["tank_lower_c"]
-        return columns([safety.fallback_charge(self.limits, top_c, lower_c, now.local_s)])
+        target_c, top_c, lower_c = (
+            self.state.supply.target_c(self.limits),
+            readings["tank_top_c"],
+            readings["tank_lower_c"],
+        )
+        return safety.fallback_charge(self.limits, target_c, top_c, lower_c, now.local_s)[:, None]
 
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
-        m = self.memory
-        top_c, lower_c = readings["tank_top_c"], readings["tank_lower_c"]
-        charge, rule = safety.filter_charge(
-            self.limits, top_c, lower_c, column(proposed, 0), m["cycle_running"], m["rest_s"] > 0
+        state = self.state
+        state.charge, rule = safety.filter_charge(
+            proposed[:, 0],
+            scalding=state.scalding_s.max(axis=1) > 0,
+            disinfecting=state.disinfection.running,
+            resting=state.rest_s > 0,
+            below_floor=readings["tank_top_c"] < self.limits.floor_c,
+            full=self.is_full(readings),
         )
-        m["asked"] = charge == ASK
-        return columns([charge]), rule
+        state.asked = state.charge == ASK
+        return state.charge[:, None].copy(), rule
 
-    def not_written(self, which: Array) -> None:
-        for name in ("asked", "cycle_running"):
-            self.memory[name] &= ~which
+    def applied(self, commands: Array) -> None:
+        state, charge = self.state, commands[:, 0]
+        state.disinfection.running &= charge == state.charge
+        state.charge, state.asked = charge, charge == ASK
+
+    def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
+        self.state.charge = np.where(handover.which, np.nan, self.state.charge)
+        return handover.held
+
+    def shift_times(self, shift_s: float) -> None:
+        self.state.disinfection.shift_times(shift_s)
 
     def split(self, readings: Arrays, commands: Array) -> Arrays:
-        charge = commands[:, 0]
-        room = ~(readings["tank_lower_c"] >= self.limits.target_c)
-        hot = readings["supply_c"] >= min(HOT_SUPPLY_C, self.limits.supply_c - 5)
+        charge, supply = commands[:, 0], self.state.supply
+        room = ~(readings["tank_lower_c"] >= supply.target_c(self.limits))
+        hot = readings["supply_c"] >= np.fmin(supply.reach_c - 5, min(HOT_SUPPLY_C, self.limits.supply_c - 5))
         return {
             "valve": (charge == DISINFECT) | (room & ((charge == ASK) | ((charge == ACCEPT) & hot))),
             "heat_request": (charge == ASK) | (charge == DISINFECT),
         }
 
     def doubts(self, readings: Arrays) -> Arrays:
+        supply_c, needed_c = readings["supply_c"], max(self.limits.to_reach().values()) + APPROACH_K
         inverted = readings["tank_lower_c"] > readings["tank_top_c"] + 3
-        too_hot = readings["supply_c"] > self.limits.supply_c + 5
+        too_hot = supply_c > self.limits.supply_c + 5
+        too_cool = (supply_c >= HOT_SUPPLY_C - 5) & (supply_c < needed_c)
         return {
             "tank_lower_c is warmer than tank_top_c: they may be swapped, or the addresses off by one": inverted,
             "supply_c is well above limits.supply_c: set that to what the circuit really reaches": too_hot,
+            f"the limits need a supply of {needed_c:g} °C: if it gets no hotter, set limits.supply_c": too_cool,
         }
 
+    def advice(self, agent: int) -> list[str]:
+        return self.state.supply.advice(self.limits, agent)
+
     def alarms(self) -> Arrays:
-        m = self.memory
+        state = self.state
         return {
-            "disinfection_overdue": m["cycle_overdue"],
-            "disinfection_failed": m["cycle_failed"],
-            "heat_request_stuck": m["rest_s"] > 0,
+            "disinfection_overdue": state.disinfection.overdue,
+            "disinfection_failed": state.disinfection.failed,
+            "heat_request_stuck": state.rest_s > 0,
+            "supply_too_cool": state.supply.cannot_reach(max(self.limits.to_reach().values())),
         }
+
+    def indicators(self, readings: Arrays) -> Arrays:
+        return {"cold": readings["tank_top_c"] < TAP_C, "hot_supply": readings["supply_c"] >= HOT_SUPPLY_C}

@@ -46,12 +46,15 @@ class TankLimits(Limits):
     max_request_min: float = Field(180.0, ge=30, le=600, description="a longer heat request rests for an hour")
     disinfection: Disinfection = Disinfection()
 
+    def to_reach(self) -> dict[str, float]:
+        """The temperatures that Stoker must bring a tank to, by their keys."""
+        if self.disinfection.owner == "plant":
+            return {"target_c": self.target_c}
+        return {"target_c": self.target_c, "disinfection.temperature_c": self.disinfection.temperature_c}
+
     @model_validator(mode="after")
     def _reachable(self) -> Self:
-        wanted = {"target_c": self.target_c}
-        if self.disinfection.owner == "stoker":
-            wanted["disinfection.temperature_c"] = self.disinfection.temperature_c
-        for key, value in wanted.items():
+        for key, value in self.to_reach().items():
             if value > self.supply_c - APPROACH_K:
                 raise ValueError(
                     f"{key} = {value:g} cannot be reached from supply_c = {self.supply_c:g}; "

@@ -5,11 +5,12 @@ Its demand flag says whether water will be drawn in the next hour. No device can
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.lanes import columns
 from stoker.tasks.tank.base import SIGNALS, Tank
-from stoker.tasks.tank.limits import HOT_SUPPLY_C, TAP_C, TankLimits
+from stoker.tasks.tank.limits import TAP_C, TankLimits
 from stoker.tasks.task import Signal, Span
 
 
@@ -28,7 +29,6 @@ class PaperTank(Tank):
     tuning: ClassVar[dict[str, Any]] = {"gamma": 0.997, "rate": 0.005}
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
-        self.guard(readings, now, elapsed_s)
         return [readings[name] for name in ("tank_top_c", "supply_c", "occupants", "demand_flag")]
 
     def reward(self, readings: Arrays) -> Array:
@@ -38,10 +38,7 @@ class PaperTank(Tank):
     def mask(self, readings: Arrays) -> Array:
         top_c = readings["tank_top_c"]
         none = (top_c > 50) | ((top_c >= 45) & (readings["demand_flag"] == 0))
-        return columns([none, top_c <= 50, top_c >= 45])
+        return np.array([none, top_c <= 50, top_c >= 45]).T
 
     def command(self, action: Array) -> Array:
         return action[:, None].astype(float)
-
-    def indicators(self, readings: Arrays) -> Arrays:
-        return {"cold": readings["tank_top_c"] < TAP_C, "hot_supply": readings["supply_c"] >= HOT_SUPPLY_C}

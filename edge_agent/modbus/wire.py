@@ -1,0 +1,71 @@
+"""One physical output: the commands that share it, what its actuator has, and its minimum times and rate."""
+
+import math
+from dataclasses import dataclass, field
+
+import msgspec
+
+from edge_agent.modbus.points import Output
+from stoker.arrays import Array, Arrays
+from stoker.clock import DAY_S
+
+
+class OutputState(msgspec.Struct):
+    """It is stored, so that a restart resets neither a minimum time nor a budget."""
+
+    value: float | None = None  # the last command; None while the plant has control
+    on: bool = False
+    held_s: float = 7.0 * DAY_S  # since it last switched on or off
+    since_write_s: float = 0.0
+    writes_owed: float = 0.0  # against `writes_per_day`; it drains at that rate
+    writes: int = 0
+
+
+@dataclass(frozen=True)
+class Source:
+    """One dwelling's command, on its way to an output."""
+
+    dwelling: int
+    command: int
+    output: Output
+
+    def value(self, command: float, parts: Arrays) -> float:
+        value = float(parts[self.output.part][self.dwelling] if self.output.part else command)
+        return self.output.map[round(value)] if self.output.map else value
+
+
+@dataclass
+class Wire:
+    output: Output
+    low: float  # the range of the values that commands can give it
+    high: float
+    sources: list[Source] = field(default_factory=list)
+    state: OutputState = field(default_factory=OutputState)
+    sent: list[int] | None = None
+    actual: float = math.nan  # what the actuator has, as far as that is known
+    held_back: bool = False  # in this tick, by a minimum time or the rate
+    trouble: str = ""
+
+    def wanted(self, commands: Array, parts: Arrays) -> float:
+        """The highest of its sources, so a shared heat request is on while any dwelling asks."""
+        return max(source.value(commands[source.dwelling, source.command], parts) for source in self.sources)
+
+    def found(self, value: float) -> None:
+        """Someone else set it. A release value that no command gives does not say what the actuator has."""
+        unknown = value == self.output.release and not self.low <= value <= self.high
+        self.actual = math.nan if unknown else value
+
+    def switched(self, on: bool) -> None:
+        if on != self.state.on:
+            self.state.on, self.state.held_s = on, 0.0
+
+    def restrained(self, wanted: float, start: float, period_s: float) -> float:
+        """The value nearest to `wanted` that minimum times allow, and the rate limit from `start`."""
+        output, state = self.output, self.state
+        least_s = output.min_on_s if state.on else output.min_off_s
+        if least_s and (wanted == 1) != state.on and state.held_s + period_s / 2 < least_s:
+            return float(state.on)
+        if output.max_change_per_s and math.isfinite(start):
+            step = output.max_change_per_s * period_s
+            return min(max(wanted, start - step), start + step)
+        return wanted
