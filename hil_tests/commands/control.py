@@ -30,8 +30,8 @@ def evaluate(
         str,
         typer.Option(
             help="shipped, a policy folder, your own controller as module:callable, or a rule: "
-            "rbc, lazy, threshold, timetable or always-hot for tanks; rules, mpc or foresight for home-energy; "
-            "and classical for other tasks."
+            "rbc, lazy, threshold, timetable or always-hot for tanks; "
+            "rules, hand-written, mpc or foresight for home-energy; and classical for other tasks."
         ),
     ] = "shipped",
     agents: Agents = None,
@@ -48,6 +48,8 @@ def evaluate(
     timezone: Annotated[str | None, typer.Option(help="Of --prices, if its times state none.")] = None,
     draws: Annotated[list[Path] | None, typer.Option(help="Tanks: a draw file to take days from; repeatable.")] = None,
     flow_meter: Annotated[bool, typer.Option(help="Tanks: whether the dwellings have one.")] = True,
+    noise: Annotated[float, typer.Option(min=0, max=2, help="Tanks: the sensors' noise, in K.")] = 0.0,
+    steps: Annotated[float, typer.Option(min=0, max=2, help="Tanks: the sensors' resolution, in K.")] = 0.0,
     floor: Annotated[float | None, typer.Option(help="Tanks: the comfort floor, in °C.")] = None,
     equipped: Annotated[float, typer.Option(min=0, max=1, help="Tanks: this share runs it; the rest, the RBC.")] = 1.0,
     out: Out = None,
@@ -57,7 +59,20 @@ def evaluate(
     from hil_tests.experiments.evaluation import Case, evaluate_seeds, summarise
 
     kind = find_task(task)
-    case = Case(building, weather, tuple(draws or ()), flow_meter, disinfect, floor, equipped, prices, year, timezone)
+    case = Case(
+        building,
+        weather,
+        tuple(draws or ()),
+        flow_meter,
+        disinfect,
+        floor,
+        equipped,
+        prices,
+        year,
+        timezone,
+        noise,
+        steps,
+    )
     runs = evaluate_seeds(kind, policy, agents or kind.usual_agents, range(seed, seed + seeds), case)
     result = summarise(runs)
     if out:
