@@ -46,13 +46,26 @@ def run_app(app: typer.Typer) -> None:
     logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it logs every timeout; the callers log changes
     logging.getLogger("matplotlib").setLevel(logging.WARNING)
     try:
-        app()
+        try:
+            app()
+        finally:
+            _flush_output()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
-    except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError, FileNotFoundError) as error:
-        print(f"error: {error.filename}: {error.strerror}", file=sys.stderr)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"error: {where}{error.strerror or error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _flush_output() -> None:
+    """Standard output may be a file on a full disk. Left to itself, Python finds that out too late to say so."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # so that Python does not try again at exit
+        raise
 
 
 def show(result: dict[str, Any], as_json: bool, text: Callable[[dict[str, Any]], str] | None = None) -> None:
