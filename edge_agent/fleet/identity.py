@@ -6,6 +6,7 @@ import ssl
 import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from http import HTTPStatus
 from pathlib import Path
 
 import msgspec
@@ -21,12 +22,12 @@ from stoker.wire.link import Credentials, describe
 log = logging.getLogger(__name__)
 
 _TIMEOUT_S = 10
-_RENEWAL_CHECK_S = 3600.0
+_FIRST_RETRY_S, _RENEWAL_CHECK_S = 5.0, 3600.0
 _MAX_REPLY_BYTES = 64 * 1024
 
 
 class Unreachable(Exception):
-    pass
+    """The coordinator gave no answer, or cannot serve just now. The same request may succeed later."""
 
 
 @dataclass(frozen=True)
@@ -97,13 +98,18 @@ def renew_if_due(identity: Identity, now: datetime | None = None) -> bool:
 
 
 def keep_renewed(identity: Identity, closing: threading.Event) -> None:
+    """A certificate that is due may be keeping the device out, so it is asked for again soon, and then less often."""
+    retry_s = _FIRST_RETRY_S
     while not closing.is_set():
         try:
             if renew_if_due(identity):
                 log.info("the certificate was renewed")
+            due = certificates.needs_renewal(identity.credentials.certificate.read_bytes(), datetime.now(UTC))
         except (Unreachable, ValueError, OSError) as error:
             log.warning("the certificate was not renewed: %s", error)
-        closing.wait(_RENEWAL_CHECK_S)
+            due = True
+        closing.wait(retry_s if due else _RENEWAL_CHECK_S)
+        retry_s = min(2 * retry_s, _RENEWAL_CHECK_S) if due else _FIRST_RETRY_S
 
 
 def _request(server: tuple[str, int], context: ssl.SSLContext, path: str, body: bytes | None = None) -> bytes:
@@ -116,6 +122,12 @@ def _request(server: tuple[str, int], context: ssl.SSLContext, path: str, body: 
         raise Unreachable(f"cannot reach the coordinator at {server[0]}:{server[1]}: {describe(error)}") from error
     finally:
         connection.close()
-    if response.status != 200:
-        raise InputError(f"the coordinator refused: {answer[:300].decode(errors='replace')}")
-    return answer
+    if response.status == HTTPStatus.OK:
+        return answer
+    reason = answer[:300].decode(errors="replace")
+    if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        raise Unreachable(
+            f"the coordinator at {server[0]}:{server[1]} is busy or has a fault ({response.status}: {reason}); "
+            "try again later"
+        )
+    raise InputError(f"the coordinator refused: {reason}")

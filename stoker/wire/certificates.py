@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -52,8 +52,21 @@ def fingerprint(pem: bytes) -> bytes:
     return x509.load_pem_x509_certificate(pem).fingerprint(hashes.SHA256())
 
 
+def valid_from(pem: bytes) -> datetime:
+    return x509.load_pem_x509_certificate(pem).not_valid_before_utc
+
+
+def valid_until(pem: bytes) -> datetime:
+    return x509.load_pem_x509_certificate(pem).not_valid_after_utc
+
+
+def is_due(start: datetime, end: datetime, now: datetime) -> bool:
+    """Whether something that is valid from `start` to `end` is not valid yet, or ends soon."""
+    return now < start or end - now < RENEW_WITHIN
+
+
 def needs_renewal(pem: bytes, now: datetime) -> bool:
-    return x509.load_pem_x509_certificate(pem).not_valid_after_utc - now < RENEW_WITHIN
+    return is_due(valid_from(pem), valid_until(pem), now)
 
 
 def serial(pem: bytes) -> int:
@@ -62,38 +75,52 @@ def serial(pem: bytes) -> int:
 
 @dataclass(frozen=True)
 class Authority:
+    """What it signs stays valid at the true time, even if `now` comes from a wrong clock.
+
+    Against a clock that is ahead, everything starts no later than the CA's own certificate. Against one that is behind,
+    a replacement lasts at least until `outlasts`, which is the end of what it replaces.
+    """
+
     key: ec.EllipticCurvePrivateKey
     name: str
+    since: datetime = field(default_factory=lambda: datetime.now(UTC) - BACKDATE)  # when its own certificate starts
 
     def certificate(self) -> bytes:
         usage = dict.fromkeys(
             ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement", "encipher_only"), False
         )
         signs = x509.KeyUsage(digital_signature=True, key_cert_sign=True, crl_sign=True, decipher_only=False, **usage)
-        builder = self._builder(self.name, self.key.public_key(), datetime.now(UTC), CA_LIFE)
+        builder = self._builder(self.name, self.key.public_key(), self.since, datetime.now(UTC) + CA_LIFE)
         return self._sign(builder.add_extension(x509.BasicConstraints(True, 0), True).add_extension(signs, True))
 
-    def issue(self, name: str, point: bytes, now: datetime, hosts: Sequence[str] = ()) -> bytes:
+    def issue(
+        self, name: str, point: bytes, now: datetime, hosts: Sequence[str] = (), outlasts: datetime | None = None
+    ) -> bytes:
         """A client's certificate. With `hosts` it is a server's too, which a device's can never pass for."""
         key = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
         uses = [ExtendedKeyUsageOID.CLIENT_AUTH] + [ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)
-        builder = self._builder(name, key, now, LIFE).add_extension(x509.BasicConstraints(False, None), True)
+        start, end = self._validity(now, outlasts)
+        builder = self._builder(name, key, start, end).add_extension(x509.BasicConstraints(False, None), True)
         if hosts:
             builder = builder.add_extension(x509.SubjectAlternativeName([_host(host) for host in hosts]), False)
         return self._sign(builder.add_extension(x509.ExtendedKeyUsage(uses), False))
 
-    def revocation_list(self, serials: Iterable[int], now: datetime) -> bytes:
-        revoked = [x509.RevokedCertificateBuilder(number, now - BACKDATE).build() for number in serials]
-        builder = x509.CertificateRevocationListBuilder(_name(self.name), now - BACKDATE, now + LIFE, [], revoked)
+    def revocation_list(self, serials: Iterable[int], now: datetime, outlasts: datetime | None = None) -> bytes:
+        start, end = self._validity(now, outlasts)
+        revoked = [x509.RevokedCertificateBuilder(number, start).build() for number in serials]
+        builder = x509.CertificateRevocationListBuilder(_name(self.name), start, end, [], revoked)
         return builder.sign(self.key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
+    def _validity(self, now: datetime, outlasts: datetime | None) -> tuple[datetime, datetime]:
+        return min(now - BACKDATE, self.since), max(now + LIFE, outlasts or now)
+
     def _builder(
-        self, name: str, key: ec.EllipticCurvePublicKey, now: datetime, life: timedelta
+        self, name: str, key: ec.EllipticCurvePublicKey, start: datetime, end: datetime
     ) -> x509.CertificateBuilder:
         return (
             x509.CertificateBuilder(_name(self.name), _name(name), key, x509.random_serial_number())
-            .not_valid_before(now - BACKDATE)
-            .not_valid_after(now + life)
+            .not_valid_before(start)
+            .not_valid_after(end)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), False)
         )
