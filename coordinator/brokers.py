@@ -3,13 +3,15 @@
 import contextlib
 import json
 import os
+import re
 import signal
 from datetime import datetime
 from pathlib import Path
 
 from cryptography import x509
 
-from coordinator.config import Config, listen_address
+from coordinator import revocations
+from coordinator.config import BrokerKind, Config, listen_address
 from coordinator.fleet import Fleet
 from stoker.files import write_atomic
 from stoker.wire import certificates
@@ -24,6 +26,7 @@ def refresh(fleet: Fleet, now: datetime) -> bool:
     """Renew what is due and bring the files up to date. If any changed, tell the broker, and return True."""
     config, folder = fleet.config, (fleet.folder / "broker").resolve()
     with fleet.transaction():  # as a lock: an older list must not overwrite a newer one
+        revocations.reconcile(fleet)
         hosts = sorted({config.host, *(node.host for node in config.broker.nodes)})
         changed = _renew(fleet, fleet.folder / "keys" / COORDINATOR, [config.host], now, 0o600)
         changed |= _renew(fleet, folder / BROKER, hosts, now, 0o644)
@@ -33,7 +36,7 @@ def refresh(fleet: Fleet, now: datetime) -> bool:
         names = [COORDINATOR, *(row["name"] for row in fleet.store.rows(sql))]
         writer = {"embedded": _embedded, "mosquitto": _mosquitto, "nats": _nats}[config.broker.kind]
         for name, text in writer(config, folder, names).items():
-            if not (folder / name).exists() or (folder / name).read_text() != text:
+            if not (folder / name).exists() or (folder / name).read_bytes() != text.encode():
                 write_atomic(folder / name, text.encode(), 0o644)
                 changed = True
         if changed:
@@ -44,27 +47,56 @@ def refresh(fleet: Fleet, now: datetime) -> bool:
 
 
 def _renew(fleet: Fleet, stem: Path, hosts: list[str], now: datetime, mode: int) -> bool:
-    file = stem.with_suffix(".pem")
-    if file.exists() and not certificates.needs_renewal(pem := file.read_bytes(), now):
+    file, old_end = stem.with_suffix(".pem"), None
+    with contextlib.suppress(FileNotFoundError, ValueError):  # a missing or damaged certificate is made again
+        pem = file.read_bytes()
+        old_end = certificates.valid_until(pem)
         names = x509.load_pem_x509_certificate(pem).extensions.get_extension_for_class(x509.SubjectAlternativeName)
-        if len(names.value) == len(hosts) and {str(name.value) for name in names.value} == set(hosts):
+        if not certificates.needs_renewal(pem, now) and sorted(str(name.value) for name in names.value) == hosts:
             return False
     point = certificates.public_point(certificates.load_tls_key(stem.with_suffix(".key").read_bytes()))
-    write_atomic(file, fleet.authority.issue(stem.name, point, now, hosts), mode)
+    write_atomic(file, fleet.authority.issue(stem.name, point, now, hosts, outlasts=old_end), mode)
     return True
 
 
 def _list_revoked(fleet: Fleet, file: Path, now: datetime) -> bool:
-    """An expired list would lock everyone out, so it is renewed half a year early."""
-    sql = "SELECT pem FROM certificates JOIN devices ON name = device WHERE revoked AND expires > ?"
-    serials = {certificates.serial(row["pem"]) for row in fleet.store.rows(sql, now.timestamp())}
-    if file.exists():
-        listed = x509.load_pem_x509_crl(file.read_bytes())
-        fresh = (listed.next_update_utc or now) - now > certificates.RENEW_WITHIN
-        if fresh and {entry.serial_number for entry in listed} == serials:
+    """An expired list would lock everyone out, so it is renewed half a year early.
+
+    A serial number never leaves the list, since only the clock could say that its certificate has expired.
+    """
+    sql = "SELECT pem FROM certificates JOIN devices ON name = device WHERE revoked"
+    serials = {certificates.serial(row["pem"]) for row in fleet.store.rows(sql)}
+    old_end = None
+    if (old := read_crl(file)) is not None:
+        listed, old_end = {entry.serial_number for entry in old}, old.next_update_utc or now
+        if serials <= listed and not certificates.is_due(old.last_update_utc, old_end, now):
             return False
-    write_atomic(file, fleet.authority.revocation_list(sorted(serials), now), 0o644)
+        serials |= listed
+    write_atomic(file, fleet.authority.revocation_list(sorted(serials), now, outlasts=old_end), 0o644)
     return True
+
+
+def read_crl(file: Path) -> x509.CertificateRevocationList | None:
+    """None if it is missing or damaged."""
+    try:
+        return x509.load_pem_x509_crl(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def admitted_names(folder: Path, kind: BrokerKind) -> set[str] | None:
+    """Whom the files in `broker/` let in. None if they are missing or damaged."""
+    file, pattern = {
+        "embedded": ("names.txt", r"^(.+)$"),
+        "mosquitto": ("acl", r"^user (.+)$"),
+        "nats": ("nats-1.conf", r'"user": "CN=(.+)"'),
+    }[kind]
+    try:
+        text = (folder / file).read_text()
+    except (FileNotFoundError, ValueError):
+        return None
+    names = set(re.findall(pattern, text, re.MULTILINE))
+    return names if COORDINATOR in names and "\0" not in text else None
 
 
 def _hang_up(folder: Path) -> None:

@@ -9,6 +9,7 @@ import typer
 from coordinator import backup as backups
 from coordinator import overview, registry, releases
 from coordinator.config import BrokerKind
+from coordinator.damage import blaming_damage
 from coordinator.fleet import Fleet
 from coordinator.founding import found
 from stoker.clock import clock_for
@@ -79,7 +80,9 @@ def revoke(folder: Dir, name: Name, as_json: Json = False) -> None:
 @app.command()
 def status(folder: Dir, as_json: Json = False) -> None:
     """Show the models, their latest releases, and the devices."""
-    show(overview.overview(Fleet(folder)), as_json, _status_text)
+    fleet = Fleet(folder)
+    with blaming_damage(fleet.store):
+        show(overview.overview(fleet), as_json, _status_text)
 
 
 @app.command()
@@ -128,7 +131,9 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Show who contributed to each release, what was refused and why, and what operators did."""
-    show(overview.audit(Fleet(folder), version, device, most), as_json, _audit_text)
+    fleet = Fleet(folder)
+    with blaming_damage(fleet.store):
+        show(overview.audit(fleet, version, device, most), as_json, _audit_text)
 
 
 @app.command()
@@ -141,8 +146,9 @@ def backup(folder: Dir, file: Annotated[Path, typer.Argument(help="The .tar.gz f
 @app.command()
 def restore(folder: Dir, file: Annotated[Path, typer.Argument(help="A file from `backup`.")]) -> None:
     """Restore a backup into an empty folder, or over the same fleet, even while it runs."""
-    backups.restore(folder, file)
+    revoked = backups.restore(folder, file)
     print(f"Restored {folder}. In a new folder, revoke again any device that was revoked after the backup.")
+    print(f"Revoked devices: {', '.join(revoked) or 'none'}.")
 
 
 def _released(version: int, as_json: bool) -> None:

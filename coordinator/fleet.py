@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from coordinator.config import Folder
+from coordinator.damage import blaming_damage
 from coordinator.lineage import Lineage
-from coordinator.store import Store
+from coordinator.store import Store, StoreError
 from stoker.errors import InputError
 from stoker.wire import certificates
 
@@ -14,17 +15,19 @@ from stoker.wire import certificates
 class Fleet:
     """Several processes may have one fleet open. Each catches up with the others when it starts a transaction."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, store: Store | None = None) -> None:
         self.folder = Folder(root)
         self.config = self.folder.config()
-        self.store = Store(self.folder / "fleet.db")
+        self.store = store or Store(self.folder / "fleet.db")
         self.key = certificates.load_signing_key((self.folder / "keys/release.key").read_bytes())
         ca_key = certificates.load_tls_key((self.folder / "keys/ca.key").read_bytes())
-        self.authority = certificates.Authority(ca_key, f"Stoker fleet {self.config.fleet}")
+        self._ca = (self.folder / "ca.pem").read_bytes()
+        since = certificates.valid_from(self._ca)
+        self.authority = certificates.Authority(ca_key, f"Stoker fleet {self.config.fleet}", since)
         self.foreign_changes = 0
         self._lineages: dict[str, Lineage] = {}
         self._loaded: set[str] = set()
-        self._data_version: int | None = None
+        self._data_version: tuple[int, int] | None = None
 
     def close(self) -> None:
         self.store.db.close()
@@ -32,8 +35,10 @@ class Fleet:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         try:
-            with self.store.transaction():
-                if (version := self.store.value("PRAGMA data_version")) != self._data_version:
+            with blaming_damage(self.store), self.store.transaction():
+                if (version := (self.store.openings, self.store.value("PRAGMA data_version"))) != self._data_version:
+                    if (self.folder / "ca.pem").read_bytes() != self._ca:
+                        raise StoreError(f"{self.folder.root}: it holds another fleet now; restart the coordinator")
                     self._data_version = version
                     self.foreign_changes += 1
                     self.forget()

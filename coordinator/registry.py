@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from coordinator import brokers
+from coordinator import brokers, revocations, wrong_clock
 from coordinator.fleet import Fleet
 from stoker.errors import InputError
 from stoker.wire import certificates
@@ -16,12 +16,14 @@ from stoker.wire.messages import NAME_PATTERN
 from stoker.wire.topics import COORDINATOR
 
 INVITE_HOURS = 72.0
+LONGEST_INVITE_HOURS = 24 * 365
 
 
 def invite(fleet: Fleet, groups: Mapping[str, str | None], hours: float = INVITE_HOURS) -> list[JoinCode]:
     """A code for each name. It replaces an unused one. A device without a group is a group by itself."""
-    if not 0 < hours <= 24 * 365:
-        raise InputError(f"--hours must be above 0 and at most {24 * 365}")
+    if not 0 < hours <= LONGEST_INVITE_HOURS:
+        raise InputError(f"--hours must be above 0 and at most {LONGEST_INVITE_HOURS}")
+    wrong_clock.refuse_if_behind(fleet)
     tokens = [secrets.token_bytes(16) for _ in groups]
     with fleet.transaction():
         for (name, group), token in zip(groups.items(), tokens, strict=True):
@@ -31,6 +33,13 @@ def invite(fleet: Fleet, groups: Mapping[str, str | None], hours: float = INVITE
     brokers.refresh(fleet, datetime.now(UTC))
     pin = certificates.fingerprint((fleet.folder / "ca.pem").read_bytes())
     return [JoinCode(fleet.config.host, fleet.config.enrolment_port, pin, token) for token in tokens]
+
+
+def shorten_overlong_invites(fleet: Fleet) -> None:
+    """A code that lasts longer than any may was made while the clock was ahead. It gets the usual time from now."""
+    now_s = time.time()
+    sql = "UPDATE invites SET expires = ? WHERE expires > ?"
+    fleet.store.run(sql, now_s + INVITE_HOURS * 3600, now_s + (LONGEST_INVITE_HOURS + 1) * 3600)
 
 
 def _check_new(fleet: Fleet, name: str, group: str) -> None:
@@ -60,6 +69,7 @@ def enrol(fleet: Fleet, application: Application) -> Membership:
             invitation = store.row("SELECT * FROM invites WHERE token_hash = ?", token_hash)
             if not invitation:
                 raise InputError("the join code is not known; it may have been replaced or revoked")
+            wrong_clock.refuse_if_behind(fleet)
             if invitation["expires"] < time.time():
                 raise InputError("the join code has expired; ask for a new one")
             if application.model not in fleet.models():
@@ -96,14 +106,18 @@ def _certificate(fleet: Fleet, name: str, now: datetime) -> bytes:
     point = store.value("SELECT tls_point FROM devices WHERE name = ? AND NOT revoked", name)
     if not point:
         raise InputError("the device is revoked or not known")
-    pem = store.value("SELECT pem FROM certificates WHERE device = ? ORDER BY expires DESC", name)
-    if not pem or certificates.needs_renewal(pem, now):
-        try:
-            pem = fleet.authority.issue(name, point, now)
-        except ValueError as error:
-            raise InputError("the TLS key is not a P-256 public key") from error
-        store.run("DELETE FROM certificates WHERE device = ? AND expires < ?", name, now.timestamp())
-        store.run("INSERT INTO certificates VALUES (?, ?, ?)", name, (now + certificates.LIFE).timestamp(), pem)
+    rows = store.rows("SELECT pem FROM certificates WHERE device = ? ORDER BY expires DESC", name)
+    issued = [row["pem"] for row in rows]
+    for pem in issued:
+        if not certificates.needs_renewal(pem, now):
+            return pem
+    old_end = max(map(certificates.valid_until, issued), default=None)
+    try:
+        pem = fleet.authority.issue(name, point, now, outlasts=old_end)
+    except ValueError as error:
+        raise InputError("the TLS key is not a P-256 public key") from error
+    # The earlier ones stay, so that a revocation lists them all.
+    store.run("INSERT INTO certificates VALUES (?, ?, ?)", name, certificates.valid_until(pem).timestamp(), pem)
     return pem
 
 
@@ -112,13 +126,9 @@ def revoke(fleet: Fleet, name: str) -> None:
     store = fleet.store
     with fleet.transaction():
         invited = store.run("DELETE FROM invites WHERE name = ?", name).rowcount
-        if not store.run("UPDATE devices SET revoked = 1 WHERE name = ?", name).rowcount and not invited:
+        if store.value("SELECT 1 FROM devices WHERE name = ?", name):
+            revocations.mark(fleet, [name])
+        elif not invited:
             raise InputError(f"no device or invitation is named {name!r}")
-        store.run(
-            """UPDATE updates SET outcome = 'revoked', delta = NULL
-            WHERE outcome = 'waiting' AND instr(' ' || members || ' ', ?)""",
-            f" {name} ",
-        )
         store.note(time.time(), f"{name} was revoked")
-        fleet.forget()
     brokers.refresh(fleet, datetime.now(UTC))

@@ -8,12 +8,14 @@ import numpy as np
 
 from coordinator.fleet import Fleet
 from coordinator.lineage import Lineage
+from coordinator.store import Store
 from coordinator.verdict import GroupDay, judge
 from stoker.clock import DAY_S
 from stoker.policy.network import unpack
 
 REPORTS_IN_S = 3 * 3600  # after midnight UTC
 WINDOW_DAYS = 28
+FRESH_DAYS = 2  # a report this recent confirms the date
 BASELINE_DAYS = 14  # before a trial; older days had other weather
 
 
@@ -49,12 +51,13 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     row = store.row("SELECT snapshot, judged_day, paused FROM models WHERE name = ?", lineage.name)
     if not fleet.config.rollout.automatic or row["judged_day"] == today or row["snapshot"] is None:
         return
+    store.run("UPDATE models SET judged_day = ? WHERE name = ?", today, lineage.name)
+    if not _date_is_confirmed(store, today, row["judged_day"]):
+        return
     # A trial that outlasts the window moves on to the oldest candidate that the remaining days vouch for.
-    sql = "SELECT max(sequence) FROM releases WHERE model = ? AND channel = 'candidate' AND time < ?"
-    snapshot = max(row["snapshot"], store.value(sql, lineage.name, (today - WINDOW_DAYS) * DAY_S) or 0)
-    store.run("UPDATE models SET snapshot = ? WHERE name = ?", snapshot, lineage.name)
+    snapshot = max(row["snapshot"], _candidate_at(store, lineage.name, (today - WINDOW_DAYS) * DAY_S, now_s))
     verdict = judge(_group_days(fleet, lineage.name, snapshot, today), fleet.config.rollout)
-    store.run("UPDATE models SET judged_day = ?, verdict = ? WHERE name = ?", today, verdict.why, lineage.name)
+    store.run("UPDATE models SET snapshot = ?, verdict = ? WHERE name = ?", snapshot, verdict.why, lineage.name)
     if verdict.action == "rollback":
         weights = unpack(lineage.current("stable")["weights"])
         lineage.restart(weights, f"rolled back automatically: {verdict.why}", now_s, stable=False)
@@ -70,13 +73,34 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
         store.count("promotions")
 
 
+def _date_is_confirmed(store: Store, today: int, judged_day: int) -> bool:
+    """A date that neither follows the last one nor fits the devices' newest reports may be a wrong clock's.
+
+    It must not move or end a trial. If it is right, there is no new report to judge, and tomorrow confirms it.
+    """
+    reported_day = store.value("SELECT max(day) FROM days")
+    return today == judged_day + 1 or (reported_day is not None and abs(today - reported_day) <= FRESH_DAYS)
+
+
+def _candidate_at(store: Store, model: str, then_s: float, now_s: float) -> int:
+    """The version that was the candidate then, or 0. A release's time may be wrong, so their order counts too."""
+    sql = "SELECT min(sequence) FROM releases WHERE model = ? AND channel = 'candidate' AND time BETWEEN ? AND ?"
+    first_since = store.value(sql, model, then_s, now_s)
+    sql = """SELECT max(sequence) FROM releases WHERE model = ?1 AND channel = 'candidate' AND time < ?2
+        AND (?3 IS NULL OR sequence < ?3)"""
+    return store.value(sql, model, then_s, first_since) or 0
+
+
 def _group_days(fleet: Fleet, model: str, snapshot: int, today: int) -> list[GroupDay]:
     rows = fleet.store.rows(
         """SELECT grp, day, channel, reward, costs FROM days JOIN devices ON name = device
-        WHERE model = ?1 AND day >= ?2 AND NOT revoked AND NOT quarantined AND CASE channel
+        WHERE model = ?1 AND day BETWEEN ?2 AND ?4 AND NOT revoked AND NOT quarantined AND CASE channel
             WHEN 'candidate' THEN version >= ?3
             ELSE version NOT IN (SELECT sequence FROM releases WHERE model = ?1 AND withdrawn) END""",
-        *(model, today - WINDOW_DAYS, snapshot),
+        model,
+        today - WINDOW_DAYS,
+        snapshot,
+        today + FRESH_DAYS,
     )
     first = min((row["day"] for row in rows if row["channel"] == "candidate"), default=today) - BASELINE_DAYS
     channels = defaultdict(set)

@@ -2,7 +2,6 @@
 
 import fcntl
 import logging
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -11,13 +10,14 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from coordinator import brokers, rollout
+from coordinator import brokers, damage, registry, rollout, wrong_clock
 from coordinator.config import is_loopback, listen_address
 from coordinator.fleet import Fleet
 from coordinator.inbox import Inbox
 from coordinator.intake import Intake
+from coordinator.pulse import Pulse
 from coordinator.web.enrolment import enrolment_app
-from coordinator.web.page import Pulse, page_app
+from coordinator.web.page import page_app
 from coordinator.web.server import listen, serving
 from stoker.clock import DAY_S, Clock
 from stoker.errors import InputError
@@ -30,15 +30,19 @@ log = logging.getLogger(__name__)
 BATCH = 128  # messages in one commit
 IDLE_S = 0.2
 CHORES_S = 60.0
+TEST_COMMIT_S = 5.0
+RECOVERY_BYTES = 512 * 1024  # about a release: a disk that is nearly full still takes a small commit
 CHANNELS: tuple[Channel, ...] = ("stable", "candidate")
 
 
 class Service:
     def __init__(self, root: Path, clock: Clock) -> None:
         self._fleet, self._clock = Fleet(root), clock
-        self._intake, self._inbox, self._pulse = Intake(self._fleet), Inbox(), Pulse()
+        self._intake, self._inbox, self._pulse = Intake(self._fleet), Inbox(), Pulse(self._fleet.store)
         self._published: dict[str, int] = {}
         self._changes_seen, self._chores_s = -1, 0.0
+        self._tested_s = -TEST_COMMIT_S
+        self._trouble = ""  # why the last turn failed
         self._broker: subprocess.Popen[bytes] | None = None
         self._link = Link(
             self._fleet.config.broker.addresses,
@@ -62,6 +66,7 @@ class Service:
             tls = None if is_loopback(config.web.bind) else folder.credentials
             # Each server's thread has its own connection to the store.
             fleets = [stack.enter_context(closing(Fleet(folder.root))) for _ in range(2)]
+            self._pulse.stores += [fleet.store for fleet in fleets]
             self._servers = [
                 stack.enter_context(serving(enrolment_app(fleets[0]), joining, folder.credentials)),
                 stack.enter_context(serving(page_app(fleets[1], self._clock, self._pulse), viewing, tls)),
@@ -79,9 +84,13 @@ class Service:
             notify("READY=1")
             while not stop.is_set():
                 try:
+                    self._keep_broker()
                     self._turn()
-                except (sqlite3.OperationalError, OSError) as error:  # a full disk, say; devices will send again
-                    log.error("nothing was committed or acknowledged: %s", error)
+                except (OSError, InputError) as error:  # a full disk or a damaged store; devices will send again
+                    self._pulse.fail()
+                    if str(error) != self._trouble:
+                        log.error("nothing can be committed or acknowledged: %s", error)
+                    self._trouble = str(error)
                     stop.wait(1)
 
     def _turn(self) -> None:
@@ -107,23 +116,41 @@ class Service:
             if self._link.publish(topic, release["message"], retain=True):
                 self._published[topic] = release["sequence"]
                 log.info("%(model)s: version %(sequence)d is on %(channel)s: %(cause)s", dict(release))
-        self._pulse.beat(self._link.connected)
+        self._test_store()
         self._do_chores(now_s)
+        self._pulse.beat(self._link.connected)
+
+    def _test_store(self) -> None:
+        """An idle turn writes nothing, so it does not show that anything could be committed."""
+        if self._trouble:
+            self._fleet.store.test_commit(RECOVERY_BYTES)
+            self._trouble = ""
+            if not self._pulse.found_damage():
+                log.info("commits succeed again")
+        elif time.monotonic() - self._tested_s >= TEST_COMMIT_S:
+            self._fleet.store.test_commit(1)
+            self._tested_s = time.monotonic()
 
     def _do_chores(self, now_s: float) -> None:
-        fleet, since_s = self._fleet, time.monotonic() - self._chores_s
-        self._keep_broker()
+        # By the system's clock, so that they are also done as soon as it is set, in either direction.
+        fleet, since_s = self._fleet, abs(time.time() - self._chores_s)
         if since_s < CHORES_S and (fleet.foreign_changes == self._changes_seen or since_s < 0.5):
             return
-        self._changes_seen, self._chores_s = fleet.foreign_changes, time.monotonic()
+        self._changes_seen, self._chores_s = fleet.foreign_changes, time.time()
         with fleet.transaction():
-            fleet.store.prune(int(now_s // DAY_S))
             self._inbox.known = frozenset(row["name"] for row in fleet.store.rows("SELECT name FROM devices"))
+            fleet.store.prune(int(now_s // DAY_S))
+            if not wrong_clock.may_be_behind(fleet, now_s):
+                wrong_clock.bring_back_sightings(fleet, now_s)
+                registry.shorten_overlong_invites(fleet)
         brokers.refresh(fleet, datetime.now(UTC))
         for server in self._servers:  # the certificate may have been renewed, here or by an operator's command
             if server.ssl:
                 server.ssl.load_cert_chain(fleet.folder.credentials.certificate, fleet.folder.credentials.key)
         notify("WATCHDOG=1")
+        if self._pulse.found_damage():
+            damage.check(fleet.store)
+            self._pulse.forget_damage()  # it was a passing fault of the disk
 
     def _keep_broker(self) -> None:
         if self._fleet.config.broker.kind != "embedded" or (self._broker and self._broker.poll() is None):

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -73,43 +73,113 @@ KEPT_RELEASES = {"candidate": 200, "stable": 100}  # for each model
 KEPT_DAYS = 400
 
 
+# What SQLite reports when the trouble is with the disk or with another process, and not with the store's content.
+_NOT_DAMAGE = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
+_UNREADABLE = {sqlite3.SQLITE_IOERR_READ, sqlite3.SQLITE_IOERR_SHORT_READ}  # these are damage all the same
+
+
+class StoreError(OSError):
+    """The store cannot be read or written just now."""
+
+
+class DamagedStoreError(StoreError):
+    """The store is damaged or missing, and only a restore mends it."""
+
+
+def _file_id(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_dev, status.st_ino
+
+
 class Store:
-    """One connection, for one thread. The service, its web page and operators' commands each have their own."""
+    """One connection, for one thread. The service, its web page and operators' commands each have their own.
+
+    A restore may put a new file at the path. The connection then moves to that file before its next statement.
+    """
 
     def __init__(self, path: Path, create: bool = False) -> None:
+        self.path, self._log = path, path.with_name(f"{path.name}-wal")
+        self.openings = 0
         if create:
             path.touch(0o600, exist_ok=False)
-        elif not path.is_file():
-            raise InputError(f"{path}: the store is missing; restore it from a backup")
-        try:
-            self.db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-            if create:
-                self.db.executescript(SCHEMA)
-            self.db.execute("PRAGMA synchronous = FULL")
-            if 0 < (version := self.value("PRAGMA user_version")) < FORMAT:
-                version = self._migrate()
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path}: {error}; restore it from a backup") from error
-        if version != FORMAT:
-            raise InputError(f"{path}: store format {version}; this Stoker reads formats 1 to {FORMAT}")
-        self.db.row_factory = sqlite3.Row
+            with self._translating(), closing(sqlite3.connect(path)) as db:
+                db.executescript(SCHEMA)
+        self._open()
 
-    def _migrate(self) -> int:
+    def _open(self) -> None:
+        if not (file_id := _file_id(self.path)):
+            raise DamagedStoreError(f"{self.path}: the store is missing; restore it from a backup")
+        with self._translating():
+            uri = f"{self.path.absolute().as_uri()}?mode=rw"  # which never makes an empty file
+            db = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+            db.execute("PRAGMA synchronous = FULL")
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version < 1:
+            raise self.damage("it is empty or not a fleet's store")
+        if version > FORMAT:
+            raise InputError(f"{self.path}: store format {version}; this Stoker reads formats 1 to {FORMAT}")
+        if self.openings:
+            self.db.close()
+        db.row_factory = sqlite3.Row
+        self.db: sqlite3.Connection = db
+        self._file_id, self._log_id, self.found_damage = file_id, _file_id(self._log), False
+        self.openings += 1
+        if version < FORMAT:
+            self._migrate()
+
+    def is_current(self) -> bool:
+        """Whether the open file is still the one at the path. Any thread may ask."""
+        return self._file_id == _file_id(self.path)
+
+    def damage(self, cause: object) -> DamagedStoreError:
+        """Remember that the store is damaged, and return the error to raise."""
+        self.found_damage = True
+        return DamagedStoreError(f"{self.path}: the store is damaged ({cause}); restore it from a backup")
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise  # the caller's mistake
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", 0)
+            if code & 0xFF in _NOT_DAMAGE and code not in _UNREADABLE:  # the low byte is the kind of error
+                raise StoreError(f"{self.path}: {error}; is the disk full or read-only, or the file in use?") from error
+            raise self.damage(error) from error
+
+    def _migrate(self) -> None:
         with self.transaction():  # another process may have got there first
             for statements in MIGRATIONS[self.value("PRAGMA user_version") - 1 :]:
                 for statement in statements:
                     self.run(statement)
             self.run(f"PRAGMA user_version = {FORMAT}")
-        return FORMAT
 
     def run(self, sql: str, *values: Any) -> sqlite3.Cursor:
-        return self.db.execute(sql, values)
+        if not self.db.in_transaction and not self.is_current():
+            self._open()
+        with self._translating():
+            return self.db.execute(sql, values)
 
     def row(self, sql: str, *values: Any) -> Any:
-        return self.db.execute(sql, values).fetchone()
+        with self._translating():
+            return self.run(sql, *values).fetchone()
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
-        return self.db.execute(sql, values).fetchall()
+        with self._translating():
+            return self.run(sql, *values).fetchall()
 
     def value(self, sql: str, *values: Any) -> Any:
         row = self.row(sql, *values)
@@ -117,9 +187,24 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self.db.execute("BEGIN IMMEDIATE")
-        with self.db:
+        self.run("BEGIN IMMEDIATE")
+        try:
+            if self._log_id != _file_id(self._log):  # no other process would see what is committed
+                raise StoreError(f"{self._log}: it was deleted while in use; restart the coordinator")
             yield
+            self.run("COMMIT")
+        finally:
+            with self._translating():
+                self.db.rollback()  # which does nothing after a commit
+        if not self.is_current():
+            raise StoreError(f"{self.path}: the store was replaced or deleted meanwhile; try again")
+
+    def test_commit(self, size: int) -> None:
+        """Write `size` bytes to the disk and change nothing. What is read next comes from the disk too."""
+        with self.transaction():
+            row = self.run("INSERT INTO events (time, text) VALUES (0, zeroblob(?))", size).lastrowid
+            self.run("DELETE FROM events WHERE id = ?", row)
+        self.run("PRAGMA shrink_memory")
 
     def count(self, name: str, amount: int = 1) -> None:
         self.run("INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + ?", name, amount, amount)
@@ -143,4 +228,7 @@ class Store:
                     ORDER BY sequence DESC LIMIT 1 OFFSET ?4)""",
                     *(model["name"], channel, model["snapshot"], kept),
                 )
-        self.run("DELETE FROM days WHERE day < ?", today - KEPT_DAYS)
+        # A day goes only when enough later ones are stored, so a clock that is ahead deletes nothing.
+        oldest_kept = self.value("SELECT DISTINCT day FROM days ORDER BY day DESC LIMIT 1 OFFSET ?", KEPT_DAYS)
+        if oldest_kept is not None:
+            self.run("DELETE FROM days WHERE day < ?", min(oldest_kept, today - KEPT_DAYS))

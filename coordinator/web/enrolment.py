@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from coordinator import registry
 from coordinator.fleet import Fleet
-from coordinator.web.server import small_body
+from coordinator.web.server import small_body, unavailable
 from stoker.errors import InputError
 from stoker.wire.enrolment import Application
 
@@ -34,5 +34,7 @@ def enrolment_app(fleet: Fleet) -> Starlette:
         Route("/v1/join", join, methods=["POST"]),
         Route("/v1/certificate/{name}", certificate),
     ]
-    refused = (InputError, msgspec.DecodeError, UnicodeDecodeError)
-    return Starlette(routes=routes, exception_handlers=dict.fromkeys(refused, refuse))
+    app = Starlette(routes=routes, exception_handlers={OSError: unavailable})
+    for refused in (InputError, msgspec.DecodeError, UnicodeDecodeError):
+        app.add_exception_handler(refused, refuse)
+    return app

@@ -1,7 +1,6 @@
 """The operator's page, the metrics and the health check. The page has no script and loads nothing from elsewhere."""
 
 import secrets
-import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -15,16 +14,17 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from coordinator import releases
+from coordinator.damage import blaming_damage
 from coordinator.fleet import Fleet
 from coordinator.overview import overview
+from coordinator.pulse import Pulse
 from coordinator.web import views
 from coordinator.web.login import Login, Session
 from coordinator.web.metrics import metrics_text
-from coordinator.web.server import small_body
+from coordinator.web.server import small_body, unavailable
 from stoker.clock import Clock
 from stoker.errors import InputError
 
-STALLED_S = 30.0
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
     "frame-ancestors 'none'",
@@ -33,19 +33,6 @@ _HEADERS = {
 }
 
 Handler = Callable[[Request, Session, dict[str, str]], Response]
-
-
-class Pulse:
-    """The service's sign of life."""
-
-    def __init__(self) -> None:
-        self._beat_s, self._linked = -STALLED_S, False
-
-    def beat(self, linked: bool) -> None:
-        self._beat_s, self._linked = time.monotonic(), linked
-
-    def checks(self) -> dict[str, bool]:
-        return {"intake": time.monotonic() - self._beat_s < STALLED_S, "broker": self._linked}
 
 
 class _Page:
@@ -69,9 +56,12 @@ class _Page:
             ):
                 return self._render("message", session, 403, message="The form is out of date. Go back and reload.")
             try:
-                return handler(request, session, form)
+                with blaming_damage(self._fleet.store):
+                    return handler(request, session, form)
             except InputError as error:
                 return self._render("message", session, 400, message=str(error))
+            except OSError as error:
+                return self._render("message", session, 503, message=str(error))
 
         return guarded
 
@@ -124,7 +114,8 @@ class _Page:
     async def metrics(self, request: Request) -> Response:
         if not self._login.may_scrape(request):
             return PlainTextResponse("Send the token in keys/metrics-token.", 401, {"WWW-Authenticate": "Bearer"})
-        text = metrics_text(overview(self._fleet, self._clock.time()), all(self._pulse.checks().values()))
+        with blaming_damage(self._fleet.store):
+            text = metrics_text(overview(self._fleet, self._clock.time()), all(self._pulse.checks().values()))
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
@@ -145,5 +136,6 @@ def page_app(fleet: Fleet, clock: Clock, pulse: Pulse) -> Starlette:
             Route("/login", page.log_in, methods=["GET", "POST"]),
             Route("/health", page.health),
             Route("/metrics", page.metrics),
-        ]
+        ],
+        exception_handlers={OSError: unavailable},
     )

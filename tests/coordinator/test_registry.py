@@ -1,5 +1,7 @@
 import json
 import stat
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -8,6 +10,7 @@ from cryptography import x509
 
 from coordinator import brokers, registry
 from edge_agent.fleet import identity
+from hil_tests.needs import need
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.sites import site_text
 from stoker.errors import InputError
@@ -74,12 +77,13 @@ def test_a_certificate_that_is_not_yet_valid_names_the_clock(fleet, tmp_path):
     device = identity.load_identity(fleet.add_device("flat").parent / "state")
     issued = x509.load_pem_x509_certificate(device.credentials.certificate.read_bytes())
     assert datetime.now(UTC) - issued.not_valid_before_utc > timedelta(days=365)
-    fleet.processes.stop("coordinator")
-    with fleet.open() as store:
-        brokers.refresh(store, datetime.now(UTC) + timedelta(days=1000))  # to the device, this is the future
-    fleet.start()
-    with pytest.raises(identity.Unreachable, match="not yet valid; check this machine's clock"):
-        identity.renew_if_due(device, datetime.now(UTC) + timedelta(days=300))
+    renew = (
+        "import pathlib, sys; from edge_agent.fleet import identity; "
+        "identity.renew_if_due(identity.load_identity(pathlib.Path(sys.argv[1])))"
+    )
+    behind = [need("faketime"), "-f", "-3y", sys.executable]
+    done = subprocess.run([*behind, "-c", renew, tmp_path / "flat/state"], capture_output=True, text=True)
+    assert "not yet valid; check this machine's clock" in done.stderr
 
 
 def test_server_certificates_and_the_crl_renew_themselves(desk):
