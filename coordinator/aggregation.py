@@ -1,13 +1,14 @@
 """Buffered asynchronous aggregation (Nguyen et al., 2022), by trust. It does no I/O."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from coordinator.trust import Base, Contribution, Trust
+from coordinator.trust import FEWEST_COUNTED, Base, Contribution, Trust
 from stoker.arrays import Array, Arrays
 from stoker.policy.network import weights_hash
 from stoker.settings import Table
@@ -67,8 +68,9 @@ class Aggregator:
             raise Busy(f"{PLACE} of its updates are waiting already")
         return Contribution(members, base, delta, self.bases[base].kl(delta) / len(members), coherence)
 
-    def offer(self, contribution: Contribution) -> bool:
+    def offer(self, contribution: Contribution, time_rounds: float) -> bool:
         """Score a contribution, and buffer it unless its device is quarantined."""
+        self.trust.attendance.record(contribution.members, time_rounds)
         self.trust.observe(contribution)
         if admitted := self.trust.admits(contribution):
             self.hold(contribution)
@@ -78,24 +80,30 @@ class Aggregator:
         self.buffer.append(contribution)
         self.places[contribution.members] += 1
 
-    def ready(self, since_release: float, oldest_waited: float, learners: int) -> bool:
-        """Times are in rounds. A synchronous fleet waits for all its learners, within the same time limit."""
+    def ready(self, since_release: float, oldest_waited: float, learners: Iterable[str]) -> bool:
+        """Times are in rounds. A synchronous fleet waits for the learners that are not gone, within the same limit."""
         if not self.buffer or since_release < self.settings.min_wait_rounds:
             return False
-        needed = learners if self.settings.mode == "synchronous" else self.settings.quorum
+        needed = self.settings.quorum
+        if self.settings.mode == "synchronous":
+            needed = sum(map(self.trust.attendance.is_present, learners))
         return sum(map(len, self.places)) >= needed or oldest_waited >= self.settings.max_wait_rounds
 
     def merge(self) -> Merge:
         """Empty the buffer into new weights. They become the head only through `advance`."""
         buffer, places = self.buffer, self.places
         self.buffer, self.places = [], Counter()
+        self.trust.forget_absent()
         weight, clip = self.trust.weigh(buffer)
         weight = weight / [places[c.members] for c in buffer]
         staleness = {name: age for age, name in enumerate(reversed(self.bases))}
         # A delta from every device adds up to one step, in however many releases: more would overshoot, since they
         # start from nearly the same base. For the same reason, staleness counts in steps of the whole fleet.
         present = len({member for members in places for member in members})
-        fleet = present if self.settings.mode == "synchronous" else max(self.trust.voices(), present)
+        counted = len(self.trust.counted())
+        if self.settings.mode == "synchronous":  # those who missed this release cannot add to its step later
+            counted = min(counted, FEWEST_COUNTED)
+        fleet = max(counted, present)
         shares = weight / fleet / np.sqrt([1 + int(staleness[c.base] * present / fleet) for c in buffer])
         step = np.zeros(self.head.layout.size, np.float32)
         for factor, contribution in zip(shares * clip, buffer, strict=True):

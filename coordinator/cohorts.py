@@ -12,6 +12,7 @@ import numpy as np
 
 from coordinator.cohort import Cohort, divide
 from coordinator.fleet import Fleet
+from stoker.forecasts import FORECASTS
 from stoker.privacy.sums import LARGEST, SMALLEST, Sum
 from stoker.wire import codec, refusals
 from stoker.wire.messages import Ack, Answer, Call, Offer, seal
@@ -19,12 +20,26 @@ from stoker.wire.messages import Ack, Answer, Call, Offer, seal
 GATHER_S = 1.0  # real time, between looks at the offers
 GATHER_ROUNDS = 0.25  # that offers wait for more, so that who comes first does not decide who is with whom
 LONGEST_OFFER_S = 900.0  # a device that waits repeats its offer more often than this
+SILENT_S = 3600.0  # four health messages
+SILENT_ROUNDS = 2  # a shorter silence costs a cohort little
 
 
-def masking_devices(fleet: Fleet, model: str, most: int) -> int:
-    """How many could join a cohort, counted up to `most`."""
-    sql = "SELECT 1 FROM devices WHERE model = ? AND learns AND NOT revoked AND NOT quarantined AND (secure OR ?)"
-    return len(fleet.store.rows(f"{sql} LIMIT ?", model, fleet.config.privacy.secure, most))
+def masking_devices(fleet: Fleet, model: str, now_s: float, most: int) -> list[str]:
+    """Up to `most` of the devices that could join a cohort. Those that have fallen silent could not."""
+    if model in FORECASTS and FORECASTS[model].among_peers:
+        return []
+    round_s = fleet.store.value("SELECT round_s FROM models WHERE name = ?", model)
+    longest_silence_s = max(SILENT_S, SILENT_ROUNDS * round_s)
+    sql = """SELECT name FROM devices WHERE model = ? AND learns AND NOT revoked AND NOT quarantined
+        AND (secure OR ?) AND abs(seen - ?) <= ? LIMIT ?"""
+    rows = fleet.store.rows(sql, model, fleet.config.privacy.secure, now_s, longest_silence_s, most)
+    return [row["name"] for row in rows]
+
+
+def stranded_devices(fleet: Fleet, model: str, now_s: float) -> list[str]:
+    """The masking devices, if they are too few for a cohort. Each has the alarm `too_few_for_privacy`."""
+    names = masking_devices(fleet, model, now_s, SMALLEST)
+    return names if len(names) < SMALLEST else []
 
 
 @dataclass
@@ -110,11 +125,12 @@ class Cohorts:
                 pools[each.offer.model, each.offer.base].append(name)
         for (model, base), names in pools.items():
             aggregator = self._fleet.lineage(model).aggregator
-            if base not in aggregator.bases or len(aggregator.buffer) > 4 * max(aggregator.trust.voices(), SMALLEST):
+            most_buffered = 4 * max(len(aggregator.trust.counted()), SMALLEST)
+            if base not in aggregator.bases or len(aggregator.buffer) > most_buffered:
                 continue  # devices offer again on the next base; a paused fleet's buffer does not grow for ever
             waited_s = max(abs(clock_s - self._waiting[name].since_s) for name in names)
             early = waited_s < GATHER_ROUNDS * self._fleet.lineage(model).row["round_s"]
-            if early and len(names) < masking_devices(self._fleet, model, 2 * LARGEST):
+            if early and len(names) < len(masking_devices(self._fleet, model, clock_s, 2 * LARGEST)):
                 continue
             for members in divide(names, self._random):
                 offers = {name: self._waiting.pop(name) for name in members}

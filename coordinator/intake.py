@@ -5,13 +5,12 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from coordinator.cohorts import Cohorts, masking_devices
+from coordinator.cohorts import Cohorts, stranded_devices
 from coordinator.fleet import Fleet
 from coordinator.rollout import Roles
 from stoker.clock import DAY_S
 from stoker.forecasts import FORECASTS
 from stoker.forecasts.peers import neighbours
-from stoker.privacy.sums import SMALLEST
 from stoker.wire import refusals
 from stoker.wire.messages import Ack, Channel, Health, Orders, Roster, Update, open_up, seal
 
@@ -59,6 +58,7 @@ class Intake:
         if update.sequence <= device["sequence"]:
             raise refusals.Replayed(f"sequence number {update.sequence} is not above {device['sequence']}")
         lineage = self._fleet.lineage(update.model)
+        lineage.trust.attendance.mark(update.sender)  # even if it is too late, so that the fleet waits for it again
         contribution = lineage.aggregator.measure((update.sender,), update.base, update.delta)
         self._store.run(
             "UPDATE devices SET sequence = ?, seen = ? WHERE name = ?", update.sequence, now_s, update.sender
@@ -109,13 +109,15 @@ class Intake:
         duplicate = duplicate_s is not None and now_s - duplicate_s < DUPLICATE_FOR_S
         secure, header = self._fleet.config.privacy.secure, (health.fleet, health.sender, health.boot, health.sequence)
         among_peers = health.model in FORECASTS and FORECASTS[health.model].among_peers
-        masks = health.learns and (secure or health.secure) and not among_peers
-        too_few = masks and masking_devices(self._fleet, health.model, SMALLEST) < SMALLEST
+        masks = health.learns and (secure or health.secure)
+        too_few = masks and health.sender in stranded_devices(self._fleet, health.model, now_s)
         replies = [seal(Orders(*header, canary, every, offset, pause, duplicate, secure, too_few), self._fleet.key)]
         if among_peers:
             replies.append(seal(Roster(*header, self._roster(health)), self._fleet.key))
-        # A broker can lose a retained release, and at QoS 0 any message, so a device that is behind gets its own copy.
         lineage = self._fleet.lineage(health.model)
+        if health.learns and not device["learns"]:  # a new learner is waited for, although it has sent nothing yet
+            lineage.trust.attendance.mark(health.sender)
+        # A broker can lose a retained release, and at QoS 0 any message, so a device that is behind gets its own copy.
         channels: list[Channel] = ["stable", "candidate"] if canary else ["stable"]
         behind = [channel for channel in channels if health.holds.get(channel, 0) < lineage.version(channel)]
         return replies + [lineage.current(channel)["message"] for channel in behind]

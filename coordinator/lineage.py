@@ -6,6 +6,7 @@ from typing import Any
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from coordinator.aggregation import Aggregator
+from coordinator.attendance import Attendance
 from coordinator.config import Config
 from coordinator.store import Store
 from coordinator.trust import Contribution, Standing, Trust
@@ -23,11 +24,14 @@ class Lineage:
     def __init__(self, name: str, store: Store, config: Config, key: Ed25519PrivateKey) -> None:
         self.name, self._store, self._config, self._key = name, store, config, key
         self.trust = Trust()  # its directions live in memory only: a few rounds rebuild them
+        self._attendance_read = False
 
     def load(self) -> None:
         store, settings = self._store, self._config.aggregation
         row = self.row
-        self._probes = unpack(row["probes"])
+        self._probes, self._round_s = unpack(row["probes"]), row["round_s"]
+        if not self._attendance_read:  # only the running coordinator adds updates, so once is enough
+            self.trust.attendance, self._attendance_read = self._read_attendance(), True
         self.aggregator = aggregator = Aggregator(settings, self._probes, self.trust)
         aggregator.moments = unpack(row["moments"]) if row["moments"] else {}
         self._waiting: list[tuple[int, float]] = []  # the row and the time of each buffered contribution
@@ -54,6 +58,12 @@ class Lineage:
             except Stale:  # the operator lowered max_staleness
                 self._settle(update["id"], "superseded")
 
+    def _read_attendance(self) -> Attendance:
+        attendance = Attendance(self._config.longest_pause_rounds)
+        for update in self._store.run("SELECT members, time FROM updates WHERE model = ? ORDER BY id", self.name):
+            attendance.record(update["members"].split(), update["time"] / self._round_s)
+        return attendance
+
     @property
     def row(self) -> Any:
         return self._store.row("SELECT * FROM models WHERE name = ?", self.name)
@@ -69,7 +79,7 @@ class Lineage:
 
     def take(self, contribution: Contribution, sequence: int, delta: bytes, size: int, now_s: float) -> bool:
         """Score and store a contribution. False if its device is quarantined."""
-        admitted = self.aggregator.offer(contribution)
+        admitted = self.aggregator.offer(contribution, now_s / self._round_s)
         standings = [self.keep_standing(member, admitted) for member in contribution.members]
         row = self._store.run(
             """INSERT INTO updates (time, model, members, sequence, base, bytes, reputation, outcome, delta)
@@ -95,11 +105,12 @@ class Lineage:
         if not self._waiting:
             return
         store = self._store
-        paused, round_s = store.row("SELECT paused, round_s FROM models WHERE name = ?", self.name)
+        paused, round_s = store.value("SELECT paused FROM models WHERE name = ?", self.name), self._round_s
         released_s = store.value("SELECT time FROM releases WHERE model = ? ORDER BY sequence DESC LIMIT 1", self.name)
-        learners = self._config.aggregation.mode == "synchronous" and store.value(
-            "SELECT count(*) FROM devices WHERE model = ? AND learns AND NOT revoked AND NOT quarantined", self.name
-        )
+        learners = []
+        if self._config.aggregation.mode == "synchronous":
+            sql = "SELECT name FROM devices WHERE model = ? AND learns AND NOT revoked AND NOT quarantined"
+            learners = [device["name"] for device in store.rows(sql, self.name)]
         # abs: a clock that was set back must not hold releases up.
         waits = abs(now_s - released_s) / round_s, abs(now_s - self._waiting[0][1]) / round_s
         if paused or not self.aggregator.ready(*waits, learners):

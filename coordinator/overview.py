@@ -4,11 +4,10 @@ import json
 import time
 from typing import Any
 
+from coordinator.cohorts import SILENT_S, stranded_devices
 from coordinator.fleet import Fleet
 from coordinator.intake import DUPLICATE_FOR_S
 from coordinator.store import Store
-
-SILENT_S = 3600.0  # four health messages
 
 
 def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
@@ -17,11 +16,12 @@ def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
         """SELECT devices.*, (SELECT reward FROM days WHERE device = name ORDER BY day DESC LIMIT 1) AS reward
         FROM devices ORDER BY grp, name"""
     )
+    stranded = {name for model in fleet.models() for name in stranded_devices(fleet, model, now_s)}
     return {
         "fleet": fleet.config.fleet,
         "secure": fleet.config.privacy.secure,
         "models": {row["name"]: _model(store, row) for row in store.rows("SELECT * FROM models ORDER BY rowid")},
-        "devices": {row["name"]: _device(row, now_s) for row in rows},
+        "devices": {row["name"]: _device(row, now_s, row["name"] in stranded) for row in rows},
         "invited": [row["name"] for row in store.rows("SELECT name FROM invites WHERE expires > ?", time.time())],
         "counters": store.counters(),
     }
@@ -46,11 +46,12 @@ def _model(store: Store, row: Any) -> dict[str, Any]:
     }
 
 
-def _device(row: Any, now_s: float) -> dict[str, Any]:
+def _device(row: Any, now_s: float, stranded: bool) -> dict[str, Any]:
     noticed = {
         "silent": row["seen"] is None or now_s - row["seen"] > SILENT_S,
         "duplicate_identity": row["duplicate_seen"] is not None and now_s - row["duplicate_seen"] < DUPLICATE_FOR_S,
         "quarantined": row["quarantined"],
+        "too_few_for_privacy": stranded,
     }
     alarms = {*json.loads(row["alarms"]), *(name for name, raised in noticed.items() if raised)}
     return {

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coordinator.attendance import Attendance
 from stoker.arrays import Array, Arrays
 from stoker.policy.distribution import kl
 from stoker.policy.network import Layout, forward
 
 NORM_FACTOR = 1.5
 LARGEST_RMS = 0.1  # holds even where one device sets the median
+FEWEST_COUNTED = 3  # so that the last device of a fleet neither sets the medians nor takes a whole step
 KL_FACTOR = 3.0
 HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
 DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
@@ -75,8 +77,9 @@ class Base:
 
 
 class Trust:
-    def __init__(self, standings: dict[str, Standing] | None = None) -> None:
-        self.standings = standings or {}
+    def __init__(self) -> None:
+        self.standings: dict[str, Standing] = {}
+        self.attendance = Attendance()
         self.habits: Arrays = {}  # each device's usual direction: what is special about its site
         self.latest: Arrays = {}  # each device's latest direction, less its habit
         self.coherence = np.zeros(3)  # of cohorts: lately and as a rule; and the log of their usual norm
@@ -137,13 +140,26 @@ class Trust:
         self.latest = {name: v for name, v in self.latest.items() if name in self.habits}
         self._sum = None
 
+    def forget_absent(self) -> None:
+        """Those who are gone no longer judge the others. They keep their standing, and so any quarantine."""
+        for name in [name for name in self.latest if not self.attendance.is_present(name)]:
+            del self.latest[name]
+            self._sum = None
+
+    def counted(self) -> list[Standing]:
+        """The unquarantined devices that are still there. If they are too few, the last to leave make up the number."""
+        names = [name for name, standing in self.standings.items() if not standing.quarantined]
+        present = sum(map(self.attendance.is_present, names))
+        names.sort(key=self.attendance.absence)
+        return [self.standings[name] for name in names[: max(present, FEWEST_COUNTED)]]
+
     def admits(self, contribution: Contribution) -> bool:
         shut_out = all(self.standings[member].quarantined for member in contribution.members)
         return not shut_out and contribution.coherence <= MOST_COHERENCE
 
     def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
         """For each contribution, its weight before normalisation, and the factor that clips it."""
-        voices = [(s.norm, s.kl) for s in self.standings.values() if not s.quarantined] or [(0.0, 0.0)]
+        voices = [(s.norm, s.kl) for s in self.counted()] or [(0.0, 0.0)]
         usual_norm, usual_kl = np.median(voices, axis=0)
         norm = np.array([c.norm for c in contributions])
         limit = min(NORM_FACTOR * usual_norm, LARGEST_RMS * len(contributions[0].delta) ** 0.5)
@@ -158,9 +174,6 @@ class Trust:
             standing.judge(1.0, COHORT_RATE / 5)
             return False
         return True
-
-    def voices(self) -> int:
-        return sum(not standing.quarantined for standing in self.standings.values())
 
     def credit(self, member: str) -> float:
         standing = self.standings[member]

@@ -54,13 +54,14 @@ class Exchange:
         online = self._random.random(experiment.agents) >= experiment.dropout
         arriving, sizes = self._random.permutation(np.flatnonzero(online & (self._due == now))), []
         if experiment.secure:
-            sizes, arriving, online = self._sum_in_cohorts(online), arriving[:0], np.ones_like(online)
+            sizes, arriving = self._sum_in_cohorts(online), arriving[:0]
+        learners = [_name(agent) for agent in np.flatnonzero(online).tolist()]
         for place, agent in enumerate(arriving, 1):
             at = now + place / len(arriving)
             self._oldest = self._oldest if aggregator.buffer else at
             lies = agent in faulty and experiment.faults.kind == "liar"
-            sizes.append(self._submit(agent, None if lies else float(rewards[agent].std())))
-            if aggregator.ready(at - self._released + 1e-9, at - self._oldest, int(online.sum())):
+            sizes.append(self._submit(agent, at, None if lies else float(rewards[agent].std())))
+            if aggregator.ready(at - self._released + 1e-9, at - self._oldest, learners):
                 self._release(at)
         if last:  # an episode leaves nothing in flight
             self._release(now + 1)
@@ -71,26 +72,29 @@ class Exchange:
         return sizes
 
     def _sum_in_cohorts(self, online: Array) -> list[int]:
-        """An agent that drops out does so at any of four points: before its offer, or in one of the stages."""
+        """An agent that drops out leaves before its offer, its shares or its masked delta. So none of it arrives."""
         aggregator, random, base, sizes = self._aggregator, self._random, self._head, list[int]()
-        leaves = {_name(agent): int(random.integers(4)) for agent in np.flatnonzero(~online).tolist()}
-        senders = {_name(agent): sender for agent, sender in enumerate(self._senders) if leaves.get(_name(agent), 1)}
+        leaves = {_name(agent): int(random.integers(3)) for agent in np.flatnonzero(~online).tolist()}
+        due = np.flatnonzero(self._due == self._round).tolist()
+        senders = {_name(agent): self._senders[agent] for agent in due if leaves.get(_name(agent)) != 0}
         for name in [name for name in senders if not aggregator.trust.hears(name)]:
             del senders[name]
         for total in cohort_sums(senders, base, leaves, random, sizes):
-            aggregator.offer(aggregator.measure(total.members, base, codec.encode(total.delta, 1), total.coherence))
+            contribution = aggregator.measure(total.members, base, codec.encode(total.delta, 1), total.coherence)
+            aggregator.offer(contribution, self._round + 1)
         self._release(self._round + 1)
         return sizes
 
-    def _submit(self, agent: int, reward_spread: float | None) -> int:
+    def _submit(self, agent: int, at: float, reward_spread: float | None) -> int:
         """A liar has no spread to report: it claims perfect statistics."""
         aggregator, name, base = self._aggregator, _name(agent), self._bases[agent]
         data = self._senders[agent].take()
+        aggregator.trust.attendance.mark(name)
         with suppress(Refusal):  # too stale after a long absence, as in the field
             contribution = aggregator.measure((name,), base, data)
             if isinstance(aggregator.trust, PrintedTrust):
                 aggregator.trust.reports[name] = 0.0 if reward_spread is None else reward_spread + contribution.kl
-            aggregator.offer(contribution)
+            aggregator.offer(contribution, at)
         return sealed_size(Update("0" * 8, name, self._model, 1, base, data))
 
     def _release(self, at: float) -> None:

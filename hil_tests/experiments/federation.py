@@ -112,7 +112,9 @@ class Federation:
                 "rewards": np.array(self.rewards),
                 "bytes": np.array(self.update_bytes, int),
                 "coherence": trust.coherence,
+                "attended": np.array([trust.attendance.rounds]),
             },
+            "last_round": {name: np.array([last]) for name, last in trust.attendance.last_round.items()},
             "learner": {
                 name: tensor.numpy().reshape(tensor.shape or 1) for name, tensor in self._learner.state.items()
             },
@@ -140,4 +142,6 @@ class Federation:
         trust.standings = {name: Standing(v[0], bool(v[1]), v[2], v[3]) for name, v in group("standing").items()}
         trust.habits, trust.latest = group("habit"), group("latest")
         trust.coherence = state.get("run/coherence", trust.coherence)
+        trust.attendance.rounds = float(state.get("run/attended", np.zeros(1))[0])
+        trust.attendance.last_round = {name: float(last[0]) for name, last in group("last_round").items()}
         trust.keep_fitting(self.layout.size)

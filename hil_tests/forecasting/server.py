@@ -49,6 +49,7 @@ class Server:
         settings = Aggregation(mode="synchronous", optimiser="fedadam" if plan.adam else "average")
         self._aggregator = Aggregator(settings, {"features": probes}, EqualWeights() if plan.epsilon else BySize(sizes))
         self._aggregator.advance(first)
+        self._round = 0
         self._senders = {str(device): Sender(len(self.weights), keep=1.0) for device in np.flatnonzero(sizes)}
         if plan.secure and len(self._senders) < SMALLEST:
             raise InputError(f"--secure needs at least {SMALLEST} meters with data: a smaller sum would give them away")
@@ -68,14 +69,15 @@ class Server:
                 cost = noise.allowance(plan.epsilon, DELTA) / plan.rounds
                 delta = noise.add_noise(delta, step * len(delta) ** 0.5, cost, self._random.bytes)
             sender.add(delta, 0.0)
+        self._round += 1
         sizes = [4 * len(self.weights) * len(self._senders)]
         if plan.secure:
             for total in cohort_sums(self._senders, base, {}, self._random, sizes):
-                aggregator.offer(aggregator.measure(total.members, base, codec.encode(total.delta, 1)))
+                aggregator.offer(aggregator.measure(total.members, base, codec.encode(total.delta, 1)), self._round)
         else:
             for name, sender in self._senders.items():
                 sizes.append(sealed_size(update := Update("0" * 8, name, "0" * 12, 1, base, sender.take())))
-                aggregator.offer(aggregator.measure((name,), base, update.delta))
+                aggregator.offer(aggregator.measure((name,), base, update.delta), self._round)
         aggregator.settings = aggregator.settings.model_copy(update={"rate": ADAM_RATE * pace if plan.adam else 1.0})
         merge = aggregator.merge()
         aggregator.advance(merge.weights)
