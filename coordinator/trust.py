@@ -22,6 +22,8 @@ HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
 DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
 KL_PROBES = 64
 COHORT_RATE, COHORT_NORM_FACTOR = 0.01, 4.0
+COHORT_DRIFT = 1.02  # the most that one cohort changes the norm that its members stand for in the median
+OFFSET_RATE, OFFSET_FACTOR = 0.03, 5.0  # a member whose own norm seems this far from the others' is blamed
 LEAST_COHERENCE = 0.05  # below this, cohorts tell too little to blame anyone
 MOST_COHERENCE = 1.1  # 1, and room for rounding
 
@@ -46,7 +48,7 @@ class Contribution:
 class Standing:
     reputation: float = 0.0
     quarantined: bool = False
-    norm: float = 0.0  # of its latest contribution; each device has one voice in the medians
+    norm: float = 0.0  # of its latest contributions; each device has one voice in the medians
     kl: float = 0.0
 
     @property
@@ -57,6 +59,12 @@ class Standing:
     def judge(self, agreement: float, rate: float) -> None:
         self.reputation = min(max(self.reputation + rate * (agreement - self.reputation), -1.0), 1.0)
         self.quarantined = self.reputation < (RELEASED if self.quarantined else QUARANTINED)
+
+    def follow(self, cohort: Contribution) -> None:
+        """Any one member can set a cohort's norm, so the norm that clips later cohorts follows it only slowly."""
+        norm = max(cohort.norm, 1e-30)
+        self.norm = min(max(norm, self.norm / COHORT_DRIFT), self.norm * COHORT_DRIFT) if self.norm else norm
+        self.kl = cohort.kl * min(self.norm / norm, 1.0) ** 2  # KL grows with the square of a step
 
 
 class Base:
@@ -83,6 +91,7 @@ class Trust:
         self.habits: Arrays = {}  # each device's usual direction: what is special about its site
         self.latest: Arrays = {}  # each device's latest direction, less its habit
         self.coherence = np.zeros(3)  # of cohorts: lately and as a rule; and the log of their usual norm
+        self.offsets: dict[str, float] = {}  # the log of each member's norm over the usual, as its cohorts suggest
         self._sum: Array | None = None
 
     def observe(self, contribution: Contribution) -> None:
@@ -126,13 +135,31 @@ class Trust:
                 usual_size + grown,
             )
         broken |= abs(size - usual_size) > np.log(COHORT_NORM_FACTOR)  # one member has set the norm of all
+        shifters = self._find_shifters(cohort.members, size - usual_size)
         for member in cohort.members:
             standing = self.standings.setdefault(member, Standing())
             if member in self.latest and self._sum is not None:  # it sent plain deltas before
                 self._sum -= standing.say * self.latest[member]
             self.latest.pop(member, None)
-            standing.judge(-5.0 if broken else float(np.clip(agreement, -5, 5)), COHORT_RATE)
-            standing.norm, standing.kl = cohort.norm, cohort.kl
+            standing.judge(-5.0 if broken or member in shifters else float(np.clip(agreement, -5, 5)), COHORT_RATE)
+            standing.follow(cohort)
+            if standing.quarantined:  # when it returns, it is judged by what it does then
+                del self.offsets[member]
+
+    def _find_shifters(self, members: tuple[str, ...], shift: float) -> set[str]:
+        """The members whose cohorts keep being too large, or keep being too small. `shift` is this one's, as a log.
+
+        Each member is credited with the norm that would explain the shift, had the others been as usual. Shuffling
+        cancels that for the innocent, and the median takes out what is common to the whole fleet.
+        """
+        most = np.log(COHORT_NORM_FACTOR)
+        own = len(members) * float(np.clip(shift, -most, most))
+        present = [offset for name, offset in self.offsets.items() if self.attendance.is_present(name)]
+        common = float(np.median(present or [0.0]))
+        for member in members:
+            offset = self.offsets.get(member, common)
+            self.offsets[member] = offset + OFFSET_RATE * (own - offset)
+        return {member for member in members if abs(self.offsets[member] - common) > np.log(OFFSET_FACTOR)}
 
     def keep_fitting(self, size: int) -> None:
         """Drop the directions of devices that have lost their standing, and all if the model changed its size."""
@@ -163,10 +190,14 @@ class Trust:
         usual_norm, usual_kl = np.median(voices, axis=0)
         norm = np.array([c.norm for c in contributions])
         limit = min(NORM_FACTOR * usual_norm, LARGEST_RMS * len(contributions[0].delta) ** 0.5)
-        calm = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (np.array([c.kl for c in contributions]) + 1e-9))
         credit = np.array([sum(map(self.credit, c.members)) / len(c.members) for c in contributions])
         clip = np.minimum(1, limit / np.maximum(norm, 1e-30))
-        return credit * calm * clip**2, clip  # what is oversized is mostly noise, so it weighs by inverse variance
+        # An oversized delta is mostly noise, so it weighs by inverse variance. An oversized sum is as good as any once
+        # it is clipped, since its members' directions count alike. Weighing it down would let one silence the others.
+        is_sum = np.array([len(c.members) > 1 for c in contributions])
+        moved = np.array([c.kl for c in contributions]) * np.where(is_sum, clip**2, 1.0)
+        calm = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (moved + 1e-9))
+        return credit * calm * np.where(is_sum, 1.0, clip**2), clip
 
     def hears(self, member: str) -> bool:
         """Whether it may join a cohort. A hidden delta cannot earn the way back, so each refusal eases a quarantine."""

@@ -120,6 +120,7 @@ class Federation:
             },
             "moments": self.aggregator.moments,
             "standing": {name: np.array(list(asdict(s).values())) for name, s in trust.standings.items()},
+            "offset": {name: np.array([offset]) for name, offset in trust.offsets.items()},
             "habit": trust.habits,
             "latest": trust.latest,
         } | {f"sender{agent}": sender.state for agent, sender in enumerate(self._senders)}
@@ -142,6 +143,7 @@ class Federation:
         trust.standings = {name: Standing(v[0], bool(v[1]), v[2], v[3]) for name, v in group("standing").items()}
         trust.habits, trust.latest = group("habit"), group("latest")
         trust.coherence = state.get("run/coherence", trust.coherence)
+        trust.offsets = {name: float(offset[0]) for name, offset in group("offset").items()}
         trust.attendance.rounds = float(state.get("run/attended", np.zeros(1))[0])
         trust.attendance.last_round = {name: float(last[0]) for name, last in group("last_round").items()}
         trust.keep_fitting(self.layout.size)
