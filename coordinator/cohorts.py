@@ -21,7 +21,7 @@ GATHER_S = 1.0  # real time, between looks at the offers
 GATHER_ROUNDS = 0.25  # that offers wait for more, so that who comes first does not decide who is with whom
 LONGEST_OFFER_S = 900.0  # a device that waits repeats its offer more often than this
 SILENT_S = 3600.0  # four health messages
-SILENT_ROUNDS = 2  # a shorter silence costs a cohort little
+SILENT_ROUNDS = 3  # that a device may be offline and still count as one that masks
 
 
 def masking_devices(fleet: Fleet, model: str, now_s: float, most: int) -> list[str]:
@@ -70,7 +70,8 @@ class Cohorts:
         """A message that is repeated gets what its sender has missed."""
         name = message.sender
         if (running := self._running.get(name)) and running.offers[name].offer.sequence == message.sequence:
-            if running.cohort.awaits(name):
+            only_asks = isinstance(message, Answer) and not message.parts  # it is told when the cohort ends
+            if running.cohort.awaits(name) and not only_asks:
                 if not isinstance(message, Answer) or message.stage != running.cohort.stage:
                     return [self._call(running, name)]
                 running.cohort.take(name, message.parts)

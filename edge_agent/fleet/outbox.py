@@ -1,13 +1,19 @@
 """The device's updates: one at a time, kept and sent again until the coordinator has committed it. It does no I/O.
 
 In secure mode what is pending is an offer to join a cohort, or the answer to that cohort's latest call.
+
+No work may count twice. A saved state can be older than what the device went on to send, and a plain update that is
+withdrawn when masking begins may have arrived. In both cases nothing new leaves until an Ack has said how far the
+coordinator got. Work that was not counted is kept, and work that may have been is dropped.
 """
+
+from typing import Literal
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from edge_agent.fleet.identity import Identity
-from stoker.arrays import Array
+from stoker.arrays import Array, Arrays
 from stoker.policy.network import pack, unpack
 from stoker.privacy.masker import Masker
 from stoker.privacy.sums import KEY_BYTES
@@ -24,6 +30,8 @@ class OutboxState(msgspec.Struct):
     base: bytes = b""
     sender: bytes = b""  # safetensors
     outcomes: dict[str, int] = {}
+    unsettled: Literal["", "offer", "withdrawn update"] = ""  # what had this sequence number, and has had no Ack
+    carried: bytes = b""  # safetensors: the part of the sender's work that left with it
 
 
 class Outbox:
@@ -32,14 +40,14 @@ class Outbox:
         owner = f"{identity.membership.fleet}/{identity.membership.name}"
         self._state = saved if saved and saved.owner == owner else OutboxState(owner)
         self._sender: Sender | None = None
+        self._restored: Arrays | None = None  # the sender's state as it was loaded, until the first Ack
         if self._state.sender:
             self._sender = Sender(0)
-            self._sender.state = unpack(self._state.sender)
+            self._sender.state, self._restored = unpack(self._state.sender), unpack(self._state.sender)
         self._secure: bool | None = None  # nothing leaves until that is known
         self._longest_pause = 1
         self._masker: Masker | None = None
         self._cohort_message = b""
-        self._carried: Array | None = None
 
     @property
     def state(self) -> OutboxState:
@@ -55,14 +63,11 @@ class Outbox:
         return self._state.outcomes
 
     def obey(self, secure: bool, longest_pause: int) -> None:
-        """A plain update that has not left when secure mode begins goes back among the gathered work."""
+        """A plain update that is pending when secure mode begins is never sent again."""
         changed = (secure, max(longest_pause, 1)) != (self._secure, self._longest_pause)
         self._secure, self._longest_pause = secure, max(longest_pause, 1)
         if secure and self._state.pending:
-            update = open_up(self._state.pending, self._identity.signing_key.public_key(), self._header[0])
-            self._state.pending = b""
-            if self._sender and isinstance(update, Update) and update.base == self._state.base:
-                self._sender.take_back(codec.decode(update.delta, len(self._sender.state["residual"])))
+            self._withdraw_update()
         if not secure and self._masker and not self._masker.stage:
             self._leave_cohort()
         if changed:
@@ -71,8 +76,8 @@ class Outbox:
     def add(self, base: bytes, delta: Array, reward: float) -> None:
         """While an update is pending, as when the link is down, later deltas are gathered into the next."""
         if not self._sender or len(self._sender.state["residual"]) != len(delta):
+            self.start_afresh()
             self._sender = Sender(len(delta))
-            self._leave_cohort()
         self._sender.add(delta, reward)
         self._state.base = base
         self.follow(base)
@@ -80,7 +85,9 @@ class Outbox:
 
     def follow(self, base: bytes) -> None:
         """An offer that is still waiting moves to a newer base, where the others are. Its work is carried over."""
-        if self._masker and self._masker.stage <= 0 and self._masker.base != base:
+        if self._in_doubt:
+            self._state.base = base
+        elif self._masker and self._masker.stage <= 0 and self._masker.base != base and not self._state.carried:
             self._state.base = base
             self._leave_cohort()
             self._prepare()
@@ -88,6 +95,7 @@ class Outbox:
     def start_afresh(self, pending_too: bool = False) -> None:
         """What was learned from a replaced candidate must not be sent as if from the new one."""
         self._sender, self._state.pending = None, b"" if pending_too else self._state.pending
+        self._restored = None
         self._leave_cohort()
 
     def answer(self, call: Call) -> bool:
@@ -98,7 +106,8 @@ class Outbox:
         if call.stage == 1:
             parts = masker.share({name: self._keys(name, proof, masker.base) for name, proof in call.parts.items()})
         elif call.stage == 2:
-            words, self._carried = masker.mask(call.parts, sender.wanted())
+            words, carried = masker.mask(call.parts, sender.wanted())
+            self._state.carried = pack({"delta": carried})
             parts = {call.device: words}
         else:
             parts = masker.reveal(call.parts)
@@ -111,20 +120,46 @@ class Outbox:
         if not self.pending or ack.sequence != state.sequence or ack.outcome == Busy.reason:
             return False
         masked = self._masker is not None
-        if self._sender and self._carried is not None:
-            if ack.outcome == "accepted":
-                self._sender.settle(self._carried)
-            else:
-                self._sender.take_back(0.0)
+        if state.pending or state.unsettled == "offer":  # otherwise it only asked
+            state.outcomes = state.outcomes | {ack.outcome: state.outcomes.get(ack.outcome, 0) + 1}
+        if self._sender:
+            self._settle(self._sender, ack)
         self._leave_cohort()
-        state.pending, state.sequence = b"", max(state.sequence, ack.highest)
-        state.outcomes = state.outcomes | {ack.outcome: state.outcomes.get(ack.outcome, 0) + 1}
+        state.pending, state.sequence, self._restored = b"", max(state.sequence, ack.highest), None
         if not masked or ack.outcome in ("accepted", CohortFailed.reason):  # otherwise, not before the next delta
             self._prepare()
         return True
 
+    @property
+    def _in_doubt(self) -> bool:
+        """Whether some of the work that it holds may have been counted, without its knowing."""
+        return self._restored is not None or self._state.unsettled == "withdrawn update"
+
+    def _withdraw_update(self) -> None:
+        state = self._state
+        update = open_up(state.pending, self._identity.signing_key.public_key(), self._header[0])
+        state.pending = b""
+        if self._sender and isinstance(update, Update) and update.base == state.base:
+            delta = codec.decode(update.delta, len(self._sender.state["residual"]))
+            self._sender.take_back(delta)
+            state.unsettled, state.carried = "withdrawn update", pack({"delta": delta})
+
+    def _settle(self, sender: Sender, ack: Ack) -> None:
+        """Take what the coordinator has counted out of the work that is left."""
+        state = self._state
+        committed = state.unsettled == "withdrawn update" and ack.highest >= ack.sequence
+        counted = committed or (bool(state.unsettled) and ack.outcome == "accepted")
+        sent_more_than_saved = ack.highest > ack.sequence or (counted and not state.carried)
+        if self._restored is not None and sent_more_than_saved:
+            sender.discard(self._restored)
+        elif state.carried and counted:
+            sender.settle(unpack(state.carried)["delta"])
+        elif state.carried:
+            sender.retry()
+
     def _leave_cohort(self) -> None:
-        self._masker, self._cohort_message, self._carried = None, b"", None
+        self._masker, self._cohort_message = None, b""
+        self._state.unsettled, self._state.carried = "", b""
 
     def _keys(self, name: str, proof: bytes, base: bytes) -> bytes:
         """A member's keys, from the offer that it signed."""
@@ -137,10 +172,16 @@ class Outbox:
 
     def _prepare(self) -> None:
         state, sender, key = self._state, self._sender, self._identity.signing_key
-        if self._secure is None or self.pending or not sender or not sender.due(self._longest_pause):
+        if self._secure is None or self.pending or not sender:
+            return
+        if self._in_doubt:
+            self._cohort_message = seal(Answer(*self._header, state.sequence, stage=1, parts={}), key)
+            return
+        if not sender.due(self._longest_pause):
             return
         state.sequence += 1
         if self._secure:
+            state.unsettled = "offer"
             self._masker = Masker(self._header[1], state.base, len(sender.state["residual"]))
             self._cohort_message = seal(Offer(*self._header, state.sequence, state.base, self._masker.keys), key)
         else:

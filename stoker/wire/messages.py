@@ -139,6 +139,8 @@ class Call(Message, tag=9, frozen=True):
 
 
 class Answer(Message, tag=10, frozen=True):
+    """To a Call. Without parts, it asks for the Ack that says what became of this sequence number."""
+
     sender: Name
     model: Name
     sequence: Count

@@ -49,11 +49,19 @@ class Sender:
     def settle(self, arrived: Array) -> None:
         self.state["residual"] = self.state["residual"] - arrived
 
-    def take_back(self, unsent: Array | float) -> None:
-        """After an update that did not arrive, another is due."""
+    def take_back(self, unsent: Array) -> None:
         self.state["residual"] = self.state["residual"] + unsent
+
+    def retry(self) -> None:
+        """After an update that did not arrive, another is due."""
         self.state["rounds"][:] = max(self.state["rounds"][0], 1)
         self._pause = 1
+
+    def discard(self, earlier: Arrays) -> None:
+        """Drop the work of an earlier state, and keep what was added since. Nothing may have been taken in between."""
+        self.state["residual"] = np.zeros_like(earlier["residual"])
+        self.state["gathered"] = self.state["gathered"] - earlier["gathered"]
+        self.state["rounds"] = self.state["rounds"] - earlier["rounds"]
 
     def _steady(self) -> bool:
         if len(self._rewards) < _TREND_ROUNDS:

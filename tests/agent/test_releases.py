@@ -105,4 +105,6 @@ def test_an_update_is_kept_until_acknowledged_and_a_lost_count_is_recovered():
     assert not outbox.acknowledge(Ack("fleet", "flat", "model", 1, "busy", 0))
     assert outbox.pending == first
     assert outbox.acknowledge(Ack("fleet", "flat", "model", 1, "replayed", 70))
+    assert not outbox.pending  # what it had gathered went out with one of the updates that it has forgotten
+    outbox.add(bytes(16), delta, 0.0)
     assert open_up(outbox.pending, IDENTITY.signing_key.public_key(), "fleet").sequence == 71

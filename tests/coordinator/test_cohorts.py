@@ -3,6 +3,7 @@
 import sqlite3
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ from coordinator import cohorts
 from coordinator.overview import overview
 from coordinator.store import FORMAT
 from edge_agent.fleet.budget import Budget, Privacy
-from edge_agent.fleet.outbox import Outbox
+from edge_agent.fleet.outbox import Outbox, OutboxState
 from stoker.policy.network import unpack
 from stoker.wire.messages import Call, Offer, open_down, open_up
 
@@ -25,11 +26,11 @@ class Devices:
             self.start(name)
             self.boxes[name].add(desk.current()["weights_hash"], self.delta, 0.0)
 
-    def start(self, name, saved=None):
+    def start(self, name, saved=None, secure=True):
         membership = SimpleNamespace(fleet=self.desk.fleet.config.fleet, name=name)
         identity = SimpleNamespace(membership=membership, signing_key=self.desk.keys[name])
         self.boxes[name] = Outbox(identity, "hot-water-tank", saved)
-        self.boxes[name].obey(True, 1)
+        self.boxes[name].obey(secure, 1)
 
     def exchange(self, names=NAMES, late=False):
         """Each sends what is pending, and hears the answers. `late` ends the stage without the others."""
@@ -115,7 +116,9 @@ def test_a_plain_update_that_has_not_left_never_does_once_masking_begins(desk, d
     box.obey(False, 1)
     box.add(desk.current()["weights_hash"], devices.delta, 0.0)
     box.obey(True, 1)
+    devices.exchange("a")  # it asks whether the update arrived
     devices.exchange("a")
+    assert desk.counter("refused_plain") == 0
     assert isinstance(devices.sent[-1], Offer) and devices.unsent("a") == pytest.approx(devices.delta)
 
 
@@ -153,3 +156,95 @@ def test_a_device_that_missed_a_cohort_offers_its_work_on_the_next_base(desk, de
     for _ in range(4):
         devices.exchange()
     assert devices.boxes["f"].outcomes == {"accepted": 1}
+
+
+def test_a_secure_fleet_that_has_lost_half_its_learners_raises_the_alarm(desk, devices):
+    def told_and_shown(names):
+        told = [desk.send(name, desk.health(name, learns=True))[0].too_few for name in names]
+        shown = overview(desk.fleet, desk.now_s)["devices"]
+        return told[-1], {name for name, device in shown.items() if "too_few_for_privacy" in device["alarms"]}
+
+    assert told_and_shown(NAMES) == (False, set())
+    desk.turn(days=1)
+    assert told_and_shown("abc") == (False, set())
+    desk.turn(days=3)
+    desk.reopen()
+    assert told_and_shown("abc") == (True, set("abc"))
+    assert told_and_shown("de") == (False, set())
+
+
+@pytest.mark.parametrize("saved_after", range(3), ids=["its offer", "its shares", "its masked delta"])
+@pytest.mark.parametrize("back", ["during the cohort", "after it"])
+def test_work_in_a_sum_is_not_offered_again_after_a_restart(desk, devices, saved_after, back):
+    """A device that is killed starts from whichever state last reached its disk."""
+    before, states = desk.flat(), []
+    for _ in range(3):
+        states.append(devices.boxes["a"].state)
+        devices.exchange()
+    devices.start("a", states[saved_after])
+    devices.boxes["a"].add(desk.current()["weights_hash"], 3 * devices.delta, 0.0)
+    if back == "during the cohort":
+        devices.exchange("a")
+    devices.exchange("bcdef")
+    devices.exchange("a")
+    desk.turn(days=1)
+    moved = desk.flat() - before
+    assert desk.outcomes() == ["applied"] and desk.counter("refused_malformed") == 0
+    old_work = devices.unsent("a") - 3 * devices.delta
+    # Only a state from after the masking says which half was not carried.
+    assert old_work == pytest.approx(devices.delta - moved if saved_after == 2 else 0, abs=2e-5)
+
+
+def test_masked_work_that_missed_the_sum_is_kept_over_a_restart(desk, devices):
+    devices.exchange()
+    devices.exchange()
+    devices.start("a", devices.boxes["a"].state)  # before its masked delta has left
+    devices.exchange("bcdef", late=True)
+    devices.exchange("bcdef")
+    for _ in range(2):
+        devices.exchange("a")
+    assert desk.outcomes() == ["waiting"] and (devices.unsent("a") == devices.delta).all()
+    assert isinstance(devices.sent[-1], Offer) and devices.sent[-1].sequence == 2
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_committed_plain_update_is_not_masked_and_sent_again(desk, devices, restarts):
+    desk.configure("secure = true", "secure = false")
+    devices.start("a", secure=False)
+    devices.boxes["a"].add(desk.current()["weights_hash"], devices.delta, 0.0)
+    assert desk.send("a", devices.boxes["a"].pending)[0].outcome == "accepted"  # and this Ack is lost
+    left = devices.unsent("a")
+    desk.configure("secure = false", "secure = true")
+    devices.boxes["a"].obey(True, 1)
+    if restarts:
+        devices.start("a", devices.boxes["a"].state)
+    devices.exchange("a")
+    assert devices.unsent("a") == pytest.approx(left, abs=1e-8)
+
+
+@pytest.mark.parametrize("sent_after_saving", [False, True])
+def test_plain_work_counts_once_when_a_device_starts_from_an_old_state(desk, devices, sent_after_saving):
+    desk.configure("secure = true", "secure = false")
+    devices.start("a", secure=False)
+    for _ in range(2):  # the second is gathered while the first is pending
+        devices.boxes["a"].add(desk.current()["weights_hash"], devices.delta, 0.0)
+    saved = devices.boxes["a"].state
+    for _ in range(2 if sent_after_saving else 1):
+        devices.exchange("a")
+    devices.start("a", saved, secure=False)
+    for _ in range(3):
+        devices.exchange("a")
+    assert desk.outcomes() == ["waiting"] * 2
+
+
+def test_an_outbox_saved_before_it_noted_what_was_unsettled_keeps_its_work(desk, devices):
+    for _ in range(4):
+        devices.exchange()
+    devices.boxes["a"].add(desk.current()["weights_hash"], devices.delta, 0.0)
+    state, work = devices.boxes["a"].state, devices.unsent("a")
+    old = {name: getattr(state, name) for name in ("owner", "sequence", "pending", "base", "sender", "outcomes")}
+    devices.start("a", msgspec.convert(old, OutboxState))
+    for _ in range(2):
+        devices.exchange("a")
+    assert (devices.unsent("a") == work).all() and devices.boxes["a"].outcomes == {"accepted": 1}
+    assert isinstance(devices.sent[-1], Offer) and devices.sent[-1].sequence == 3
