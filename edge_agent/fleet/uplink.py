@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -28,7 +28,18 @@ from stoker.wire.topics import Topics
 log = logging.getLogger(__name__)
 
 HEALTH_S = 900.0
+CANDIDATE_HEALTH_S = 60.0  # with fast rounds, a canary runs a new candidate every few seconds
 FIRST_RESEND_S, LONGEST_RESEND_S = 2.0, 300.0  # real time, like every I/O timeout
+PROMPT_HEALTH_S, SHORTEST_ROUTINE_HEALTH_S = 0.5, 5.0  # real time too
+
+
+class Report(NamedTuple):
+    """What the loop wants the next health message to say."""
+
+    running: int
+    alarms: list[str]
+    days: list[Day]
+    epsilon: float | None
 
 
 class Received(msgspec.Struct):
@@ -46,7 +57,7 @@ class Uplink:
         self._name, self._fleet = identity.membership.name, identity.membership.fleet
         self._topics = Topics(self._fleet)
         self._boot, self._health_sequence, self._answered = os.urandom(16), 0, 0
-        self._report: tuple[int, list[str], list[Day], float | None] = 0, [], [], None
+        self._report = Report(running=0, alarms=[], days=[], epsilon=None)
         self._health_s = self._update_s = -math.inf
         self._ordered = False
         self._health_wait_s = self._update_wait_s = FIRST_RESEND_S
@@ -84,7 +95,7 @@ class Uplink:
 
     def report(self, running: int, alarms: list[str], days: list[Day], epsilon: float | None) -> None:
         """What the next health message says. It takes no lock, since the control loop calls it."""
-        self._report = running, alarms, days, epsilon
+        self._report = Report(running, alarms, days, epsilon)
 
     def deliver(self, base: Held, delta: Array, reward: float) -> None:
         with self._lock:
@@ -194,6 +205,7 @@ class Uplink:
         held = admit(release, self._site.model, self.held.get(release.channel), self._site.file.provider)
         if new and release.channel == "candidate" and release.parent == NO_PARENT:
             self._outbox.start_afresh()
+            self._outbox_changed(send_now=False)
         elif new and release.channel == "candidate" and self._secure:
             before = self._outbox.pending
             self._outbox.follow(release.weights_hash)
@@ -227,15 +239,24 @@ class Uplink:
                 continue
             with self._lock:
                 now_s, report = time.monotonic(), self._report
-                wait_s = 0.0 if report[1:] != sent[1:] else max(HEALTH_S / self._clock.speed, 5.0)
                 unanswered = self._answered < self._health_sequence
-                if now_s - self._health_s >= (self._health_wait_s if unanswered else max(wait_s, 0.5)):
+                if now_s - self._health_s >= (self._health_wait_s if unanswered else self._health_gap_s(sent, report)):
                     self._health_s, self._health_wait_s = now_s, _longer(self._health_wait_s)
                     self._publish(self._health(*(sent := report)))
                 # Orders come first after each connection, in case the fleet has turned to secure mode meanwhile.
                 if self._outbox.pending and self._ordered and now_s - self._update_s >= self._update_wait_s:
                     self._update_s, self._update_wait_s = now_s, _longer(self._update_wait_s)
                     self._publish(self._outbox.pending)
+
+    def _health_gap_s(self, sent: Report, report: Report) -> float:
+        """How long after the last health message the next is due. Only aggregated candidates are too many to tell."""
+        rare_versions = [held.version for held in self.held.values() if held.channel == "stable" or held.afresh]
+        new_version = report.running != sent.running
+        other_news = report._replace(running=sent.running) != sent
+        if other_news or (new_version and report.running in rare_versions):
+            return PROMPT_HEALTH_S
+        gap_s = CANDIDATE_HEALTH_S if new_version else HEALTH_S
+        return max(gap_s / self._clock.speed, SHORTEST_ROUTINE_HEALTH_S)
 
     def _health(self, running: int, alarms: list[str], days: list[Day], epsilon: float | None) -> bytes:
         self._health_sequence += 1

@@ -1,0 +1,50 @@
+"""A real uplink against a real coordinator, on a clock of normal speed."""
+
+import time
+from contextlib import closing
+
+from coordinator import releases
+from edge_agent.disk.decisions import DecisionLog
+from edge_agent.disk.scribe import Scribe
+from edge_agent.fleet.identity import load_identity
+from edge_agent.fleet.uplink import Uplink
+from edge_agent.site_reader import load_site
+from hil_tests.wired.fleet import LocalFleet
+from hil_tests.wired.processes import wait_for
+from hil_tests.wired.sites import site_text
+from stoker.clock import Clock
+from stoker.tasks.tank.task import HotWaterTank
+
+
+def test_status_shows_a_release_and_a_rollback_at_once_and_fast_candidates_cause_no_flood(
+    tmp_path, processes, policy, monkeypatch
+):
+    fleet = LocalFleet(tmp_path, processes, [policy])
+    fleet.start()
+    site = load_site(fleet.add_device("flat", site=site_text(HotWaterTank, "tcp://127.0.0.1:1")))
+    scribe = Scribe(site.state_dir, Clock(), DecisionLog(site.state_dir, 1))
+    uplink = Uplink(site, load_identity(site.state_dir), Clock(), scribe, learns=False)
+
+    def shown():
+        return fleet.status()["devices"]["flat"]["running"]
+
+    def tick():
+        held = uplink.policy(time.time())
+        uplink.report(held.version if held else 0, [], [], None)
+        return shown()
+
+    with closing(uplink), fleet.open() as operator:
+        uplink.start()
+        wait_for(lambda: tick() == 1, "the first release", 20)
+        published = releases.publish(operator, policy, stable=True)
+        wait_for(lambda: tick() == published, "the new release", 20)
+        restored = releases.roll_back(operator, None)
+        wait_for(lambda: tick() == restored, "the rollback", 20)
+
+        for candidate in range(100, 115):
+            uplink.report(candidate, [], [], None)
+            time.sleep(0.1)
+        assert shown() < 100
+        monkeypatch.setattr("edge_agent.fleet.uplink.CANDIDATE_HEALTH_S", 0.0)  # as if the minute had passed
+        monkeypatch.setattr("edge_agent.fleet.uplink.SHORTEST_ROUTINE_HEALTH_S", 0.0)
+        wait_for(lambda: shown() == 114, "the latest candidate", 20)
