@@ -4,17 +4,11 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from stoker.arrays import Arrays
-from stoker.policy.distribution import best
-from stoker.policy.network import forward, layers
-from stoker.policy.runtime import Runtime
+from stoker.policy.fidelity import UnfaithfulError, agreement
+from stoker.policy.network import layers
 
 OPSET, IR_VERSION = 17, 10  # ONNX Runtime refuses the onnx package's newer defaults
 LEAST_AGREEMENT = 0.99
-TOLERANCE = 0.08  # for a continuous action in -1..1: 4 % of its range
-
-
-class UnfaithfulError(ValueError):
-    """Quantisation changed too many actions."""
 
 
 def build_onnx(weights: Arrays) -> bytes:
@@ -68,18 +62,6 @@ def _lstm(weights: Arrays, constants: Arrays) -> list[NodeProto]:
         helper.make_node("LSTM", ["by_step", "W", "R", "B"], ["", "state"], hidden_size=width),
         helper.make_node("Reshape", ["state", "flat"], ["x0"]),
     ]
-
-
-def agreement(weights: Arrays, onnx: bytes, probes: Arrays) -> float:
-    """The share of probe states on which int8 and fp32 pick the same allowed action."""
-    outputs = np.array([forward(weights, probes["features"]), Runtime(onnx)(probes["features"])])
-    exact, quantised = best(outputs, probes.get("mask"))
-    same = (
-        exact == quantised
-        if "mask" in probes
-        else np.abs(exact.clip(-1, 1) - quantised.clip(-1, 1)).max(axis=1) <= TOLERANCE
-    )
-    return float(np.mean(same & np.isfinite(outputs).all(axis=(0, 2))))
 
 
 def build_checked(weights: Arrays, probes: Arrays) -> bytes:

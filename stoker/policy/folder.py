@@ -7,15 +7,21 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
 from stoker.arrays import Arrays
 from stoker.errors import InputError
-from stoker.policy.network import pack, unpack, weights_hash
+from stoker.forecasts import FORECASTS
+from stoker.policy.fidelity import agreement
+from stoker.policy.network import forward, pack, unpack, weights_hash
 from stoker.resources import MODELS
-from stoker.tasks.task import Spec
+from stoker.tasks import TASKS
+from stoker.tasks.task import Model, Spec
 from stoker.wire.messages import Name
 
 FORMAT = 1
+# A point below what building demands, since another processor may round a few close choices the other way.
+LEAST_AGREEMENT_ON_LOAD = 0.98
 
 
 class Card(msgspec.Struct):
@@ -55,6 +61,7 @@ def shipped(model: str) -> Path:
 
 
 def load_policy(folder: Path, expected: Spec | None = None) -> Policy:
+    """Raises InputError, which names the file, unless the folder is whole and its graph acts like its weights."""
     file = folder / "card.json"
     try:
         card = msgspec.json.decode(file.read_text("utf-8-sig"), type=Card)
@@ -72,11 +79,46 @@ def load_policy(folder: Path, expected: Spec | None = None) -> Policy:
         if hashlib.sha256(onnx).hexdigest() != card.onnx_sha256:
             raise ValueError("it does not match the hash in card.json")
         probes = unpack((file := folder / "probes.safetensors").read_bytes())
+        model = _built_in(spec)
+        _check_probes(probes, model)
+        file = folder / "weights.safetensors"
+        _check_weights(weights, probes, model)
+        file = folder / "policy.onnx"
+        if (share := agreement(weights, onnx, probes)) < LEAST_AGREEMENT_ON_LOAD:
+            raise ValueError(f"the graph acts like weights.safetensors on only {share:.1%} of the probe states")
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
     except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{file}: {error}") from error
     return Policy(spec, weights, onnx, probes, card.about)
+
+
+def _built_in(spec: Spec) -> type[Model] | None:
+    model = TASKS.get(spec.name) or FORECASTS.get(spec.name)
+    return model if model and model.spec().hash == spec.hash else None
+
+
+def _check_probes(probes: Arrays, model: type[Model] | None) -> None:
+    features, mask = probes.get("features"), probes.get("mask")
+    if features is None or features.ndim != 2 or not features.size or not np.isfinite(features).all():
+        raise ValueError("it needs `features`, with a row of finite numbers for each probe state")
+    if mask is not None and (mask.ndim != 2 or len(mask) != len(features)):
+        raise ValueError("its `mask` needs a row for each probe state")
+    if model and features.shape[1] != len(model.features):
+        raise ValueError(f"it has {features.shape[1]} features, and {model.name} has {len(model.features)}")
+    if model and (0 if mask is None else mask.shape[1]) != len(model.choices):
+        raise ValueError(f"its `mask` does not fit the {len(model.choices)} choices of {model.name}")
+
+
+def _check_weights(weights: Arrays, probes: Arrays, model: type[Model] | None) -> None:
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise ValueError("the weights are not finite")
+    try:
+        outputs = forward(weights, probes["features"][:1]).shape[-1]
+    except (KeyError, IndexError, ValueError) as error:
+        raise ValueError(f"the weights are no network for {probes['features'].shape[1]} features") from error
+    if model and outputs != model.outputs():
+        raise ValueError(f"the weights give {outputs} outputs, and {model.name} needs {model.outputs()}")
 
 
 def policy_for(spec: Spec, folder: Path | str | None = None) -> Policy:

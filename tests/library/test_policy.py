@@ -1,13 +1,16 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 
+from edge_agent import Controller
 from stoker.errors import InputError
-from stoker.policy.build import UnfaithfulError, agreement, build_checked, build_onnx
-from stoker.policy.folder import load_policy, policy_for, shipped
+from stoker.policy.build import build_checked, build_onnx
+from stoker.policy.fidelity import UnfaithfulError, agreement
+from stoker.policy.folder import load_policy, policy_for, save_policy, shipped
 from stoker.policy.network import Layout, forward, new_network
 from stoker.policy.runtime import Runtime
 from stoker.resources import MODELS
@@ -68,3 +71,65 @@ def test_refuses_a_policy_for_another_task_or_other_features(tmp_path, policy):
     )
     with pytest.raises(InputError, match="other features"):
         policy_for(policy.spec, folder)
+
+
+def network(inputs, outputs):
+    return new_network("actor", (inputs, 4, outputs), np.random.default_rng(0))
+
+
+def contrary(policy):
+    """Its graph prefers what its weights reject."""
+    negated = {name: -array for name, array in policy.weights.items() if name.startswith("actor.1.")}
+    return replace(policy, onnx=build_onnx(policy.weights | negated))
+
+
+def with_fixed_batch(policy):
+    model = onnx.load_from_string(policy.onnx)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = len(policy.probes["features"])
+    return replace(policy, onnx=model.SerializeToString())
+
+
+def with_network(policy, weights):
+    return replace(policy, weights=weights, onnx=build_onnx(weights))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda p: replace(p, onnx=b"not a graph"), "policy.onnx: ONNX Runtime cannot load"),
+        (lambda p: replace(p, onnx=build_onnx(network(5, 2))), "policy.onnx: the graph does not run"),
+        (with_fixed_batch, "policy.onnx: the graph does not run"),
+        (lambda p: replace(p, onnx=build_onnx(network(23, 3))), "policy.onnx: the graph gives outputs of shape"),
+        (contrary, "policy.onnx: the graph acts like weights.safetensors on only"),
+        (lambda p: with_network(p, network(23, 3)), "weights.safetensors: the weights give 3 outputs"),
+        (lambda p: with_network(p, network(5, 2)), "weights.safetensors: the weights are no network for 23"),
+        (lambda p: replace(p, probes={"mask": p.probes["mask"]}), "probes.safetensors: it needs `features`"),
+        (lambda p: replace(p, probes={k: v[:0] for k, v in p.probes.items()}), "probes.safetensors: it needs"),
+        (lambda p: replace(p, probes={"features": p.probes["features"]}), "probes.safetensors: its `mask`"),
+    ],
+)
+def test_refuses_a_folder_whose_hashes_match_but_whose_parts_do_not(tmp_path, policy, spoil, message):
+    save_policy(tmp_path, spoil(policy))
+    with pytest.raises(InputError, match=message):
+        Controller.load("hot-water-tank", policy=tmp_path)
+
+
+def test_refuses_the_graph_of_other_weights_for_a_continuous_task(tmp_path):
+    policy = load_policy(shipped("thermal-process"))
+    save_policy(tmp_path, replace(policy, onnx=build_onnx(network(policy.probes["features"].shape[1], 2))))
+    with pytest.raises(InputError, match="the graph acts like"):
+        load_policy(tmp_path)
+
+
+def test_no_command_takes_a_graph_that_acts_unlike_its_weights(run, tmp_path, policy):
+    save_policy(tmp_path / "contrary", contrary(policy))
+    run("coordinator", "init", "fleet")
+    run("agent", "init", "site.toml", "--policy", "contrary", "--address", f"rtu://{tmp_path}/no-port")
+    for arguments in (
+        ("coordinator", "publish", "fleet", "contrary"),
+        ("coordinator", "init", "other", "--policy", "contrary"),
+        ("agent", "check", "site.toml"),
+    ):
+        assert "contrary/policy.onnx: the graph acts like" in run(*arguments, status=2).stderr
+    status = json.loads(run("coordinator", "status", "fleet", "--json").stdout)
+    assert status["models"]["hot-water-tank"]["candidate"] == 2 and not (tmp_path / "other").exists()
