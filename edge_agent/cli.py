@@ -25,7 +25,7 @@ _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 app = new_app("Controls one site's plant over Modbus. Commission it with init, check, test-output and run.")
 SiteFile = Annotated[Path, typer.Argument(metavar="SITE", help="The site file.")]
-CsvFile = Annotated[Path | None, typer.Option("--csv", help="Write the decisions to this CSV file.")]
+CsvFile = Annotated[Path | None, typer.Option("--csv", help="Write the decisions to this new CSV file.")]
 
 
 @app.command()
@@ -176,9 +176,10 @@ def forecast(site: SiteFile, as_json: Json = False) -> None:
 def log(site: SiteFile, csv: CsvFile = None) -> None:
     """Export the decision log as CSV, by default to standard output."""
     from edge_agent.commissioning import history
+    from edge_agent.commissioning.new_file import new_text_file
 
     loaded = load_site(site)
-    with csv.open("w", encoding="utf-8") if csv else nullcontext(sys.stdout) as file:
+    with new_text_file(csv) if csv else nullcontext(sys.stdout) as file:
         history.export(loaded, file)
 
 
@@ -191,10 +192,12 @@ def replay(
 ) -> None:
     """Run the logged readings through a policy and the site's present limits, and compare the decisions."""
     from edge_agent.commissioning import history
+    from edge_agent.commissioning.new_file import new_text_file
 
     loaded = load_site(site)
-    with csv.open("w", encoding="utf-8") if csv else nullcontext() as file:
-        show(history.replay(loaded, policy, file), as_json)
+    with new_text_file(csv) if csv else nullcontext() as file:
+        result = history.replay(loaded, policy, file)
+    show(result, as_json)
 
 
 @app.command()
