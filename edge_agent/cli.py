@@ -10,7 +10,7 @@ import typer
 
 from edge_agent.agent import Agent
 from edge_agent.disk.scribe import OVERRIDE
-from edge_agent.disk.status import exclusive, is_running
+from edge_agent.disk.status import exclusive, is_running, note_run
 from edge_agent.fleet import identity
 from edge_agent.modbus.profiles import load_profile, shipped_profiles
 from edge_agent.site_reader import load_site
@@ -125,6 +125,7 @@ def run(
     loaded = load_site(site)
     with exclusive(loaded.state_dir):
         clock, forecast = clock_for(speed, epoch, lockstep), FORECASTS.get(loaded.model.name)
+        note_run(loaded, clock.speed)
         if forecast:
             from edge_agent.forecasting.service import ForecastAgent
 
@@ -156,7 +157,7 @@ def join(
 
 @app.command()
 def status(site: SiteFile, as_json: Json = False) -> None:
-    """Show the last readings, the last decision and its reason, the policy, the link and the counters."""
+    """Show the last readings, the last decision and its reason, the policy, the link, the counters and their age."""
     from edge_agent.commissioning import report
 
     show(report.status(load_site(site)), as_json, report.as_text)

@@ -1,6 +1,10 @@
-"""`status.json`, which the running agent leaves for `stoker-agent status`, and the lock that shows that it runs."""
+"""`status.json`, which the running agent leaves for `stoker-agent status`, and the lock that shows that it runs.
+
+The file's age is counted from the machine's start, since the wall clock may be wrong, or be set meanwhile.
+"""
 
 import fcntl
+import hashlib
 import os
 import time
 from collections.abc import Iterator
@@ -11,12 +15,55 @@ from typing import Any
 import msgspec
 
 from edge_agent.disk.decisions import Entry
+from edge_agent.disk.scribe import MIN_INTERVAL_S
+from edge_agent.site import Site
 from stoker.errors import InputError
 from stoker.files import make_folder, write_atomic
 
+SLACK_S = 5.0  # for a slow tick or a slow card
+
+
+class Run(msgspec.Struct):
+    """What an agent was started with."""
+
+    task: str
+    mode: str
+    settings_hash: str
+    longest_silence_s: float  # real seconds between two writes of a healthy agent's status
+
+    @classmethod
+    def of(cls, site: Site, speed: float = 1.0) -> "Run":
+        settings = site.file.model_dump_json(exclude_unset=True).encode()
+        # The second tick may come two periods after the first, and its status may wait for its turn on the card.
+        silence_s = (2 * site.model.period_s + MIN_INTERVAL_S) / speed + SLACK_S
+        return cls(site.model.name, site.file.mode, hashlib.sha256(settings).hexdigest()[:16], silence_s)
+
+
+class Stamp(msgspec.Struct):
+    """When a status was written, and by which run."""
+
+    boot_id: str
+    uptime_s: float
+    run: Run | None
+
+    def age_s(self) -> float | None:
+        """Real seconds. None if the machine has restarted since."""
+        age_s = _uptime_s() - self.uptime_s
+        return age_s if self.boot_id == _boot_id() and age_s >= 0 else None
+
+
+_runs: dict[Path, Run] = {}  # this process's, by state folder
+
+
+def note_run(site: Site, speed: float) -> None:
+    """Have each later status say what this agent was started with."""
+    _runs[site.state_dir] = Run.of(site, speed)
+
 
 def write_status(state_dir: Path, status: dict[str, Any], entries: list[Entry]) -> None:
-    write_atomic(state_dir / "status.json", msgspec.json.encode(status | {"entries": entries, "format": 1}), sync=False)
+    stamp = Stamp(_boot_id(), _uptime_s(), _runs.get(state_dir))
+    content = status | {"entries": entries, "stamp": stamp, "format": 1}
+    write_atomic(state_dir / "status.json", msgspec.json.encode(content), sync=False)
 
 
 def read_status(state_dir: Path) -> dict[str, Any]:
@@ -54,6 +101,17 @@ def is_running(state_dir: Path) -> bool:
     finally:
         os.close(handle)
     return False
+
+
+def _uptime_s() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)  # unlike the monotonic clock, it counts a suspension
+
+
+def _boot_id() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:  # a sandbox may hide it
+        return ""
 
 
 def _take(handle: int) -> bool:
