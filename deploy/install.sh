@@ -6,6 +6,7 @@
 # --light leaves out torch: the device runs policies and does not learn.
 # PYTHON names the interpreter (3.11 or newer). With DESTDIR, files go under that folder and the system is left alone.
 set -euo pipefail
+umask 022 # the service's own user must be able to read all that root makes here
 
 here=$(cd "$(dirname "$0")" && pwd)
 root=${DESTDIR:-}
@@ -24,10 +25,9 @@ esac
 "$python" -c 'import ensurepip' 2>/dev/null || fail "Python's venv module is missing; install python3-venv"
 
 # Each install is a new environment, switched to only once it works, so a failed upgrade changes nothing.
-mkdir -p "$root/opt/stoker.d"
+install -d -m 755 "$root/opt/stoker.d" # also if an earlier install left it closed
 new=$(mktemp -d "$root/opt/stoker.d/$(date +%Y%m%d).XXXX")
 trap 'rm -rf "$new"' EXIT
-umask 022
 chmod 755 "$new"
 "$python" -m venv "$new"
 "$new/bin/pip" install --quiet --no-deps -r "$here/requirements-light.txt"

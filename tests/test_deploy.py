@@ -23,14 +23,33 @@ def test_unit_is_valid_and_hardened(tmp_path, unit):
     assert float(re.search(r"exposure level for .*: (\d+\.\d)", report)[1]) <= 2.5
 
 
-def test_the_light_install_runs_without_torch_and_can_be_repeated(tmp_path):
+def test_usb_serial_drivers_are_loaded_before_the_agents_devices_are_allowed():
+    text = (DEPLOY / "systemd/stoker-agent.service").read_text()
+
+    def listed(key):
+        return " ".join(re.findall(rf"^{key}=(.*)", text, re.MULTILINE)).split()
+
+    for group, module in {"char-ttyUSB": "usbserial", "char-ttyACM": "cdc_acm"}.items():
+        assert group in listed("DeviceAllow")
+        assert f"modprobe@{module}.service" in set(listed("Wants")) & set(listed("After"))
+
+
+def closed_to_others(folder):
+    """What the service's user could not read or enter."""
+    modes = {path: path.stat().st_mode for path in folder.rglob("*") if not path.is_symlink()}
+    return [path for path, mode in modes.items() if mode & 0o005 != mode >> 6 & 0o005]
+
+
+def test_the_light_install_runs_without_torch_whatever_the_umask_and_can_be_repeated(tmp_path):
     def install():
         variables = os.environ | {"DESTDIR": str(tmp_path), "PYTHON": sys.executable}
-        subprocess.run([DEPLOY / "install.sh", "--light"], env=variables, check=True, capture_output=True)
+        subprocess.run([DEPLOY / "install.sh", "--light"], env=variables, check=True, capture_output=True, umask=0o027)
+        assert closed_to_others(tmp_path) == []
 
     site, programs = tmp_path / "etc/stoker/site.toml", tmp_path / "opt/stoker/bin"
     install()
     site.write_text(edited := site.read_text().replace("/var/lib/stoker", "state").replace(":5020", ":1"))
+    (tmp_path / "opt/stoker.d").chmod(0o750)  # as version 0.2.0 left it
     install()
     assert site.read_text() == edited and (tmp_path / "etc/systemd/system/stoker-agent.service").exists()
     assert subprocess.run([programs / "python", "-I", "-c", "import torch"], capture_output=True).returncode == 1
