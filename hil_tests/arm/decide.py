@@ -24,7 +24,8 @@ def record(file: Path) -> None:
     for name in (name for name in TASKS if (MODELS / name).is_dir()):
         plant, controller = make_plant(TASKS[name], 1, 1, test=True), Controller.load(name)
         for _ in range(TICKS):
-            readings = {signal: float(values[0]) for signal, values in plant.readings().items()}
+            # A signal gives a number, and a feed such as `prices` a list.
+            readings = {signal: values[0].tolist() for signal, values in plant.readings().items()}
             commands = list(controller.step(readings, datetime.fromtimestamp(plant.now.utc_s, UTC)).commands.values())
             runs.setdefault(name, []).append((plant.now.utc_s, readings, commands))
             plant.step(np.array([commands], float))
@@ -36,12 +37,17 @@ def compare(file: Path) -> int:
     failed = False
     for name, run in json.loads(file.read_text()).items():
         controller, spans = Controller.load(name), np.array([span.high - span.low for span in TASKS[name].commands])
-        again = [
-            list(controller.step(given, datetime.fromtimestamp(at, UTC)).commands.values()) for at, given, _ in run
-        ]
+        decisions = [controller.step(given, datetime.fromtimestamp(at, UTC)) for at, given, _ in run]
+        again = [list(decision.commands.values()) for decision in decisions]
+        by_policy = sum(decision.source == "policy" for decision in decisions)
         gaps = (np.abs(np.array(again) - [commands for _, _, commands in run]) / spans).max(axis=1)
-        print(f"{name}: {np.sum(gaps < 1e-5)} of {len(run)} the same; the largest gap is {gaps.max():.2g} of the range")
-        failed |= gaps.max() > 0.01
+        print(
+            f"{name}: {np.sum(gaps < 1e-5)} of {len(run)} the same, {by_policy} by the policy; "
+            f"the largest gap is {gaps.max():.2g} of the range"
+        )
+        # Two fallbacks that agree would say nothing about the policy.
+        if not (gaps <= 0.01).all() or by_policy < len(run) / 4:
+            failed = True
     return int(failed)
 
 
