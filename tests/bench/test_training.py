@@ -9,7 +9,6 @@ from hil_tests.experiments.federation import Federation
 from hil_tests.experiments.methods import Experiment, Faults
 from stoker.errors import InputError
 from stoker.plants import sites
-from stoker.policy.folder import load_policy
 
 THERMAL = Experiment("thermal-process", rounds=60)
 
@@ -66,12 +65,28 @@ def test_the_four_figures():
     assert figures == pytest.approx({"r_inf": 9, "sigma_inf": 2, "r_min": -2, "convergence_rate": 9 / 10.5})
 
 
-def test_evolution_moves_the_actor_repeatably(monkeypatch):
+@pytest.fixture
+def one_small_building(monkeypatch):
     for name, value in {"LIFE": 2, "SETTLING": 1, "CAST": [0], "KINDS": evolution.KINDS[:1]}.items():
         monkeypatch.setattr(evolution, name, value)
+
+
+def test_evolution_starts_from_the_threshold_rules_saving_and_moves_repeatably(one_small_building):
     first, second = (next(evolution.evolve(evolution.Settings(generations=2, pairs=2))) for _ in range(2))
-    assert first.actor["actor.1.weight"][1:].any() and 0 < first.saving_pct[0] < 30
+    assert first.actor["actor.1.weight"][1:].any()
+    assert first.saving_pct[0] == pytest.approx(4.1, abs=1)  # what that rule saves on these four days
     np.testing.assert_array_equal(first.actor["actor.0.weight"], second.actor["actor.0.weight"])
+
+
+def test_evolution_improves_a_wasteful_actor(one_small_building, monkeypatch):
+    monkeypatch.setattr(evolution, "LIFE", 5)
+    wasteful = evolution.threshold_actor(np.random.default_rng(0))
+    wasteful["actor.0.bias"][0] = 2.0  # it asks for heat below 54 °C
+    start = evolution.Progress(generation=0, actor=wasteful, saving_pct=np.zeros(1), price=np.full(1, 0.01))
+    evolved, unchanged = (
+        next(evolution.evolve(evolution.Settings(sigma=0.1, rate=rate), start)).saving_pct[0] for rate in (0.2, 0.0)
+    )  # on the same days
+    assert evolved > unchanged + 3
 
 
 def test_train_writes_a_policy_and_a_report_and_labels_the_oracle(run, tmp_path):
@@ -80,7 +95,9 @@ def test_train_writes_a_policy_and_a_report_and_labels_the_oracle(run, tmp_path)
     assert result["oracle"] and result["rounds"] == 3 and result["unsafe_commands"] == 0
     assert {"saving_pct", "update_bytes_mean", "r_inf", "sigma_inf", "r_min", "convergence_rate"} <= result.keys()
     assert "oracle results" in (tmp_path / "here/report.html").read_text()
-    assert result["policy"] is None or load_policy(tmp_path / "here/policy").spec.name == "hot-water-tank-paper"
+    assert result["policy"] == "here/policy"
+    saved = run("bench", "evaluate", "hot-water-tank-paper", "--agents", 2, "--policy", "here/policy", "--json")
+    assert json.loads(saved.stdout)["saving_pct"] == pytest.approx(result["saving_pct"])
 
 
 @pytest.mark.parametrize(
