@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hil_tests.experiments.process import Tick, by_classical, by_policy, by_users, score_process
-from hil_tests.experiments.tank import Driver, evaluate_buildings
+from hil_tests.experiments.tank import Driver, ThroughFilter, evaluate_buildings
 from hil_tests.homes.hand_written import first_weights
 from hil_tests.homes.scores import RIVALS, Street, score_homes
 from stoker.control import Actor, Control
@@ -115,17 +115,20 @@ def _tank_driver(task: type[Task], policy: str | Actor, case: Case) -> Callable[
     )
 
     def driver(agents: int) -> Driver:
-        control, tick = Control(task(agents, limits)), controller_for(task, policy, agents, RULES)
-        return lambda readings, now: tick(control, readings, now)[0]
+        return ThroughFilter(Control(task(agents, limits)), controller_for(task, policy, agents, RULES))
 
     return driver
 
 
 def summarise(runs: list[dict[str, Any]]) -> dict[str, Any]:
-    """Means over seeds, with standard deviations under `spread`. Unsafe commands are summed."""
+    """Means over seeds, with standard deviations under `spread`. Unsafe commands and alarms are summed."""
     names = [name for name in runs[0] if all(isinstance(run[name], float) for run in runs)]
     result = runs[0] | {name: float(np.mean([run[name] for run in runs])) for name in names}
-    result |= {name: sum(run[name] for run in runs) for name in runs[0] if name.endswith("unsafe_commands")}
+    result |= {
+        name: sum(run[name] for run in runs)
+        for name in runs[0]
+        if name.endswith(("unsafe_commands", "alarmed_dwellings"))
+    }
     if len(runs) > 1:
         result["spread"] = {name: float(np.std([run[name] for run in runs], ddof=1)) for name in names}
     return result

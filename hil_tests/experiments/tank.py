@@ -5,8 +5,10 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from hil_tests.experiments.process import Tick
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.control import Control
 from stoker.plants.heating.building import Building
 from stoker.plants.heating.plant import HeatingPlant, Indicators
 from stoker.plants.heating.rules import ReferenceRule
@@ -15,6 +17,20 @@ from stoker.tasks.task import Task
 
 Driver = Callable[[Arrays, Moment], Array]  # readings -> commands
 Figures = dict[str, float]
+
+
+class ThroughFilter:
+    """A driver that runs the task's whole tick, and notes which dwellings ever raise an alarm."""
+
+    def __init__(self, control: Control, tick: Tick) -> None:
+        self._control, self._tick = control, tick
+        self.alarmed = np.zeros(control.task.agents, bool)
+
+    def __call__(self, readings: Arrays, now: Moment) -> Array:
+        commands, _ = self._tick(self._control, readings, now)
+        for raised in self._control.task.alarms().values():
+            self.alarmed |= raised
+        return commands
 
 
 def evaluate_buildings(
@@ -37,9 +53,10 @@ def evaluate_buildings(
         plant.step(commands if equipped == 1 else np.where(ours, commands, others(readings, plant.now)))
         baseline.step(rbc(baseline.readings(), baseline.now))
     unsafe = np.bincount(plant.circuit_of, plant.tanks["unsafe"])
+    alarmed = np.bincount(plant.circuit_of, ours[:, 0] & (isinstance(driver, ThroughFilter) and driver.alarmed))
     return [
-        against(result, reference) | {"unsafe_commands": int(count)}
-        for result, reference, count in zip(plant.indicators(), baseline.indicators(), unsafe, strict=True)
+        against(result, reference) | {"unsafe_commands": int(unsafe[index]), "alarmed_dwellings": int(alarmed[index])}
+        for index, (result, reference) in enumerate(zip(plant.indicators(), baseline.indicators(), strict=True))
     ]
 
 

@@ -68,6 +68,8 @@ def _finished(actors: Sequence[Arrays], stages: Sequence[Settings]) -> Policy:
     about = {
         "purpose": "Decides when a dwelling's tank asks a shared circuit for heat. One policy for all building sizes.",
         "method": "Evolution strategies on whole simulated buildings; then a critic fitted to the task's reward.",
+        "adjusted_after_training": "A quarter of the first stage's weights was blended in, a dwelling that is cold "
+        "more often than usual was made to see its tank as colder, and the logits were scaled.",
         "trained_on": "Simulated buildings of 4 to 30 dwellings, with randomised habits and plant. No measured data.",
         "limits": "It has not run on real plant. docs/results.md has its results and its training range.",
         "rebuild": "stoker-bench evolve --out models/hot-water-tank",

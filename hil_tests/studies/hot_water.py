@@ -28,9 +28,19 @@ def run(policy: str, dwellings: int, case: Case, version: str, seeds: range) -> 
 
 def study(options: Options) -> Study:
     installed = Case(disinfect=True)
+    imperfect = {
+        "0.3 K of noise": replace(installed, sensor_noise_k=0.3),
+        "0.5 K steps": replace(installed, sensor_step_k=0.5),
+        "0.5 K steps and 0.1 K of noise": replace(installed, sensor_step_k=0.5, sensor_noise_k=0.1),
+    }
     cases = {
         "as installed": installed,
         "as installed, no flow meter": replace(installed, flow_meter=False),
+        **{
+            f"as installed, {sensors}{meter}": replace(case, flow_meter=not meter)
+            for sensors, case in imperfect.items()
+            for meter in ("", ", no flow meter")
+        },
         "as installed, hours shifted": replace(installed, building="shifted"),
         "as installed, days at random": replace(installed, building="irregular"),
         **{f"as installed, {file.name}": replace(installed, draw_files=(file,)) for file in options.draws},
@@ -45,7 +55,7 @@ def study(options: Options) -> Study:
         for policy in COLOURS
     ]
     rows += [Row(f"20: {name}", run, ("shipped", 20, case, shipped_version()), True) for name, case in cases.items()]
-    columns = (*COLUMNS, "below_50_hours_a_day", "disinfection_gap_days", "unsafe_commands")
+    columns = (*COLUMNS, "below_50_hours_a_day", "disinfection_gap_days", "alarmed_dwellings", "unsafe_commands")
     return Study("Hot water", rows, range(1, 11), columns, digits=2, illustrate=_saving_against_discomfort)
 
 
