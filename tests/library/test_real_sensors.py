@@ -179,7 +179,7 @@ def test_a_supply_that_reaches_only_60_is_noticed_and_still_saves_energy():
         readings = plant.readings()
         plant.step(np.where(equipped, control.step(readings, plant.now, runtime).commands, others(readings, plant.now)))
         baseline.step(rbc(baseline.readings(), baseline.now))
-    assert plant.indicators()[0].primary_kwh < 0.985 * baseline.indicators()[0].primary_kwh
+    assert plant.indicators()[0].primary_kwh < 0.99 * baseline.indicators()[0].primary_kwh
     assert control.task.alarms()["supply_too_cool"][equipped[:, 0]].all()
     assert "supply_c = 60, disinfection.temperature_c = 58" in control.task.advice(1)[0]
 

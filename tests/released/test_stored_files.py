@@ -77,6 +77,8 @@ def settled(folder, task, readings):
     controller = Controller.load(task, policy=folder / task)
     period_s = {"hot-water-tank": 300, "home-energy": 900, "thermal-process": 0.1}[task]
     for tick in range(4):
+        if task == "home-energy":  # a battery that is charged must not stand still
+            readings = readings | {"battery_pct": readings["battery_pct"] + 0.01}
         decision = controller.step(readings, datetime.fromtimestamp(NOON.timestamp() + tick * period_s, UTC))
     assert decision.source == "policy"
     return decision.commands
