@@ -6,12 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
-from coordinator import backup as backups
-from coordinator import overview, registry, releases
+from coordinator import overview
 from coordinator.config import BrokerKind
-from coordinator.damage import blaming_damage
+from coordinator.enrolment import registry
 from coordinator.fleet import Fleet
-from coordinator.founding import found
+from coordinator.init import found
+from coordinator.releases import actions as releases
+from coordinator.store import backup as backups
+from coordinator.store.damage import blaming_damage
 from stoker.clock import clock_for
 from stoker.commands import Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
 from stoker.policy.folder import load_policy, shipped

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from coordinator.aggregation import Aggregation
-from coordinator.verdict import Rollout
+from coordinator.federation.aggregation import Aggregation
+from coordinator.releases.verdict import Rollout
 from stoker.errors import InputError
 from stoker.settings import Table, read_toml, validate
 from stoker.wire.link import Credentials

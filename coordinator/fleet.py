@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from coordinator.config import Folder
-from coordinator.damage import blaming_damage
-from coordinator.lineage import Lineage
-from coordinator.store import Store, StoreError
+from coordinator.releases.lineage import Lineage
+from coordinator.store.damage import blaming_damage
+from coordinator.store.database import Store, StoreError
 from stoker.errors import InputError
 from stoker.wire import certificates
 

@@ -4,10 +4,10 @@ import json
 import time
 from typing import Any
 
-from coordinator.cohorts import SILENT_S, stranded_devices
+from coordinator.federation.cohorts import SILENT_S, stranded_devices
+from coordinator.federation.intake import DUPLICATE_FOR_S
 from coordinator.fleet import Fleet
-from coordinator.intake import DUPLICATE_FOR_S
-from coordinator.store import Store
+from coordinator.store.database import Store
 
 
 def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:

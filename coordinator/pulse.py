@@ -2,7 +2,7 @@
 
 import time
 
-from coordinator.store import Store
+from coordinator.store.database import Store
 
 STALLED_S = 30.0
 

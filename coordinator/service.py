@@ -10,12 +10,15 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from coordinator import brokers, damage, registry, rollout, wrong_clock
+from coordinator import wrong_clock
 from coordinator.config import is_loopback, listen_address
+from coordinator.enrolment import brokers, registry
+from coordinator.federation.inbox import Inbox
+from coordinator.federation.intake import Intake
 from coordinator.fleet import Fleet
-from coordinator.inbox import Inbox
-from coordinator.intake import Intake
 from coordinator.pulse import Pulse
+from coordinator.releases import rollout
+from coordinator.store import damage
 from coordinator.web.enrolment import enrolment_app
 from coordinator.web.page import page_app
 from coordinator.web.server import listen, serving
@@ -161,7 +164,7 @@ class Service:
         else:
             node = self._fleet.config.broker.nodes[0]
             _wait_until_free(node.host, node.port)
-        command = [sys.executable, "-P", "-m", "coordinator.embedded_broker", str(self._fleet.folder.root)]
+        command = [sys.executable, "-P", "-m", "coordinator.enrolment.embedded_broker", str(self._fleet.folder.root)]
         self._broker = subprocess.Popen(command, stdin=subprocess.PIPE)
 
     def _stop_broker(self) -> None:

@@ -10,39 +10,41 @@ from typing import Any
 import numpy as np
 
 from edge_agent.controller import Decision, by_name
-from edge_agent.disk.decisions import DecisionLog, Entry
-from edge_agent.disk.memory import control_slots, recall_control, recall_outputs, remember
-from edge_agent.disk.scribe import Scribe
-from edge_agent.disk.status import write_status
-from edge_agent.fleet.daybook import Daybook
+from edge_agent.fleet.daily_metrics import DailyMetrics
 from edge_agent.fleet.member import Member
-from edge_agent.fleet.releases import Held
+from edge_agent.fleet.releases import LoadedPolicy
 from edge_agent.local.home import Home
 from edge_agent.modbus.bus import Bus
 from edge_agent.modbus.outputs import Outputs
 from edge_agent.modbus.sensors import Poll, Sensors, value_of
 from edge_agent.site import Site, qualified
+from edge_agent.storage.decisions import DecisionLog, Entry
+from edge_agent.storage.disk_writer import DiskWriter
+from edge_agent.storage.memory import control_slots, recall_control, recall_outputs, remember
+from edge_agent.storage.status import write_status
 from edge_agent.ticker import Tick, Ticker
 from stoker.arrays import Array, Arrays
 from stoker.clock import Clock, Moment
-from stoker.control import Step
+from stoker.control.tick import Step
+from stoker.control.trajectory import Recorder
 from stoker.errors import InputError
 from stoker.policy.folder import policy_for
 from stoker.policy.network import weights_hash
 from stoker.policy.runtime import Runtime
 from stoker.tasks.task import Handover
-from stoker.trajectory import Recorder
 
 log = logging.getLogger(__name__)
 
 SAVE_S = 900.0
 
 
-def own_policy(site: Site) -> Held:
+def own_policy(site: Site) -> LoadedPolicy:
     """The policy that runs until the fleet sends one."""
     policy = policy_for(site.model.spec(), site.policy_dir)
     try:
-        return Held(Runtime(policy.onnx, site.file.provider), 0, "stable", policy.weights, weights_hash(policy.weights))
+        return LoadedPolicy(
+            Runtime(policy.onnx, site.file.provider), 0, "stable", policy.weights, weights_hash(policy.weights)
+        )
     except ValueError as error:
         raise InputError(f"{site.path}: provider: {error}") from error
 
@@ -55,12 +57,12 @@ class Agent:
         self._sensors, self._outputs = Sensors(site), Outputs(site, self._bus)
         extras = [point.place for point in (site.override, site.meter) if point and point.value is None]
         self._places = self._sensors.places + extras + self._outputs.places + self._outputs.feedback_places
-        self._scribe = Scribe(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
-        self._member = Member(site, clock, self._scribe)
-        self._home = Home(site, self._scribe)
+        self._writer = DiskWriter(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
+        self._member = Member(site, clock, self._writer)
+        self._home = Home(site, self._writer)
         self._control = site.new_control(site.file.explore * self._member.learns)  # only learning repays exploring
         self._task = task = self._control.task
-        self._recorder, self._daybook = Recorder(task), Daybook(task)
+        self._recorder, self._daily_metrics = Recorder(task), DailyMetrics(task)
         self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # the last is for -1
         self._ticker = Ticker(clock, task.period_s)
         self._slots = control_slots(site.state_dir)
@@ -77,7 +79,7 @@ class Agent:
     def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
         """Until stopped, or for some ticks. Whatever ends it, the plant gets control back first."""
         log.info("%s in %s mode, every %g s", self._task.name, self._site.file.mode, self._task.period_s)
-        self._ticker.run(self.tick, self._finish, (self._scribe, self._member, self._home), stop, ticks)
+        self._ticker.run(self.tick, self._finish, (self._writer, self._member, self._home), stop, ticks)
         return dict(self._counters)
 
     def tick(self, tick: Tick) -> None:
@@ -99,18 +101,18 @@ class Agent:
 
     def _drive(self, step: Step, holder: str, poll: Poll) -> Array:
         """Write the commands, or hand back. Returns what acts on the plant from now on."""
-        task, outputs, percept = self._task, self._outputs, step.percept
+        task, outputs, observation = self._task, self._outputs, step.observation
         if holder:
             outputs.hand_back(poll)
         else:
-            parts = task.split(percept.readings, step.commands)
-            outputs.drive(step.commands, parts, self._urgent[step.rule], poll, percept.taken_over)
-        applied = outputs.applied(task, percept.readings, step.commands)
+            parts = task.split(observation.readings, step.commands)
+            outputs.drive(step.commands, parts, self._urgent[step.rule], poll, observation.taken_over)
+        applied = outputs.applied(task, observation.readings, step.commands)
         if applied is not step.commands:
             task.applied(np.where(outputs.driven[:, None], applied, np.nan))
         return applied
 
-    def _swap(self, policy: Held) -> None:
+    def _swap(self, policy: LoadedPolicy) -> None:
         if policy is not self._policy:
             log.info("running release %d (%s)", policy.version, policy.channel)
             self._policy = policy
@@ -121,7 +123,7 @@ class Agent:
             self._switch_on = value != 0  # a switch that cannot be read stays as it was
         reasons = {
             "shadow mode": not self._site.active,
-            "manual override": self._switch_on or self._scribe.overridden,
+            "manual override": self._switch_on or self._writer.overridden,
             "Home Assistant's switch": self._home.paused,
             "the write budget is spent": self._outputs.budget_spent,
         }
@@ -163,9 +165,9 @@ class Agent:
     ) -> None:
         written, failed, advice = self._outputs.driven, self._sensors.failed(poll), []
         for index, entry in enumerate(entries):
-            self._scribe.log(entry)
+            self._writer.log(entry)
             self._counters[entry.source] += 1
-            for signal, word in self._control.failed_sensors(step.percept, index).items():
+            for signal, word in self._control.failed_sensors(step.observation, index).items():
                 failed.setdefault(qualified(entry.dwelling, signal), f"the reading is {word}")
             advice += self._task.advice(index)
         self._counters.update(ticks=1, missed_ticks=self._ticker.missed, bus_errors=self._bus.errors)
@@ -185,15 +187,15 @@ class Agent:
         }
         status |= self._member.status("the policy is not driving the plant" * (not (written & step.by_policy).any()))
         status["learning"]["ticks_gathered"] = len(self._recorder)
-        self._scribe.write("status", write_status, self._site.state_dir, status, entries)
+        self._writer.write("status", write_status, self._site.state_dir, status, entries)
 
     def _tell_fleet(self, step: Step, applied: Array | None, poll: Poll) -> None:
         if not self._member.joined:
             return
         meter_kwh = value_of(self._site.meter, poll)[0] if self._site.meter else math.nan
         written = self._outputs.driven
-        self._daybook.add(step, written, self._policy, meter_kwh)
-        self._member.report(self._policy.version, self._alarms, list(self._daybook.days))
+        self._daily_metrics.add(step, written, self._policy, meter_kwh)
+        self._member.report(self._policy.version, self._alarms, list(self._daily_metrics.days))
         trajectory = self._member.learns and self._recorder.add(step, written, applied)
         if trajectory and (trajectory["valid"] & trajectory["sampled"]).any():
             self._member.submit(trajectory)
@@ -209,7 +211,7 @@ class Agent:
             "output_failed": self._outputs.troubles,
             "write_budget_spent": self._outputs.budget_spent,
             "manual_override": holder == "manual override",
-            "disk_failed": self._scribe.trouble,
+            "disk_failed": self._writer.trouble,
         }
         alarms = [name for name, stands in raised.items() if stands] + self._member.alarms()
         for name in alarms:
@@ -232,7 +234,7 @@ class Agent:
         facts = sum(wire.state.writes for wire in guarded), self._switch_on
         if self._unsaved_s >= max(SAVE_S - 1, 0.4 * self._clock.speed) or facts != self._saved_facts:
             self._unsaved_s, self._saved_facts = 0.0, facts
-            self._scribe.write(
+            self._writer.write(
                 "control",
                 self._slots.save,
                 remember(self._control, self._names, self._outputs, self._counters, self._switch_on),

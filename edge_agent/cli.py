@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 import typer
 
 from edge_agent.agent import Agent
-from edge_agent.disk.scribe import OVERRIDE
-from edge_agent.disk.status import exclusive, is_running, note_run
 from edge_agent.fleet import identity
 from edge_agent.modbus.profiles import load_profile, shipped_profiles
 from edge_agent.site_reader import load_site
+from edge_agent.storage.disk_writer import OVERRIDE
+from edge_agent.storage.status import exclusive, is_running, note_run
 from stoker.clock import clock_for
 from stoker.commands import Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
 from stoker.errors import InputError
@@ -43,7 +43,7 @@ def init(
     policy: Annotated[Path | None, typer.Option(help="A policy folder; by default the shipped policy.")] = None,
 ) -> None:
     """Write a commented site file, in shadow mode."""
-    from edge_agent.commissioning.template import site_template
+    from edge_agent.commands.template import site_template
 
     if site.exists():
         raise InputError(f"{site}: it exists already, and is left as it is")
@@ -71,7 +71,7 @@ def profiles(name: Annotated[str | None, typer.Argument(help="A profile whose po
 @app.command()
 def check(site: SiteFile, as_json: Json = False) -> None:
     """Validate the site file and read each point once. It writes nothing, and exits 1 if it finds a fault."""
-    from edge_agent.commissioning import check as checking
+    from edge_agent.commands import check as checking
 
     result = checking.check(load_site(site))
     show(result, as_json, checking.as_text)
@@ -92,7 +92,7 @@ def test_output(
     as_json: Json = False,
 ) -> None:
     """Drive each output for a moment, after asking, and release it. This writes even in shadow mode."""
-    from edge_agent.commissioning import trial
+    from edge_agent.commands import trial
 
     loaded = load_site(site)
 
@@ -158,7 +158,7 @@ def join(
 @app.command()
 def status(site: SiteFile, as_json: Json = False) -> None:
     """Show the last readings, the last decision and its reason, the policy, the link, the counters and their age."""
-    from edge_agent.commissioning import report
+    from edge_agent.commands import report
 
     show(report.status(load_site(site)), as_json, report.as_text)
 
@@ -166,7 +166,7 @@ def status(site: SiteFile, as_json: Json = False) -> None:
 @app.command()
 def forecast(site: SiteFile, as_json: Json = False) -> None:
     """Show the latest forecast of heat-load or room-temperature, with its 90 % band. It exits 1 if there is none."""
-    from edge_agent.commissioning import report
+    from edge_agent.commands import report
 
     result = report.forecast(load_site(site))
     show(result, as_json, report.forecast_text)
@@ -176,8 +176,8 @@ def forecast(site: SiteFile, as_json: Json = False) -> None:
 @app.command()
 def log(site: SiteFile, csv: CsvFile = None) -> None:
     """Export the decision log as CSV, by default to standard output."""
-    from edge_agent.commissioning import history
-    from edge_agent.commissioning.new_file import new_text_file
+    from edge_agent.commands import history
+    from edge_agent.commands.new_file import new_text_file
 
     loaded = load_site(site)
     with new_text_file(csv) if csv else nullcontext(sys.stdout) as file:
@@ -192,8 +192,8 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Run the logged readings through a policy and the site's present limits, and compare the decisions."""
-    from edge_agent.commissioning import history
-    from edge_agent.commissioning.new_file import new_text_file
+    from edge_agent.commands import history
+    from edge_agent.commands.new_file import new_text_file
 
     loaded = load_site(site)
     with new_text_file(csv) if csv else nullcontext() as file:
@@ -216,7 +216,7 @@ def override(site: SiteFile, state: Annotated[Literal["on", "off"], typer.Argume
 @app.command()
 def release(site: SiteFile) -> None:
     """Hand control back after a crash. The systemd unit runs this whenever the agent ends."""
-    from edge_agent.commissioning import trial
+    from edge_agent.commands import trial
 
     loaded = load_site(site)
     with exclusive(loaded.state_dir):

@@ -11,7 +11,7 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.clock import Moment
-from stoker.control import Actor, Control, Step
+from stoker.control.tick import Actor, Control, Step
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import validate
@@ -67,7 +67,7 @@ class Controller:
         alarms = [name for name, raised in self.task.alarms().items() if raised.any()]
         if self._control.clock_wrong:
             alarms.append("clock_wrong")
-        if self._step and self._control.failed_sensors(self._step.percept, 0):
+        if self._step and self._control.failed_sensors(self._step.observation, 0):
             alarms.append("sensor_failed")
         return alarms
 

@@ -7,14 +7,14 @@ import os
 import signal
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 
 from edge_agent.fleet.frames import read_frame, write_frame
-from stoker.arrays import Arrays
-from stoker.forecasts import FORECASTS
+from stoker.arrays import Array, Arrays
+from stoker.forecasts import find_model
 from stoker.policy.network import Layout
-from stoker.tasks import find_task
 
 
 def main(name: str, folder: str) -> None:
@@ -25,38 +25,34 @@ def main(name: str, folder: str) -> None:
 
     import torch  # after os.nice: loading it takes seconds
 
-    from stoker.learning.ppo import Ppo, settings_for
-
+    model = find_model(name, Path(folder))
     random = torch.Generator()
     random.seed()
     learner, parts = None, None
     while (weights := read_frame(sys.stdin.buffer)) and (job := read_frame(sys.stdin.buffer)):
-        privacy = job.pop("privacy", None)
-        if name in FORECASTS:
-            from edge_agent.forecasting.lessons import learn
-
-            reply, step = learn(FORECASTS[name], weights, job, random), FORECASTS[name].rate
-        else:
-            task, layout = find_task(name, Path(folder)), Layout(weights)
-            settings = settings_for(task.tuning)
-            if learner is None or layout.parts != parts:
-                learner, parts = Ppo(layout, 1, settings), layout.parts
-            (delta,) = learner.train(layout.flatten(weights)[None], job, random, task.refinement)
-            reply = {"delta": delta, "reward": job["reward"][job["valid"]].mean(keepdims=True)}
-            step = settings.rate * settings.stride * task.refinement
-        write_frame(replies, reply | _noised(reply, step, *privacy) if privacy is not None else reply)
+        privacy, layout = job.pop("privacy", None), Layout(weights)
+        if learner is None or layout.parts != parts:
+            learner, parts = resolve_name(model.learner).for_device(model, layout), layout.parts
+        learned = learner.learn(layout.flatten(weights)[None], job, random, model.refinement)
+        if learned.why_not:
+            write_frame(replies, {"why_not": np.frombuffer(learned.why_not[0].encode(), np.uint8)})
+            continue
+        reply = learned.kept | {"delta": learned.deltas[0], "reward": learned.rewards}
+        if privacy is not None:
+            reply |= _noised(reply["delta"], learner.step_size * model.refinement, *privacy)
+        write_frame(replies, reply)
 
 
 def _noised(
-    reply: Arrays, step: float, epsilon: float, delta: float, rounds: float, clip: float, spent: float
+    weight_delta: Array, step: float, epsilon: float, delta: float, rounds: float, clip: float, spent: float
 ) -> Arrays:
     """The delta with noise, and the ledger after it. Past the budget there is no ledger, so nothing is sent."""
     from stoker.privacy import noise
 
     allowed = noise.allowance(epsilon, delta)
-    if "delta" not in reply or (ledger := spent + allowed / rounds) > allowed * (1 + 1e-9):
+    if (ledger := spent + allowed / rounds) > allowed * (1 + 1e-9):
         return {}
-    noisy = noise.add_noise(reply["delta"], clip * step * len(reply["delta"]) ** 0.5, allowed / rounds)
+    noisy = noise.add_noise(weight_delta, clip * step * len(weight_delta) ** 0.5, allowed / rounds)
     return {"delta": noisy, "ledger": np.array([ledger, noise.epsilon_of(ledger, delta)])}
 
 

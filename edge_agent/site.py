@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from edge_agent.fleet.budget import Privacy
 from edge_agent.local.settings import HomeAssistant, LocalBroker, PriceSource
 from edge_agent.modbus.points import Device, Input, Output, Point
-from stoker.control import Control
+from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.policy.runtime import CPU
 from stoker.settings import Table

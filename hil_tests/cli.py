@@ -2,8 +2,9 @@
 
 import signal
 
-from hil_tests.commands import control, files, forecasts, wired
+from hil_tests import commands as wired
 from stoker.commands import new_app, run_app
+from stoker_lab.commands import control, files, forecasts
 
 app = new_app("Proves controllers on simulated plants: in one process, and over real Modbus and MQTT.")
 for command in (

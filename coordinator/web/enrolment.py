@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from coordinator import registry
+from coordinator.enrolment import registry
 from coordinator.fleet import Fleet
 from coordinator.web.server import small_body, unavailable
 from stoker.errors import InputError

@@ -13,11 +13,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from coordinator import releases
-from coordinator.damage import blaming_damage
 from coordinator.fleet import Fleet
 from coordinator.overview import overview
 from coordinator.pulse import Pulse
+from coordinator.releases import actions as releases
+from coordinator.store.damage import blaming_damage
 from coordinator.web import views
 from coordinator.web.login import Login, Session
 from coordinator.web.metrics import metrics_text

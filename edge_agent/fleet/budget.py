@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from pydantic import Field
 
-from edge_agent.disk.slots import Slots
+from edge_agent.storage.ab_store import ABStore
 from stoker.arrays import Arrays
 from stoker.settings import Table
 
@@ -28,7 +28,7 @@ class Ledger(msgspec.Struct):
 
 class Budget:
     def __init__(self, privacy: Privacy, state_dir: Path) -> None:
-        self._privacy, self._slots = privacy, Slots(state_dir / "privacy", Ledger)
+        self._privacy, self._slots = privacy, ABStore(state_dir / "privacy", Ledger)
         self._ledger = self._slots.load() or Ledger()
         self.trouble = ""
         if privacy.epsilon and self._slots.damaged and not self._ledger.spent:  # what was spent is unknown

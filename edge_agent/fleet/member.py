@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from edge_agent.disk.scribe import Scribe
 from edge_agent.fleet.budget import SPENT, Budget
 from edge_agent.fleet.identity import load_identity
 from edge_agent.fleet.neighbours import Neighbours
-from edge_agent.fleet.releases import Held
+from edge_agent.fleet.releases import LoadedPolicy
 from edge_agent.fleet.training import Training
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site import Site
+from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Arrays
 from stoker.clock import Clock
 from stoker.wire.messages import Day
@@ -29,9 +29,9 @@ class Member:
         self,
         site: Site,
         clock: Clock,
-        scribe: Scribe,
-        base: Callable[[], Held | None] | None = None,
-        learned: Callable[[Held, Arrays], None] | None = None,
+        writer: DiskWriter,
+        base: Callable[[], LoadedPolicy | None] | None = None,
+        learned: Callable[[LoadedPolicy, Arrays], None] | None = None,
     ) -> None:
         """A policy learns from the candidate, for the fleet. A forecast says from what, and takes the result itself."""
         self._uplink: Uplink | None = None
@@ -55,7 +55,7 @@ class Member:
         }
         self._obstacle = next((why for why, stands in obstacles.items() if stands), "")
         if identity:
-            self._uplink = Uplink(site, identity, clock, scribe, learns=not self._obstacle)
+            self._uplink = Uplink(site, identity, clock, writer, learns=not self._obstacle)
             if self._budget.epsilon == 0:  # noise has just been turned on, and what is waiting has none
                 self._uplink.discard_unsent()
         if not self._obstacle:
@@ -71,7 +71,7 @@ class Member:
         return self._training is not None
 
     @property
-    def candidate(self) -> Held | None:
+    def candidate(self) -> LoadedPolicy | None:
         return self._uplink.held.get("candidate") if self._uplink else None
 
     def start(self) -> None:
@@ -84,7 +84,7 @@ class Member:
             if part:
                 part.close()
 
-    def policy(self, now_s: float) -> Held | None:
+    def policy(self, now_s: float) -> LoadedPolicy | None:
         return self._uplink.policy(now_s) if self._uplink else None
 
     def alarms(self) -> list[str]:
@@ -100,7 +100,7 @@ class Member:
         if self._training:
             self._training.submit(job)
 
-    def deliver(self, base: Held, reply: Arrays) -> None:
+    def deliver(self, base: LoadedPolicy, reply: Arrays) -> None:
         if self._uplink and self._budget.pay(reply):
             self._uplink.deliver(base, reply["delta"], float(reply["reward"][0]) * (self._budget.epsilon is None))
 

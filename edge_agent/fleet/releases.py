@@ -15,7 +15,7 @@ ORDERS_LAST_DAYS = 2  # a canary that hears nothing for longer would not hear of
 
 
 @dataclass(frozen=True)
-class Held:
+class LoadedPolicy:
     """A policy that is ready to run."""
 
     runtime: Runtime
@@ -26,7 +26,7 @@ class Held:
     afresh: bool = False  # it replaces what came before, as after a rollback
 
 
-def admit(release: Release, task: type[Model], current: Held | None, provider: str) -> Held:
+def admit(release: Release, task: type[Model], current: LoadedPolicy | None, provider: str) -> LoadedPolicy:
     """Check a release whose signature is good, and try it once before it may drive anything."""
     spec = task.spec()
     if (release.model, release.spec_hash) != (spec.name, spec.hash):
@@ -44,7 +44,9 @@ def admit(release: Release, task: type[Model], current: Held | None, provider: s
         raise Malformed(f"release {release.sequence} gives unusable output")
     if weights and weights_hash(weights) != release.weights_hash:
         raise Malformed(f"the weights of release {release.sequence} do not match their hash")
-    return Held(runtime, release.sequence, release.channel, weights, release.weights_hash, release.parent == NO_PARENT)
+    return LoadedPolicy(
+        runtime, release.sequence, release.channel, weights, release.weights_hash, release.parent == NO_PARENT
+    )
 
 
 def channel_for(orders: Orders | None, ordered_day: int, day: int) -> Channel:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from edge_agent.fleet.frames import read_frame, write_frame
-from edge_agent.fleet.releases import Held
+from edge_agent.fleet.releases import LoadedPolicy
 from edge_agent.site import Site
 from stoker.arrays import Arrays
 
@@ -26,9 +26,9 @@ class Training:
     def __init__(
         self,
         site: Site,
-        base: Callable[[], Held | None],
+        base: Callable[[], LoadedPolicy | None],
         terms: Callable[[], Arrays],
-        deliver: Callable[[Held, Arrays], None],
+        deliver: Callable[[LoadedPolicy, Arrays], None],
     ) -> None:
         """`terms` go with each job, as they are when it starts."""
         self._command = [sys.executable, "-P", "-m", "edge_agent.learner", site.file.task, str(site.path.parent)]
@@ -92,7 +92,7 @@ class Training:
                     guard.cancel()
                 if not reply or not np.isfinite(reply.get("delta", 0)).all():
                     return
-                self.trouble = "" if "delta" in reply else "too little has been measured yet"
+                self.trouble = reply["why_not"].tobytes().decode() if "why_not" in reply else ""
                 if "delta" in reply:
                     self.rounds += 1
                     self._deliver(base, reply)

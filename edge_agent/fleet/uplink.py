@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from edge_agent.disk.scribe import Scribe
-from edge_agent.disk.slots import Slots
 from edge_agent.fleet.budget import SPENT
 from edge_agent.fleet.identity import Identity, keep_renewed
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
-from edge_agent.fleet.releases import Held, admit, channel_for
+from edge_agent.fleet.releases import LoadedPolicy, admit, channel_for
 from edge_agent.site import Site
+from edge_agent.storage.ab_store import ABStore
+from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Clock
 from stoker.wire.link import Link
@@ -52,8 +52,8 @@ class Received(msgspec.Struct):
 
 
 class Uplink:
-    def __init__(self, site: Site, identity: Identity, clock: Clock, scribe: Scribe, learns: bool) -> None:
-        self._site, self._identity, self._clock, self._scribe, self._learns = site, identity, clock, scribe, learns
+    def __init__(self, site: Site, identity: Identity, clock: Clock, writer: DiskWriter, learns: bool) -> None:
+        self._site, self._identity, self._clock, self._writer, self._learns = site, identity, clock, writer, learns
         self._name, self._fleet = identity.membership.name, identity.membership.fleet
         self._topics = Topics(self._fleet)
         self._boot, self._health_sequence, self._answered = os.urandom(16), 0, 0
@@ -62,13 +62,13 @@ class Uplink:
         self._ordered = False
         self._health_wait_s = self._update_wait_s = FIRST_RESEND_S
         self._lock, self._wake, self._closing = threading.RLock(), threading.Event(), threading.Event()
-        self.held: dict[Channel, Held] = {}
+        self.held: dict[Channel, LoadedPolicy] = {}
         self.refused: Counter[str] = Counter()
         self.bytes: Counter[str] = Counter()
 
-        self._outbox_slots = Slots(site.state_dir / "outbox", OutboxState)
+        self._outbox_slots = ABStore(site.state_dir / "outbox", OutboxState)
         self._outbox = Outbox(identity, site.model.name, self._outbox_slots.load())
-        self._received_slots = Slots(site.state_dir / "received", Received)
+        self._received_slots = ABStore(site.state_dir / "received", Received)
         saved = self._received_slots.load() or Received()
         ours = saved.orders and (saved.orders.fleet, saved.orders.device) == (self._fleet, self._name)
         self._received = Received({}, saved.orders if ours else None, saved.ordered_day, saved.roster if ours else {})
@@ -87,7 +87,7 @@ class Uplink:
         self._closing.set()
         self._link.close()
 
-    def policy(self, now_s: float) -> Held | None:
+    def policy(self, now_s: float) -> LoadedPolicy | None:
         """The release to run now, if there is one."""
         received = self._received
         channel = channel_for(received.orders, received.ordered_day, int(now_s // DAY_S))
@@ -97,7 +97,7 @@ class Uplink:
         """What the next health message says. It takes no lock, since the control loop calls it."""
         self._report = Report(running, alarms, days, epsilon)
 
-    def deliver(self, base: Held, delta: Array, reward: float) -> None:
+    def deliver(self, base: LoadedPolicy, delta: Array, reward: float) -> None:
         with self._lock:
             before = self._outbox.pending
             self._outbox.add(base.weights_hash, delta, reward)
@@ -150,7 +150,7 @@ class Uplink:
         if send_now:
             self._update_s, self._update_wait_s = -math.inf, FIRST_RESEND_S / 2
             self._wake.set()
-        self._scribe.write("outbox", self._outbox_slots.save, self._outbox.state)
+        self._writer.write("outbox", self._outbox_slots.save, self._outbox.state)
 
     def _obey(self) -> None:
         if orders := self._received.orders:
@@ -228,7 +228,7 @@ class Uplink:
     def _keep(self, **changes: Any) -> None:
         if (received := msgspec.structs.replace(self._received, **changes)) != self._received:
             self._received = received
-            self._scribe.write("received", self._received_slots.save, received)
+            self._writer.write("received", self._received_slots.save, received)
 
     def _send(self) -> None:
         sent = self._report

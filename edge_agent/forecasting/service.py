@@ -11,18 +11,18 @@ import msgspec
 import numpy as np
 
 from edge_agent.agent import own_policy
-from edge_agent.disk.decisions import DecisionLog, Entry
-from edge_agent.disk.scribe import Scribe
-from edge_agent.disk.slots import Slots
-from edge_agent.disk.status import write_status
 from edge_agent.fleet.member import Member
-from edge_agent.fleet.releases import Held
+from edge_agent.fleet.releases import LoadedPolicy
 from edge_agent.forecasting.history import History
 from edge_agent.forecasting.outlook import forecast_now, skill
 from edge_agent.local.home import Home
 from edge_agent.modbus.bus import Bus
 from edge_agent.modbus.sensors import Sensors
 from edge_agent.site import Site
+from edge_agent.storage.ab_store import ABStore
+from edge_agent.storage.decisions import DecisionLog, Entry
+from edge_agent.storage.disk_writer import DiskWriter
+from edge_agent.storage.status import write_status
 from edge_agent.ticker import Tick, Ticker
 from stoker.arrays import Arrays
 from stoker.clock import DAY_S, Clock, Moment
@@ -52,10 +52,10 @@ class ForecastAgent:
             Sensors(site),
             Ticker(clock, model.period_s),
         )
-        self._scribe = Scribe(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
-        self._member = Member(site, clock, self._scribe, self._base, self._learned)
-        self._home = Home(site, self._scribe)
-        self._slots = Slots(site.state_dir / "forecast", Saved)
+        self._writer = DiskWriter(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
+        self._member = Member(site, clock, self._writer, self._base, self._learned)
+        self._home = Home(site, self._writer)
+        self._slots = ABStore(site.state_dir / "forecast", Saved)
         saved = self._slots.load()
         self._saved = Saved(model.name, b"", 0.0, b"", b"", b"", model.spec().hash)
         if saved and saved.model == model.name:  # the history outlasts a change of features, and the models do not
@@ -70,7 +70,7 @@ class ForecastAgent:
 
     def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
         log.info("%s, every %g s; it drives nothing", self._model.name, self._model.period_s)
-        self._ticker.run(self.tick, self._finish, (self._scribe, self._member, self._home), stop, ticks)
+        self._ticker.run(self.tick, self._finish, (self._writer, self._member, self._home), stop, ticks)
         return dict(self._counters)
 
     def tick(self, tick: Tick) -> None:
@@ -90,14 +90,14 @@ class ForecastAgent:
             self._personal, self._saved.personal = None, b""
         personal = self._personal
         forecast = forecast_now(model, history, personal or release.runtime, self._site.zone)
-        alarms = ["device_silent"] * bool(self._bus.silent) + ["disk_failed"] * bool(self._scribe.trouble)
+        alarms = ["device_silent"] * bool(self._bus.silent) + ["disk_failed"] * bool(self._writer.trouble)
         alarms += ["sensor_failed"] * bool(failed) + self._member.alarms()
         self._member.report(release.version, alarms, list(self._days))
         self._counters.update(ticks=1, missed_ticks=self._ticker.missed, bus_errors=self._bus.errors)
         self._ticker.missed = self._bus.errors = 0
         reason = forecast.get("why_not") or f"forecast by {'its personal model' if personal else 'the shared model'}"
         entry = Entry(now.isoformat(), "", dict(readings), {}, "forecast", reason, False, release.version)
-        self._scribe.log(entry)
+        self._writer.log(entry)
         self._home.tell([entry], alarms, "")
         status = {
             "policy": {"version": release.version, "channel": release.channel},
@@ -106,9 +106,9 @@ class ForecastAgent:
             "faults": [f"{name}: {why}" for name, why in (self._bus.silent | failed).items()] + self._home.faults({}),
             "counters": dict(self._counters),
         }
-        self._scribe.write("status", write_status, self._site.state_dir, status | self._member.status(), [entry])
+        self._writer.write("status", write_status, self._site.state_dir, status | self._member.status(), [entry])
 
-    def _do_what_is_due(self, step: int, release: Held | None) -> None:
+    def _do_what_is_due(self, step: int, release: LoadedPolicy | None) -> None:
         model, time_s = self._model, step * self._model.period_s
         if time_s % 3600 == 0:
             self._save()
@@ -119,14 +119,14 @@ class ForecastAgent:
         if due and release and (reward := skill(model, self._history, release.runtime)) is not None:
             self._days.append(Day(int(time_s // DAY_S) - 1, release.channel, release.version, reward, {}))
 
-    def _base(self) -> Held | None:
+    def _base(self) -> LoadedPolicy | None:
         """What the learner starts from. A P3 device goes on from its own weights, until the operator replaces them."""
         release, saved = self._member.candidate or self._own, self._saved
         if self._model.among_peers and saved.weights and saved.origin == release.weights_hash:
-            return Held(release.runtime, release.version, release.channel, unpack(saved.weights), saved.origin)
+            return LoadedPolicy(release.runtime, release.version, release.channel, unpack(saved.weights), saved.origin)
         return release
 
-    def _learned(self, base: Held, reply: Arrays) -> None:
+    def _learned(self, base: LoadedPolicy, reply: Arrays) -> None:
         """On the training thread."""
         onnx = reply["onnx"].tobytes()
         if base.weights_hash != self._saved.origin:
@@ -146,4 +146,4 @@ class ForecastAgent:
 
     def _save(self) -> None:
         saved = msgspec.structs.replace(self._saved, history=pack(self._history.arrays), end_s=self._history.end_s)
-        self._scribe.write("forecast", self._slots.save, saved)
+        self._writer.write("forecast", self._slots.save, saved)

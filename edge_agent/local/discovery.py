@@ -5,8 +5,8 @@ import math
 import re
 from typing import Any
 
-from edge_agent.disk.decisions import Entry
 from edge_agent.site import Site
+from edge_agent.storage.decisions import Entry
 
 LONGEST_STATE = 255  # characters, as Home Assistant allows
 _UNITS = {

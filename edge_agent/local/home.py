@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import msgspec
 from paho.mqtt.client import Client
 
-from edge_agent.disk.decisions import Entry
-from edge_agent.disk.scribe import Scribe
-from edge_agent.disk.slots import Slots
 from edge_agent.local.discovery import Discovery
 from edge_agent.local.settings import LocalBroker
 from edge_agent.site import Site
+from edge_agent.storage.ab_store import ABStore
+from edge_agent.storage.decisions import Entry
+from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.wire.link import Link
@@ -60,15 +60,15 @@ class Login:
 class Home:
     """Without the tables that turn it on, it does nothing."""
 
-    def __init__(self, site: Site, scribe: Scribe) -> None:
-        self._site, self._scribe, self._prices = site, scribe, None
+    def __init__(self, site: Site, writer: DiskWriter) -> None:
+        self._site, self._writer, self._prices = site, writer, None
         if site.model.feeds:
             from edge_agent.local.prices import PriceFeed  # other tasks do not pay for the reader's memory
 
             self._prices = PriceFeed(site)
         assistant, broker = site.file.home_assistant, site.file.local_broker
         self._discovery = found = Discovery(site, assistant.name, assistant.discovery_prefix) if assistant else None
-        self._slots = Slots(site.state_dir / "switch", Switch)
+        self._slots = ABStore(site.state_dir / "switch", Switch)
         self.paused = bool(found and (saved := self._slots.load()) and saved.paused)
         self._latest: tuple[list[Entry], list[str], str] | None = None
         self._announce, self._changed, self._closing = (threading.Event() for _ in range(3))
@@ -117,7 +117,7 @@ class Home:
             # The switch can only take control away, and give back what it took.
             if (mode := data[:20].decode(errors="replace")) in found.modes and self._site.active:
                 self.paused = mode == "shadow"
-                self._scribe.write("switch", self._slots.save, Switch(self.paused))
+                self._writer.write("switch", self._slots.save, Switch(self.paused))
             self._changed.set()
 
     def _run(self) -> None:

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
+from coordinator.federation.intake import Intake
 from coordinator.fleet import Fleet
-from coordinator.founding import found
-from coordinator.intake import Intake
+from coordinator.init import found
 from coordinator.service import BATCH
 from edge_agent import Controller
-from hil_tests.experiments.federation import Federation
-from hil_tests.experiments.methods import Experiment
-from hil_tests.experiments.shipping import finish
 from hil_tests.perf.peers import STEPS
-from hil_tests.wired.devices import enrol_devices
 from stoker.plants import make_plant
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.wire import codec
+from stoker_lab.fleets.devices import enrol_devices
+from stoker_lab.fleets.federation import Federation
+from stoker_lab.fleets.methods import Experiment
+from stoker_lab.recipes.shipping import finish
 
 AGENTS, ROUNDS = 20, 3
 DEVICES = 3 * BATCH

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from hil_tests.reports.page import Report
 from stoker.errors import InputError
+from stoker_lab.reports.page import Report
 
 
 def run_scenarios(out: Path, only: str | None, **settings: object) -> dict[str, Any]:

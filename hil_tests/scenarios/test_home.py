@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from edge_agent.disk.decisions import DecisionLog
-from edge_agent.disk.status import read_status
 from edge_agent.local.home import Login
+from edge_agent.storage.decisions import DecisionLog
+from edge_agent.storage.status import read_status
 from hil_tests.needs import need
 from hil_tests.wired.processes import Processes, wait_for
 from hil_tests.wired.rig import Rig

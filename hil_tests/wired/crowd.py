@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from hil_tests.wired.devices import BareDevice, enrol_devices
 from hil_tests.wired.fleet import LocalFleet
 from stoker.policy.network import Layout, unpack
 from stoker.wire import codec
 from stoker.wire.link import Link
 from stoker.wire.messages import Ack, Health, Release, open_down, seal
+from stoker_lab.fleets.devices import BareDevice, enrol_devices
 
 RESEND_S = 0.5
 

@@ -10,8 +10,6 @@ from typing import Any
 
 from coordinator.config import BrokerKind
 from coordinator.overview import audit
-from hil_tests.experiments.tank import against
-from hil_tests.reports.progress import progress
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import Processes
 from hil_tests.wired.rig import Rig
@@ -22,6 +20,8 @@ from stoker.plants.heating.building import TEST_DAYS, reference
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.policy.folder import policy_for
 from stoker.tasks.tank.task import HotWaterTank
+from stoker_lab.benchmarks.tank import against
+from stoker_lab.reports.progress import progress
 
 LEARNERS = 4
 EXPLORE = 0.01

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from coordinator import registry
 from coordinator.config import BrokerKind
+from coordinator.enrolment import registry
 from coordinator.fleet import Fleet
-from coordinator.founding import found
+from coordinator.init import found
 from coordinator.overview import overview
-from edge_agent.disk.status import read_status
 from edge_agent.fleet.identity import join
+from edge_agent.storage.status import read_status
 from hil_tests.wired.processes import Processes, wait_for
 from hil_tests.wired.sites import inline
 from stoker.policy.folder import Policy

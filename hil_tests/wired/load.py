@@ -18,18 +18,18 @@ from amqtt.mqtt.publish import PublishPacket
 from amqtt.mqtt.subscribe import SubscribePacket
 
 from coordinator.config import BrokerKind
+from coordinator.federation.intake import Intake
 from coordinator.fleet import Fleet
-from coordinator.founding import found
-from coordinator.intake import Intake
+from coordinator.init import found
 from coordinator.service import BATCH
 from hil_tests.wired.crowd import health
-from hil_tests.wired.devices import BareDevice, enrol_devices
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import Processes
 from stoker.policy.folder import Policy
 from stoker.policy.network import Layout, weights_hash
 from stoker.wire import codec
 from stoker.wire.messages import Down, Release, open_down
+from stoker_lab.fleets.devices import BareDevice, enrol_devices
 
 ROUNDS = 3
 

@@ -17,7 +17,7 @@ import numpy as np
 from edge_agent.modbus.points import Input, Output
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.control import Control
+from stoker.control.tick import Control
 from stoker.plants import Plant
 from stoker.plants.heating.rules import ReferenceRule
 from stoker.tasks.tank.base import Tank

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from coordinator.aggregation import Aggregation
+from coordinator.federation.aggregation import Aggregation
 from edge_agent.fleet.uplink import HEALTH_S
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import Processes, wait_for

@@ -43,6 +43,7 @@ class Windows:
 class Forecast(Model):
     """It forecasts its first signal. A history has an array for each signal, and each step's `local_s`."""
 
+    learner = "stoker.learning.forecast_learner:ForecastLearner"
     horizon: ClassVar[int]  # steps
     squared: ClassVar[bool]  # it is judged by squared errors, and not absolute ones
     kept_days: ClassVar[int]  # on a device
@@ -65,7 +66,7 @@ class Forecast(Model):
         """Nothing at or after an origin may reach its features, base or scale."""
 
     @classmethod
-    def lessons(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
+    def datasets(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
         """Windows to train on, and others to validate on. No step is a target in both."""
         day = (history["local_s"] // 86_400).astype(int)
         origins = np.flatnonzero(~np.isnan(history[cls.signals[0].name]))

@@ -48,10 +48,10 @@ class HeatLoad(Forecast):
     rate, batch = 0.001, 32
 
     @classmethod
-    def lessons(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
+    def datasets(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
         """With hindsight, so that not even an outage's first hours pass for measured."""
         load = np.where(np.isinf(doubted_from(history["heat_kwh"])), history["heat_kwh"], np.nan)
-        return super().lessons(history | {"heat_kwh": load}, most, random)
+        return super().datasets(history | {"heat_kwh": load}, most, random)
 
     @classmethod
     def windows(cls, history: Arrays, origins: Array) -> Windows:

@@ -13,10 +13,10 @@ from stoker.policy.network import Layout
 
 PERSONAL_STEPS = 20
 LEAST_TO_JUDGE = 5  # validation windows; with fewer, a personal model wins by luck
-PERSONAL_PACES = (0.3, 0.5, 0.5, 0.5, 0.3, 0.15, 0.1)
+PERSONAL_RATE_SCALES = (0.3, 0.5, 0.5, 0.5, 0.3, 0.15, 0.1)
 
 
-class Lessons:
+class Dataset:
     """Each device's windows, end to end. With `pooled`, they are one learner's."""
 
     def __init__(self, parts: Sequence[Windows], pooled: bool = False) -> None:
@@ -42,35 +42,35 @@ class Lessons:
 
 class Forecaster:
     def __init__(
-        self, model: type[Forecast], layout: Layout, lessons: Lessons, random: torch.Generator, momentum: float = 0.9
+        self, model: type[Forecast], layout: Layout, dataset: Dataset, random: torch.Generator, momentum: float = 0.9
     ) -> None:
         """Where a server adds momentum, a device must not: the two together overshoot."""
-        self._model, self._layout, self._lessons, self._random = model, layout, lessons, random
-        self._optimiser = nn.Optimiser(len(lessons.counts), layout.size, 1.0, momentum)
+        self._model, self._layout, self._dataset, self._random = model, layout, dataset, random
+        self._optimiser = nn.Optimiser(len(dataset.counts), layout.size, 1.0, momentum)
 
-    def train(self, start: Array, steps: int, pace: float = 1.0, batches: int = 1) -> Array:
+    def train(self, start: Array, steps: int, rate_scale: float = 1.0, batches: int = 1) -> Array:
         """Each device's delta from its row of `start`."""
         flat = torch.tensor(start).requires_grad_()
         for _ in range(steps):
             shares = torch.rand(len(start), batches * self._model.batch, generator=self._random)
-            loss, spread_loss = self._losses(flat, *self._lessons.at(shares))
+            loss, spread_loss = self._losses(flat, *self._dataset.at(shares))
             gradient = torch.autograd.grad((loss + 0.02 * spread_loss).sum(), flat)[0]
-            self._optimiser.step(flat, gradient, pace * self._model.rate)
+            self._optimiser.step(flat, gradient, rate_scale * self._model.rate)
         return flat.detach().numpy() - start
 
     @torch.no_grad()
-    def errors(self, weights: Array, held_out: Lessons) -> Array:
+    def errors(self, weights: Array, held_out: Dataset) -> Array:
         """Each device's loss on its validation windows, with its row of `weights`; 0 if it has none."""
         count = max(int(held_out.counts.max()), 1)
         rows = held_out.at((torch.arange(count) + 0.5) / count)
         return self._losses(torch.tensor(weights).expand(len(held_out.counts), -1), *rows)[0].numpy()
 
-    def personalise(self, start: Array, held_out: Lessons) -> Array:
+    def personalise(self, start: Array, held_out: Dataset) -> Array:
         """Each device goes on from its row, and keeps what does clearly better on its own validation days."""
         best, weights = start.copy(), start
         least = self.errors(start, held_out) * (1 - 0.1 / np.maximum(held_out.counts.numpy(), 1))
-        for pace in PERSONAL_PACES:
-            weights = weights + self.train(weights, PERSONAL_STEPS, pace, batches=2)
+        for rate_scale in PERSONAL_RATE_SCALES:
+            weights = weights + self.train(weights, PERSONAL_STEPS, rate_scale, batches=2)
             better = (errors := self.errors(weights, held_out)) < least
             better &= held_out.counts.numpy() >= LEAST_TO_JUDGE
             best[better], least[better] = weights[better], errors[better]

@@ -1,7 +1,8 @@
 """PPO, masked or continuous (Schulman et al., 2017), with FPPO's proximal term and FedRIC's stabiliser."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -9,9 +10,11 @@ from torch import Tensor
 from stoker.arrays import Array, Arrays
 from stoker.learning import networks as nn
 from stoker.learning.distributions import policy_of
+from stoker.learning.learner import Learned, Learner, mean_rewards
 from stoker.learning.networks import Tensors
 from stoker.learning.stabiliser import Stabiliser
 from stoker.policy.network import Layout
+from stoker.tasks.task import Model
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,17 @@ class Settings:
     stabiliser: Stabiliser = field(default_factory=Stabiliser)
 
 
-def settings_for(tuning: dict[str, Any]) -> Settings:
+def settings_for(tuning: Mapping[str, Any]) -> Settings:
     """From a task's `tuning`, whose `off_policy` entry is for the other learners."""
     return Settings(**{name: value for name, value in tuning.items() if name != "off_policy"})
 
 
-class Ppo:
+class Ppo(Learner):
+    """Its experience is a trajectory."""
+
     def __init__(self, layout: Layout, agents: int, settings: Settings) -> None:
         self._layout, self._settings = layout, settings
+        self.step_size = settings.rate * settings.stride
         self._optimiser = nn.Optimiser(agents, layout.size, settings.max_norm)
         self._rate = torch.full((layout.size,), settings.rate)
         for name, (part, _) in layout.parts.items():
@@ -54,21 +60,24 @@ class Ppo:
             "rounds": torch.zeros(()),
         }
 
-    def train(self, start: Array, trajectory: Arrays, random: torch.Generator, pace: float = 1.0) -> Array:
-        """Each agent's delta from its row of `start`. `pace` scales the learning rate."""
+    @classmethod
+    def for_device(cls, model: type[Model], layout: Layout) -> Self:
+        return cls(layout, 1, settings_for(model.tuning))
+
+    def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
         settings = self._settings
         anchor = torch.from_numpy(start)
         flat = anchor.clone().requires_grad_()
-        data = self._prepare(anchor, nn.transitions(trajectory))
+        data = self._prepare(anchor, nn.transitions(experience))
         losses: list[Tensor] = []
         for _ in range(settings.epochs):
             for index in torch.randperm(data["valid"].shape[1], generator=random).chunk(settings.minibatches):
                 loss = self._loss(flat, {name: value[:, index] for name, value in data.items()}, len(losses))
                 loss = loss + self.state["mu"] / 2 * (flat - anchor).square().sum(dim=1)
-                self._optimiser.step(flat, torch.autograd.grad(loss.sum(), flat)[0], self._rate * pace)
+                self._optimiser.step(flat, torch.autograd.grad(loss.sum(), flat)[0], self._rate * rate_scale)
                 losses.append(loss.detach())
         self._adapt_mu(torch.stack(losses).mean(dim=0))
-        return settings.stride * (flat.detach() - anchor).numpy()
+        return Learned(settings.stride * (flat.detach() - anchor).numpy(), mean_rewards(experience, len(start)))
 
     @torch.no_grad()
     def _prepare(self, anchor: Tensor, data: Tensors) -> Tensors:

@@ -1,5 +1,6 @@
 """What the off-policy learners share: a replay memory for each agent, and a slowly following copy of its weights."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from stoker.arrays import Array, Arrays
 from stoker.learning import networks as nn
+from stoker.learning.learner import Learned, Learner, mean_rewards
 from stoker.learning.networks import Tensors
 from stoker.policy.network import Layout
 
@@ -26,19 +28,19 @@ class Settings:
     max_norm: float = 10.0
 
 
-class OffPolicy:
+class OffPolicy(Learner):
     """A subclass supplies the loss. Replay memory and target stay on the device; only the weights are shared."""
 
     def __init__(self, layout: Layout, agents: int, settings: Settings) -> None:
         self._layout, self._settings = layout, settings
         self._optimiser = nn.Optimiser(agents, layout.size, settings.max_norm)
-        self.state: Tensors = dict(self._optimiser.state)
+        self.state, self.step_size = dict(self._optimiser.state), settings.rate
 
-    def train(self, start: Array, trajectory: Arrays, random: torch.Generator, pace: float = 1.0) -> Array:
+    def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
         settings, state = self._settings, self.state
         anchor = torch.from_numpy(start)
         flat = anchor.clone().requires_grad_()
-        new = nn.by_agent(nn.transitions(trajectory), len(start))
+        new = nn.by_agent(nn.transitions(experience), len(start))
         for name in _KEPT:
             state[name] = torch.cat([state.get(name, new[name][:, :0]), new[name]], dim=1)[:, -settings.memory :]
         target = state.setdefault("target", anchor.clone())
@@ -48,10 +50,10 @@ class OffPolicy:
             batch["reward"] = batch["reward"] * (1 - settings.gamma)  # values keep their size whatever γ is
             loss = self._loss(flat, nn.split(self._layout, target), batch, random)
             gradient = torch.autograd.grad(nn.mean_where(loss, batch["valid"]).sum(), flat)[0]
-            self._optimiser.step(flat, gradient, settings.rate * pace)
+            self._optimiser.step(flat, gradient, settings.rate * rate_scale)
             target.lerp_(flat.detach(), settings.follow)
-        return (flat.detach() - anchor).numpy()
+        return Learned((flat.detach() - anchor).numpy(), mean_rewards(experience, len(start)))
 
+    @abstractmethod
     def _loss(self, flat: Tensor, target: Tensors, batch: Tensors, random: torch.Generator) -> Tensor:
         """For each agent and sample."""
-        raise NotImplementedError

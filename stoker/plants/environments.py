@@ -12,7 +12,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from stoker.arrays import Array
-from stoker.control import Control
+from stoker.control.tick import Control
 from stoker.plants import make_plant
 from stoker.settings import validate
 from stoker.tasks import find_task
@@ -53,13 +53,13 @@ class FleetEnv(ParallelEnv):
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         """An agent whose action is absent or masked runs the fallback rule."""
-        percept, agents = self._percept, self.agents
+        observation, agents = self._percept, self.agents
         idle = np.zeros(self.action_space(agents[0]).shape or (), self.action_space(agents[0]).dtype)
         action = np.array([actions.get(name, idle) for name in agents])
-        acts = percept.usable & [name in actions for name in agents]
+        acts = observation.usable & [name in actions for name in agents]
         if self.task.choices:
-            acts &= percept.mask[np.arange(len(agents)), action]
-        self.plant.step(self._control.act(percept, action, acts)[0])
+            acts &= observation.mask[np.arange(len(agents)), action]
+        self.plant.step(self._control.act(observation, action, acts)[0])
         observations, infos = self._look()
         if ended := self.plant.steps_left <= 0:
             self.agents = []
@@ -67,15 +67,15 @@ class FleetEnv(ParallelEnv):
         return observations, rewards, dict.fromkeys(agents, False), dict.fromkeys(agents, ended), infos
 
     def _look(self) -> tuple[dict[str, Array], dict[str, Any]]:
-        self._percept = percept = self._control.perceive(self.plant.readings(), self.plant.now)
+        self._percept = observation = self._control.perceive(self.plant.readings(), self.plant.now)
         infos = {
             name: {
-                **({"action_mask": percept.mask[index].astype(np.int8)} if self.task.choices else {}),
-                "readings": {signal: _plain(value[index]) for signal, value in percept.readings.items()},
+                **({"action_mask": observation.mask[index].astype(np.int8)} if self.task.choices else {}),
+                "readings": {signal: _plain(value[index]) for signal, value in observation.readings.items()},
             }
             for index, name in enumerate(self.agents)
         }
-        return dict(zip(self.agents, np.ascontiguousarray(percept.features), strict=True)), infos
+        return dict(zip(self.agents, np.ascontiguousarray(observation.features), strict=True)), infos
 
 
 def _plain(value: Array) -> Any:

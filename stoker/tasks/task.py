@@ -9,8 +9,8 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.control.state import State
 from stoker.settings import Table
-from stoker.state import State
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,9 @@ class Model(ABC):
     limits_type: ClassVar[type[Limits]] = Limits
     hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
     round_ticks: ClassVar[int] = 256  # from one delta to the next
+    learner: ClassVar[str]  # the "module:name" of a device's `Learner`; only the learner process imports it
+    tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults, for training afresh
+    refinement: ClassVar[float] = 1.0  # the share of that learning rate for a trained model, as on a device
 
     @classmethod
     @abstractmethod
@@ -117,8 +120,8 @@ class Task(Model):
     rules: ClassVar[tuple[Rule, ...]] = ()
     usual_agents: ClassVar[int] = 12  # on the bench
     usual_rounds: ClassVar[int] = 200
-    tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults, for training afresh
-    refinement: ClassVar[float] = 0.1  # the share of that learning rate for a trained policy, as on a device
+    learner = "stoker.learning.ppo:Ppo"
+    refinement = 0.1
 
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
         self.agents = agents

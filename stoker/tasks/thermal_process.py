@@ -4,8 +4,8 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
+from stoker.control.state import State, stored
 from stoker.settings import Table
-from stoker.state import State, stored
 from stoker.tasks.arithmetic import drift, integrate, known_or, low_pass, within
 from stoker.tasks.process import Process
 from stoker.tasks.task import Limits, Signal, Span

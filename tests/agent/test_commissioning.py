@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from edge_agent.commissioning import check, trial
-from edge_agent.commissioning.template import site_template
+from edge_agent.commands import check, trial
+from edge_agent.commands.template import site_template
 from edge_agent.site_reader import load_site
 from hil_tests.needs import need
 from hil_tests.wired.processes import wait_for

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from edge_agent.agent import Agent
-from edge_agent.commissioning import check, history
+from edge_agent.commands import check, history
 from edge_agent.site_reader import load_site
 from edge_agent.ticker import Tick
 from hil_tests.wired.rig import Rig
@@ -29,7 +29,7 @@ class Running:
 
     def __init__(self, site, start_s=TUESDAY_S):
         self.site, self.agent, self.time_s = site, Agent(site, Clock()), start_s
-        self.agent._scribe.start()
+        self.agent._writer.start()
 
     def tick(self):
         self.agent.tick(Tick(self.time_s, self.site.model.period_s, float("inf")))
@@ -39,12 +39,12 @@ class Running:
         self.site.state_dir.mkdir(exist_ok=True)
         file = self.site.state_dir / "override"
         file.touch() if on else file.unlink()
-        self.agent._scribe.overridden = on
+        self.agent._writer.overridden = on
 
     def stop(self):
         """The log, as `log --csv` gives it."""
         self.agent._finish()
-        self.agent._scribe.close()
+        self.agent._writer.close()
         history.export(self.site, text := io.StringIO())
         return list(csv.DictReader(text.getvalue().splitlines()))
 

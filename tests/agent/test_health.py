@@ -3,12 +3,12 @@
 import time
 from contextlib import closing
 
-from coordinator import releases
-from edge_agent.disk.decisions import DecisionLog
-from edge_agent.disk.scribe import Scribe
+from coordinator.releases import actions as releases
 from edge_agent.fleet.identity import load_identity
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site_reader import load_site
+from edge_agent.storage.decisions import DecisionLog
+from edge_agent.storage.disk_writer import DiskWriter
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import wait_for
 from hil_tests.wired.sites import site_text
@@ -22,8 +22,8 @@ def test_status_shows_a_release_and_a_rollback_at_once_and_fast_candidates_cause
     fleet = LocalFleet(tmp_path, processes, [policy])
     fleet.start()
     site = load_site(fleet.add_device("flat", site=site_text(HotWaterTank, "tcp://127.0.0.1:1")))
-    scribe = Scribe(site.state_dir, Clock(), DecisionLog(site.state_dir, 1))
-    uplink = Uplink(site, load_identity(site.state_dir), Clock(), scribe, learns=False)
+    writer = DiskWriter(site.state_dir, Clock(), DecisionLog(site.state_dir, 1))
+    uplink = Uplink(site, load_identity(site.state_dir), Clock(), writer, learns=False)
 
     def shown():
         return fleet.status()["devices"]["flat"]["running"]

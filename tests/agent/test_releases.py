@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from edge_agent.disk.decisions import DecisionLog
-from edge_agent.disk.scribe import Scribe
 from edge_agent.fleet.identity import Identity
 from edge_agent.fleet.outbox import Outbox
 from edge_agent.fleet.releases import channel_for
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site_reader import load_site
+from edge_agent.storage.decisions import DecisionLog
+from edge_agent.storage.disk_writer import DiskWriter
 from hil_tests.wired.sites import site_text
 from stoker.clock import Clock
 from stoker.policy.build import build_onnx
@@ -39,7 +39,7 @@ def boot(tmp_path):
     def boot():
         if scribes:
             scribes[-1].close()
-        scribes.append(Scribe(site.state_dir, Clock(), DecisionLog(site.state_dir, 1)))
+        scribes.append(DiskWriter(site.state_dir, Clock(), DecisionLog(site.state_dir, 1)))
         scribes[-1].start()
         return Uplink(site, IDENTITY, Clock(), scribes[-1], learns=False)
 

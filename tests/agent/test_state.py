@@ -8,9 +8,9 @@ import time
 import pytest
 
 from edge_agent.agent import Agent
-from edge_agent.disk.decisions import DecisionLog, Entry
-from edge_agent.disk.scribe import Scribe
-from edge_agent.disk.slots import Slots
+from edge_agent.storage.ab_store import ABStore
+from edge_agent.storage.decisions import DecisionLog, Entry
+from edge_agent.storage.disk_writer import DiskWriter
 from edge_agent.ticker import Tick
 from hil_tests.wired.processes import wait_for
 from stoker.clock import Clock
@@ -26,15 +26,15 @@ def entry(number):
     "spoil", [lambda data: b"", lambda data: bytes(len(data)), lambda data: data[:-1], lambda data: data[:-1] + b"!"]
 )
 def test_a_spoiled_copy_gives_the_one_before(tmp_path, spoil):
-    slots = Slots(tmp_path / "state", str)
+    slots = ABStore(tmp_path / "state", str)
     for value in ("first", "second", "third"):
         slots.save(value)
     (tmp_path / "state.1").write_bytes(spoil((tmp_path / "state.1").read_bytes()))
-    again = Slots(tmp_path / "state", str)
+    again = ABStore(tmp_path / "state", str)
     assert again.load() == "second"
     again.save("fourth")  # over the spoiled copy, not the good one
     (tmp_path / "state.1").unlink()
-    assert Slots(tmp_path / "state", str).load() == "second"
+    assert ABStore(tmp_path / "state", str).load() == "second"
 
 
 def test_the_log_is_bounded_and_survives_a_torn_line(tmp_path):
@@ -50,14 +50,14 @@ def test_the_log_is_bounded_and_survives_a_torn_line(tmp_path):
 
 def test_a_disk_that_refuses_writes_is_reported_and_used_again_when_it_mends(tmp_path):
     (tmp_path / "state").write_text("a file where the folder should be")
-    scribe = Scribe(tmp_path / "state", Clock(1e6), DecisionLog(tmp_path / "state", 1))
-    scribe.start()
-    scribe.write("value", Slots(tmp_path / "state/value", int).save, 7)
-    wait_for(lambda: scribe.trouble, "the failure")
+    writer = DiskWriter(tmp_path / "state", Clock(1e6), DecisionLog(tmp_path / "state", 1))
+    writer.start()
+    writer.write("value", ABStore(tmp_path / "state/value", int).save, 7)
+    wait_for(lambda: writer.trouble, "the failure")
     (tmp_path / "state").unlink()
-    wait_for(lambda: not scribe.trouble, "the recovery")
-    scribe.close()
-    assert Slots(tmp_path / "state/value", int).load() == 7
+    wait_for(lambda: not writer.trouble, "the recovery")
+    writer.close()
+    assert ABStore(tmp_path / "state/value", int).load() == 7
 
 
 def test_disinfection_habits_and_budgets_are_remembered_over_a_restart(site, device):
@@ -66,13 +66,13 @@ def test_disinfection_habits_and_budgets_are_remembered_over_a_restart(site, dev
 
     def live(first_tick, ticks):
         agent = Agent(loaded, Clock())
-        agent._scribe.start()
+        agent._writer.start()
         for tick in range(first_tick, first_tick + ticks):
             device.inputs[0] ^= 1
             agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
             yield device.holding[100]
         agent._finish()
-        agent._scribe.close()
+        agent._writer.close()
         live.agent = agent
 
     assert 3 not in live(0, 10)
@@ -86,7 +86,7 @@ def test_disinfection_habits_and_budgets_are_remembered_over_a_restart(site, dev
 def test_a_missed_deadline_gives_the_fallback(site):
     agent = Agent(site(), Clock())
     agent.tick(Tick(MONDAY_S, 0, deadline_s=time.monotonic() - 1))
-    assert (agent._scribe._entries[0].source, agent._scribe._entries[0].reason) == (
+    assert (agent._writer._entries[0].source, agent._writer._entries[0].reason) == (
         "fallback",
         "the deadline was missed",
     )
@@ -98,15 +98,15 @@ def test_a_long_run_leaves_memory_and_disk_flat(site, device):
     loaded = site('mode = "active"', 'mode = "shadow"\nlog_mb = 1')
     agent, samples = Agent(loaded, Clock(1e6)), []
     poll = agent._bus.read(agent._places)
-    agent._scribe._folder.mkdir()
+    agent._writer._folder.mkdir()
     for tick in range(5 * fifth):
         agent._bus.read = lambda places, tick=tick: {
             place: [words[0] + tick % 7, *words[1:]] for place, words in poll.items()
         }
         agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
         if tick % fifth == fifth - 1 or tick % 2016 == 0:
-            for name in list(agent._scribe._jobs):
-                agent._scribe._do(name, agent._scribe._jobs.pop(name))
+            for name in list(agent._writer._jobs):
+                agent._writer._do(name, agent._writer._jobs.pop(name))
         if tick % fifth == fifth - 1:
             gc.collect()
             samples.append(
@@ -143,7 +143,7 @@ def test_time_under_an_override_counts_against_neither_requests_nor_disinfection
     device.inputs |= {0: 300, 1: 200}
     for tick in range(100):  # over the disinfection's slot
         device.inputs[0] ^= 1
-        agent._scribe.overridden = tick < 99
+        agent._writer.overridden = tick < 99
         agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
     assert (agent._alarms, device.holding[100]) == ([], 3)
 
@@ -153,11 +153,11 @@ def test_a_constant_is_never_frozen_and_an_unreadable_switch_stays_on_over_a_res
     switch = 'override = { device = "tank", table = "input", register = 3, missing = [0xFFFF] }\nmode'
     loaded = site(supply, "{ value = 60 }", "mode", switch)
     agent = Agent(loaded, Clock())
-    agent._scribe.start()
+    agent._writer.start()
     for tick in range(300):
         device.inputs |= {0: 520 + tick % 2, 1: 400 + tick % 2}
         agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
-    agent._scribe.close()
+    agent._writer.close()
     assert agent._counters["fallback"] == 0
     device.inputs[3] = 0xFFFF
     Agent(loaded, Clock()).tick(Tick(MONDAY_S, 0, float("inf")))

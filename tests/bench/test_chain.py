@@ -59,7 +59,7 @@ def test_killing_broker_coordinator_or_learner_never_stops_control_and_learning_
         learns_again()
 
         if broker == "embedded":
-            child(processes, "coordinator", "coordinator.embedded_broker").kill()
+            child(processes, "coordinator", "coordinator.enrolment.embedded_broker").kill()
         else:
             processes.kill("broker")
             fleet.start_broker()

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from coordinator.aggregation import Aggregator
-from hil_tests.experiments.exchange import Exchange
-from hil_tests.experiments.methods import Experiment
+from coordinator.federation.aggregation import Aggregator
 from stoker.policy.network import new_network
 from stoker.wire.sender import Sender
+from stoker_lab.fleets.exchange import Exchange
+from stoker_lab.fleets.methods import Experiment
 
 AGENTS = 18
 

@@ -4,11 +4,11 @@ import json
 import numpy as np
 import pytest
 
-from hil_tests.experiments.evaluation import Case, evaluate_seeds, summarise
 from stoker.errors import InputError
 from stoker.series.draws import read_draws
 from stoker.series.weather import read_epw
 from stoker.tasks.tank.task import HotWaterTank
+from stoker_lab.benchmarks.evaluation import Case, evaluate_seeds, summarise
 
 
 def test_the_shipped_policy_as_installed_saves_energy_and_is_warmer_than_the_rule():

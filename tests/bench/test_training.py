@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hil_tests.experiments import evolution, training
-from hil_tests.experiments.federation import Federation
-from hil_tests.experiments.methods import Experiment, Faults
 from stoker.errors import InputError
 from stoker.plants import sites
+from stoker_lab.fleets import training
+from stoker_lab.fleets.federation import Federation
+from stoker_lab.fleets.methods import Experiment, Faults
+from stoker_lab.recipes import tank_evolution as evolution
 
 THERMAL = Experiment("thermal-process", rounds=60)
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from coordinator import registry
+from coordinator.enrolment import registry
+from coordinator.federation.intake import Intake
 from coordinator.fleet import Fleet
-from coordinator.founding import found
-from coordinator.intake import Intake
-from coordinator.rollout import judge_if_due
+from coordinator.init import found
+from coordinator.releases.rollout import judge_if_due
 from stoker.policy.network import Layout, unpack
 from stoker.wire import certificates, codec
 from stoker.wire.enrolment import Application

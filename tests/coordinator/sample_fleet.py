@@ -4,10 +4,10 @@ import time
 
 import numpy as np
 
-from coordinator.intake import Intake
-from hil_tests.wired.devices import enrol_devices
+from coordinator.federation.intake import Intake
 from stoker.wire import codec
 from stoker.wire.messages import Day, Health, seal
+from stoker_lab.fleets.devices import enrol_devices
 
 
 def populate(fleet, count, per_group):

@@ -10,14 +10,14 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from coordinator import registry
+from coordinator.enrolment import registry
 from hil_tests.needs import need
 from hil_tests.wired.crowd import Crowd
-from hil_tests.wired.devices import enrol_devices
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.kills import kill_under_load
 from hil_tests.wired.processes import wait_for
 from stoker.wire.link import Link
+from stoker_lab.fleets.devices import enrol_devices
 
 PROGRAMS = {"mosquitto": "mosquitto", "nats": "nats-server"}
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from coordinator.cohort import divide
-from coordinator.trust import Contribution, Trust
+from coordinator.federation.cohort import divide
+from coordinator.federation.trust import Contribution, Trust
 from stoker.privacy.sums import Terms
 
 SIZE, BASE = 400, bytes(16)

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from coordinator import cohorts
+from coordinator.federation import cohorts
 from coordinator.overview import overview
-from coordinator.store import FORMAT
+from coordinator.store.database import FORMAT
 from edge_agent.fleet.budget import Budget, Privacy
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from stoker.policy.network import unpack

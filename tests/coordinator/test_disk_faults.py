@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from coordinator import backup, registry
+from coordinator.enrolment import registry
+from coordinator.store import backup
 from edge_agent.fleet import identity
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import command, wait_for

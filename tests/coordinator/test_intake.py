@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from coordinator import inbox, lineage, registry, store
+from coordinator.enrolment import registry
+from coordinator.federation import inbox
 from coordinator.overview import audit, overview
+from coordinator.releases import lineage
+from coordinator.store import database as store
 from stoker.policy.build import UnfaithfulError
 from stoker.wire import codec
 from stoker.wire.messages import Release

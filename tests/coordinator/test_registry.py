@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from cryptography import x509
 
-from coordinator import brokers, registry
+from coordinator.enrolment import brokers, registry
 from edge_agent.fleet import identity
 from hil_tests.needs import need
 from hil_tests.wired.fleet import LocalFleet

@@ -4,8 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coordinator import backup, registry, releases
+from coordinator.enrolment import registry
 from coordinator.overview import overview
+from coordinator.releases import actions as releases
+from coordinator.store import backup
 from stoker.errors import InputError
 from stoker.tasks.task import Spec
 

@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from coordinator import backup, brokers, registry
+from coordinator.enrolment import brokers, registry
 from coordinator.overview import overview
+from coordinator.store import backup
 from edge_agent.fleet import identity
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import wait_for

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from coordinator.verdict import GroupDay, Rollout, judge
-from hil_tests.experiments.canaries import leaning, run_trial
+from coordinator.releases.verdict import GroupDay, Rollout, judge
 from stoker.wire.messages import Day
+from stoker_lab.fleets.canaries import leaning, run_trial
 
 
 @pytest.mark.parametrize(("canaries", "controls"), [(2, 2), (1, 0)])

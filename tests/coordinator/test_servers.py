@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
-from coordinator import registry
+from coordinator.enrolment import registry
 from coordinator.web import server
 from coordinator.web.enrolment import enrolment_app
 from edge_agent.fleet import identity

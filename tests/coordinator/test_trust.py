@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from coordinator.trust import Contribution, Trust
+from coordinator.federation.trust import Contribution, Trust
 
 SIZE = 400
 

@@ -9,9 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from edge_agent import Controller
 from edge_agent.site_reader import load_site
-from hil_tests.experiments.process import by_policy
-from hil_tests.homes import scores
-from stoker.control import Control
+from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.plants.home.homes import LIMITS, Homes
 from stoker.plants.home.world import made_up
@@ -20,6 +18,8 @@ from stoker.policy.runtime import Runtime
 from stoker.series.prices import read_prices
 from stoker.series.table import Reading
 from stoker.tasks.home.task import HomeEnergy
+from stoker_lab.benchmarks import home as scores
+from stoker_lab.benchmarks.process import by_policy
 
 SITES = Path(__file__).parents[2] / "deploy/sites"
 NOON = datetime(2029, 1, 9, 12, tzinfo=UTC)

@@ -37,7 +37,7 @@ def bandit(layout, flat, seed):
 def delta(trajectory=None, **settings):
     layout, flat = start()
     learner = ppo.Ppo(layout, 1, ppo.Settings(**settings))
-    return learner.train(flat, trajectory or bandit(layout, flat, 0), torch.Generator().manual_seed(0))
+    return learner.learn(flat, trajectory or bandit(layout, flat, 0), torch.Generator().manual_seed(0)).deltas
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_learns_a_bandit(kind, settings):
     layout, flat = start(twins=kind is sac.Sac)
     learner, random = kind(layout, 1, settings), torch.Generator().manual_seed(0)
     for round in range(10):
-        flat = flat + learner.train(flat, bandit(layout, flat, round), random)
+        flat = flat + learner.learn(flat, bandit(layout, flat, round), random).deltas
     assert bandit(layout, flat, 99)["reward"].mean() > 0.85
 
 
@@ -60,7 +60,7 @@ def test_an_agent_learns_the_same_alone_as_in_a_batch():
     layout, flat = start()
     three = np.tile(flat, (3, 1))
     trajectory = bandit(layout, three, 0)
-    together = ppo.Ppo(layout, 3, ppo.Settings()).train(three, trajectory, torch.Generator().manual_seed(0))
+    together = ppo.Ppo(layout, 3, ppo.Settings()).learn(three, trajectory, torch.Generator().manual_seed(0)).deltas
     np.testing.assert_allclose(
         together[1:2], delta({name: array[1:2] for name, array in trajectory.items()}), atol=2e-5
     )

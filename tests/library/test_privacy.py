@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coordinator.cohort import Cohort, divide
-from coordinator.trust import Contribution, Trust
+from coordinator.federation.cohort import Cohort, divide
+from coordinator.federation.trust import Contribution, Trust
 from stoker.privacy import noise
 from stoker.privacy.masker import Masker
 from stoker.privacy.sums import Terms

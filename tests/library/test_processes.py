@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from hil_tests.experiments.process import by_classical, by_policy, run_costs, score_process
 from stoker.clock import Moment
-from stoker.control import Control
+from stoker.control.tick import Control
 from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
 from stoker.tasks.assembly_line import AssemblyLine
 from stoker.tasks.smart_grid import SmartGrid
 from stoker.tasks.thermal_process import ThermalProcess
+from stoker_lab.benchmarks.process import by_classical, by_policy, run_costs, score_process
 
 each_task = pytest.mark.parametrize("task", [ThermalProcess, AssemblyLine, SmartGrid], ids=lambda task: task.name)
 
@@ -19,8 +19,8 @@ def filtered(task, proposed, ticks=1, **changes):
     readings = make_plant(task, 1, 101).readings() | {name: np.array([value], float) for name, value in changes.items()}
     results = []
     for tick in range(ticks):
-        percept = control.perceive(readings, Moment(tick / 10, tick / 10))
-        results.append(control.task.filter(percept.readings, np.array([proposed], float))[0][0].tolist())
+        observation = control.perceive(readings, Moment(tick / 10, tick / 10))
+        results.append(control.task.filter(observation.readings, np.array([proposed], float))[0][0].tolist())
     return results
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from edge_agent import Controller
-from stoker.control import Control
+from stoker.control.tick import Control
 from stoker.plants import make_plant
 from stoker.plants.heating.building import Equipment, reference
 from stoker.plants.heating.plant import HeatingPlant
@@ -154,7 +154,7 @@ def test_healthy_homes_with_coarse_meters_are_not_frozen():
         coarse = {name: readings[name].round(1) for name in ("grid_kw", "solar_kw", "battery_kw", "car_kw", "room_c")}
         step = control.step(readings | coarse | {"battery_pct": readings["battery_pct"].round()}, plant.now, runtime)
         plant.step(step.commands)
-        frozen.append(step.percept.faults == 3)
+        frozen.append(step.observation.faults == 3)
     assert not np.any(frozen)
 
 

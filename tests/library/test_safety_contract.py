@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stoker.clock import Moment
-from stoker.control import Control
+from stoker.control.tick import Control
 from stoker.plants import make_plant
 from stoker.tasks import TASKS
 from stoker.tasks.process import Process
@@ -55,10 +55,10 @@ def sweep(task, acted, data):
         step = control.step(readings, Moment(time_s, time_s), lambda _, outputs=outputs: outputs, handover=handover)
         acted.append(step.by_policy[0])
         assert_within_limits(task, step.commands)
-        assert np.isfinite(step.percept.features).all()
+        assert np.isfinite(step.observation.features).all()
         assert all(control.explain(step, 0))
         proposed = np.array([[data.draw(ANYTHING) for _ in task.commands]])
-        assert_within_limits(task, control.task.filter(step.percept.readings, proposed)[0])
+        assert_within_limits(task, control.task.filter(step.observation.readings, proposed)[0])
 
 
 @each_task

@@ -7,14 +7,14 @@ import pytest
 
 from edge_agent import Controller
 from stoker.clock import Moment
-from stoker.control import Control
+from stoker.control.tick import Control
+from stoker.control.trajectory import Recorder
 from stoker.errors import InputError
 from stoker.plants.heating.building import Equipment, reference
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.policy.runtime import Runtime
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.tank.task import HotWaterTank
-from stoker.trajectory import Recorder
 
 MONDAY = datetime(2029, 1, 1, tzinfo=UTC)
 TICK = timedelta(minutes=5)
@@ -108,8 +108,8 @@ def test_exploration_stays_within_its_budget_and_the_mask():
     for _ in range(1000):
         step = control.step(plant.readings(), plant.now, lambda x: np.tile([0.1, 0.0], (4, 1)))
         plant.step(step.commands)
-        assert step.percept.mask[range(4), step.action].all()
-        differed += step.percept.mask.all(axis=1) & (step.action == 1)
+        assert step.observation.mask[range(4), step.action].all()
+        differed += step.observation.mask.all(axis=1) & (step.action == 1)
     assert ((differed > 10) & (differed <= 20)).all()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from stoker.clock import Moment
-from stoker.control import Control
+from stoker.control.tick import Control
 from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
@@ -26,7 +26,7 @@ class Decider:
     def __call__(self, readings, utc_s, local_s):
         """For each agent: its commands, whether the policy acted, the filter's rule, and the reward."""
         step = self._control.step(readings, Moment(utc_s, local_s), self._policy)
-        return np.column_stack([step.commands, step.by_policy, step.rule, step.percept.reward])
+        return np.column_stack([step.commands, step.by_policy, step.rule, step.observation.reward])
 
 
 def record(name):

@@ -6,7 +6,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
-from stoker.state import State, stored
+from stoker.control.state import State, stored
 from stoker.tasks.arithmetic import known_or
 from stoker.tasks.home.limits import EARLY_SLOTS, SLOTS, STEP_H, HomeLimits, usual_car_min_kw
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stoker.arrays import Array
-from stoker.state import State, nested, stored
+from stoker.control.state import State, nested, stored
 from stoker.tasks.home.limits import BOOST_HELD_S, STEP_H, HomeCommands
 from stoker.tasks.home.outlook import HomeHabits
 from stoker.tasks.home.stuck import StuckEvidence

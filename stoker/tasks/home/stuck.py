@@ -3,7 +3,7 @@
 import numpy as np
 
 from stoker.arrays import Array, Arrays
-from stoker.state import State, stored
+from stoker.control.state import State, stored
 from stoker.tasks.arithmetic import drift, known_or, within
 from stoker.tasks.home.limits import EFFICIENCY, HomeCommands, HomeLimits
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.state import State, nested, stored
+from stoker.control.state import State, nested, stored
 from stoker.tasks.tank import safety
 from stoker.tasks.tank.disinfection import Cycle
 from stoker.tasks.tank.limits import ACCEPT, APPROACH_K, ASK, DISINFECT, HOT_SUPPLY_C, TAP_C, TankLimits

@@ -11,7 +11,7 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.clock import DAY_S, WEEK_S
-from stoker.state import State, stored
+from stoker.control.state import State, stored
 from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.tank.supply import Supply
 from stoker.tasks.tank.thermometers import LOWER, Thermometers

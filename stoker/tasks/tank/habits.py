@@ -6,7 +6,7 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.clock import DAY_S
-from stoker.state import State, stored
+from stoker.control.state import State, stored
 
 SLOT_S = 900
 SLOTS = DAY_S // SLOT_S
@@ -14,7 +14,7 @@ PRIOR_LITRES = 1.5  # in a slot, for a household that is not known yet
 PRIOR_HOT = 0.12
 SLOWEST_RATE = 0.04  # habits follow a change within about a month
 
-# Slots from now: just past, soon, next, later.
+# ABStore from now: just past, soon, next, later.
 DRAW_WINDOWS = ((-8, 0), (0, 3), (3, 8), (8, 20))
 HOT_WINDOWS = ((0, 3), (3, 8))
 

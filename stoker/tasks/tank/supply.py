@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.clock import DAY_S
-from stoker.state import State, stored
+from stoker.control.state import State, stored
 from stoker.tasks.tank.limits import APPROACH_K, ASK, DISINFECT, TankLimits
 
 LEVEL_K, LEVEL_S = 0.7, 30 * 60

@@ -10,7 +10,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, WEEK_S, Moment
-from stoker.state import nested, stored
+from stoker.control.state import nested, stored
 from stoker.tasks.arithmetic import known_or
 from stoker.tasks.tank.base import SIGNALS, Tank, TankState
 from stoker.tasks.tank.habits import Habits

@@ -6,7 +6,7 @@ A change within that uncertainty is smoothed. A larger one is a draw or a charge
 import numpy as np
 
 from stoker.arrays import Array
-from stoker.state import State, stored
+from stoker.control.state import State, stored
 from stoker.tasks.arithmetic import known_or
 
 TOP, LOWER, SUPPLY = range(3)

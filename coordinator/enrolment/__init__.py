@@ -1,0 +1,1 @@
+"""Who belongs to the fleet: the registry, revocations and the brokers' access rights."""

@@ -1,0 +1,135 @@
+"""Which devices belong to the fleet: invitations, enrolment, renewal and revocation. All on real time."""
+
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from coordinator import wrong_clock
+from coordinator.enrolment import brokers, revocations
+from coordinator.fleet import Fleet
+from stoker.errors import InputError
+from stoker.wire import certificates
+from stoker.wire.enrolment import Application, JoinCode, Membership
+from stoker.wire.messages import NAME_PATTERN
+from stoker.wire.topics import COORDINATOR
+
+INVITE_HOURS = 72.0
+LONGEST_INVITE_HOURS = 24 * 365
+
+
+def invite(fleet: Fleet, groups: Mapping[str, str | None], hours: float = INVITE_HOURS) -> list[JoinCode]:
+    """A code for each name. It replaces an unused one. A device without a group is a group by itself."""
+    if not 0 < hours <= LONGEST_INVITE_HOURS:
+        raise InputError(f"--hours must be above 0 and at most {LONGEST_INVITE_HOURS}")
+    wrong_clock.refuse_if_behind(fleet)
+    tokens = [secrets.token_bytes(16) for _ in groups]
+    with fleet.transaction():
+        for (name, group), token in zip(groups.items(), tokens, strict=True):
+            _check_new(fleet, name, name if group is None else group)
+            sql = "INSERT OR REPLACE INTO invites VALUES (?, ?, ?, ?)"
+            fleet.store.run(sql, name, group or name, hashlib.sha256(token).digest(), time.time() + hours * 3600)
+    brokers.refresh(fleet, datetime.now(UTC))
+    pin = certificates.fingerprint((fleet.folder / "ca.pem").read_bytes())
+    return [JoinCode(fleet.config.host, fleet.config.enrolment_port, pin, token) for token in tokens]
+
+
+def shorten_overlong_invites(fleet: Fleet) -> None:
+    """A code that lasts longer than any may was made while the clock was ahead. It gets the usual time from now."""
+    now_s = time.time()
+    sql = "UPDATE invites SET expires = ? WHERE expires > ?"
+    fleet.store.run(sql, now_s + INVITE_HOURS * 3600, now_s + (LONGEST_INVITE_HOURS + 1) * 3600)
+
+
+def _check_new(fleet: Fleet, name: str, group: str) -> None:
+    for what, value in (("name", name), ("group", group)):
+        if not re.fullmatch(NAME_PATTERN, value):
+            raise InputError(
+                f"the {what} {value!r} must be 1 to 48 of a-z, 0-9, - and _, and start with a letter or digit"
+            )
+    if name in (COORDINATOR, brokers.BROKER):
+        raise InputError(f"the name {name!r} is reserved")
+    if fleet.store.value("SELECT 1 FROM devices WHERE name = ?", name):
+        raise InputError(
+            f"{name} has joined already. Names are never reused, since brokers know a device by its name: "
+            "revoke it, and invite its replacement under a new one"
+        )
+
+
+def enrol(fleet: Fleet, application: Application) -> Membership:
+    """Use a join code. The same keys may ask again, in case the first answer was lost."""
+    store, token_hash = fleet.store, hashlib.sha256(application.token).digest()
+    with fleet.transaction():
+        if device := store.row("SELECT * FROM devices WHERE token_hash = ?", token_hash):
+            if (device["signing_key"], device["tls_point"]) != (application.signing_key, application.tls_point):
+                raise InputError("the join code has been used; ask for a new one")
+            name = device["name"]
+        else:
+            invitation = store.row("SELECT * FROM invites WHERE token_hash = ?", token_hash)
+            if not invitation:
+                raise InputError("the join code is not known; it may have been replaced or revoked")
+            wrong_clock.refuse_if_behind(fleet)
+            if invitation["expires"] < time.time():
+                raise InputError("the join code has expired; ask for a new one")
+            if application.model not in fleet.models():
+                raise InputError(f"this fleet serves {', '.join(fleet.models())}, not {application.model}")
+            name = invitation["name"]
+            store.run("DELETE FROM invites WHERE name = ?", name)
+            store.run(
+                "INSERT INTO devices (name, grp, model, token_hash, signing_key, tls_point) VALUES (?, ?, ?, ?, ?, ?)",
+                *(
+                    name,
+                    invitation["grp"],
+                    application.model,
+                    token_hash,
+                    application.signing_key,
+                    application.tls_point,
+                ),
+            )
+            store.note(time.time(), f"{name} joined group {invitation['grp']}")
+        pem = _certificate(fleet, name, datetime.now(UTC))
+    config, key = fleet.config, fleet.key.public_key().public_bytes_raw()
+    return Membership(
+        config.fleet, name, config.broker.addresses, (config.host, config.enrolment_port), key, pem.decode()
+    )
+
+
+def renew(fleet: Fleet, name: str, now: datetime) -> bytes:
+    """A device's current certificate, renewed if it is due. It is public: only the device has its key."""
+    with fleet.transaction():
+        return _certificate(fleet, name, now)
+
+
+def _certificate(fleet: Fleet, name: str, now: datetime) -> bytes:
+    store = fleet.store
+    point = store.value("SELECT tls_point FROM devices WHERE name = ? AND NOT revoked", name)
+    if not point:
+        raise InputError("the device is revoked or not known")
+    rows = store.rows("SELECT pem FROM certificates WHERE device = ? ORDER BY expires DESC", name)
+    issued = [row["pem"] for row in rows]
+    for pem in issued:
+        if not certificates.needs_renewal(pem, now):
+            return pem
+    old_end = max(map(certificates.valid_until, issued), default=None)
+    try:
+        pem = fleet.authority.issue(name, point, now, outlasts=old_end)
+    except ValueError as error:
+        raise InputError("the TLS key is not a P-256 public key") from error
+    # The earlier ones stay, so that a revocation lists them all.
+    store.run("INSERT INTO certificates VALUES (?, ?, ?)", name, certificates.valid_until(pem).timestamp(), pem)
+    return pem
+
+
+def revoke(fleet: Fleet, name: str) -> None:
+    """Shut a device out, or cancel its invitation. Its waiting updates are never applied."""
+    store = fleet.store
+    with fleet.transaction():
+        invited = store.run("DELETE FROM invites WHERE name = ?", name).rowcount
+        if store.value("SELECT 1 FROM devices WHERE name = ?", name):
+            revocations.mark(fleet, [name])
+        elif not invited:
+            raise InputError(f"no device or invitation is named {name!r}")
+        store.note(time.time(), f"{name} was revoked")
+    brokers.refresh(fleet, datetime.now(UTC))

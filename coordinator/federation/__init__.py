@@ -1,0 +1,1 @@
+"""From devices' messages to new weights: intake, trust, aggregation and masked cohorts."""

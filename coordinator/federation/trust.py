@@ -1,0 +1,212 @@
+"""How far to trust a contribution, from what the coordinator can measure itself. No claim by a device enters here.
+
+FedRIC (Wang) weighs by reward statistics and a KL that devices report, which rewards liars. Here a contribution is
+clipped to the fleet's usual norm, weighed down if it moves the policy unusually far, and weighed by a lasting
+reputation that falls while its device keeps opposing the others.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coordinator.federation.attendance import Attendance
+from stoker.arrays import Array, Arrays
+from stoker.policy.distribution import kl
+from stoker.policy.network import Layout, forward
+
+NORM_FACTOR = 1.5
+LARGEST_RMS = 0.1  # holds even where one device sets the median
+FEWEST_COUNTED = 3  # so that the last device of a fleet neither sets the medians nor takes a whole step
+KL_FACTOR = 3.0
+HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
+DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
+KL_PROBES = 64
+COHORT_RATE, COHORT_NORM_FACTOR = 0.01, 4.0
+COHORT_DRIFT = 1.02  # the most that one cohort changes the norm that its members stand for in the median
+OFFSET_RATE, OFFSET_FACTOR = 0.03, 5.0  # a member whose own norm seems this far from the others' is blamed
+LEAST_COHERENCE = 0.05  # below this, cohorts tell too little to blame anyone
+MOST_COHERENCE = 1.1  # 1, and room for rounding
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """One device's delta, or the sum of a cohort's."""
+
+    members: tuple[str, ...]
+    base: bytes
+    delta: Array
+    kl: float  # how far it moves the policy from its base, for each member
+    coherence: float = 0.0  # of a cohort: the mean cosine between two members
+
+    @property
+    def norm(self) -> float:
+        """For each member: deltas are mostly noise, and add up as such."""
+        return float(np.linalg.norm(self.delta)) / len(self.members) ** 0.5
+
+
+@dataclass
+class Standing:
+    reputation: float = 0.0
+    quarantined: bool = False
+    norm: float = 0.0  # of its latest contributions; each device has one voice in the medians
+    kl: float = 0.0
+
+    @property
+    def say(self) -> float:
+        """Its weight in judging the others. It fades early, or a bloc of liars would hide each other."""
+        return 0.0 if self.quarantined else min(max(1 - self.reputation / SILENCED, 0.0), 1.0)
+
+    def judge(self, agreement: float, rate: float) -> None:
+        self.reputation = min(max(self.reputation + rate * (agreement - self.reputation), -1.0), 1.0)
+        self.quarantined = self.reputation < (RELEASED if self.quarantined else QUARANTINED)
+
+    def follow(self, cohort: Contribution) -> None:
+        """Any one member can set a cohort's norm, so the norm that clips later cohorts follows it only slowly."""
+        norm = max(cohort.norm, 1e-30)
+        self.norm = min(max(norm, self.norm / COHORT_DRIFT), self.norm * COHORT_DRIFT) if self.norm else norm
+        self.kl = cohort.kl * min(self.norm / norm, 1.0) ** 2  # KL grows with the square of a step
+
+
+class Base:
+    """Weights that deltas start from, and how they act on the probe states."""
+
+    def __init__(self, weights: Arrays, probes: Arrays) -> None:
+        self.layout = Layout(weights)
+        self.flat = self.layout.flatten(weights)
+        stride = max(len(probes["features"]) // KL_PROBES, 1)
+        self._features, self._mask = (
+            probes["features"][::stride],
+            probes["mask"][::stride] if "mask" in probes else None,
+        )
+        self._outputs = forward(weights, self._features)
+
+    def kl(self, delta: Array) -> float:
+        return kl(forward(self.layout.split(self.flat + delta), self._features), self._outputs, self._mask)
+
+
+class Trust:
+    def __init__(self) -> None:
+        self.standings: dict[str, Standing] = {}
+        self.attendance = Attendance()
+        self.habits: Arrays = {}  # each device's usual direction: what is special about its site
+        self.latest: Arrays = {}  # each device's latest direction, less its habit
+        self.coherence = np.zeros(3)  # of cohorts: lately and as a rule; and the log of their usual norm
+        self.offsets: dict[str, float] = {}  # the log of each member's norm over the usual, as its cohorts suggest
+        self._sum: Array | None = None
+
+    def observe(self, contribution: Contribution) -> None:
+        """Score a contribution as it arrives. Quarantined devices are scored too: that is their way back."""
+        if len(contribution.members) > 1:
+            self._observe_cohort(contribution)
+            return
+        (member,), norm = contribution.members, contribution.norm
+        unit = contribution.delta / np.float32(max(norm, 1e-30))
+        if self._sum is None:
+            self._sum = sum((self.standings[n].say * v for n, v in self.latest.items()), np.zeros(len(unit)))
+        standing = self.standings.setdefault(member, Standing())
+        habit = self.habits.setdefault(member, np.zeros_like(unit))
+        novel = unit - habit
+        habit += HABIT_RATE * novel
+        novel /= max(float(np.linalg.norm(novel)), 1e-30)
+        # Its last direction is judged again, now by those who came after it.
+        before = self.latest.pop(member, 0.0)
+        self._sum -= standing.say * before
+        standing.judge(float(np.sign((novel + before) @ self._sum)) if self.latest else 0.0, REPUTATION_RATE)
+        standing.norm, standing.kl = norm, contribution.kl
+        self.latest[member] = novel
+        self._sum += standing.say * novel
+
+    def _observe_cohort(self, cohort: Contribution) -> None:
+        """A member that opposes the others shortens their sum. One that is only unusual shortens it half as much.
+
+        So each member is credited with the agreement that would explain this cohort's coherence, had the others been
+        as usual: 1 for a usual device, 0 for one that goes its own way, -1 for a liar. Cohorts are shuffled, so the
+        mistakes cancel over some hundred rounds.
+        """
+        broken, coherence = cohort.coherence > MOST_COHERENCE, min(cohort.coherence, 1.0)
+        size = np.log(cohort.norm + 1e-30)
+        recent, usual, usual_size = self.coherence if self.coherence[1] else (coherence, max(coherence, 1e-9), size)
+        agreement = 1 + len(cohort.members) / 2 * (coherence - recent) / max(usual, LEAST_COHERENCE)
+        if not broken:
+            grown = 0.2 * np.clip(size - usual_size, -0.5, 0.5)
+            self.coherence[:] = (
+                recent + 0.3 * (coherence - recent),
+                usual + 0.05 * (coherence - usual),
+                usual_size + grown,
+            )
+        broken |= abs(size - usual_size) > np.log(COHORT_NORM_FACTOR)  # one member has set the norm of all
+        shifters = self._find_shifters(cohort.members, size - usual_size)
+        for member in cohort.members:
+            standing = self.standings.setdefault(member, Standing())
+            if member in self.latest and self._sum is not None:  # it sent plain deltas before
+                self._sum -= standing.say * self.latest[member]
+            self.latest.pop(member, None)
+            standing.judge(-5.0 if broken or member in shifters else float(np.clip(agreement, -5, 5)), COHORT_RATE)
+            standing.follow(cohort)
+            if standing.quarantined:  # when it returns, it is judged by what it does then
+                del self.offsets[member]
+
+    def _find_shifters(self, members: tuple[str, ...], shift: float) -> set[str]:
+        """The members whose cohorts keep being too large, or keep being too small. `shift` is this one's, as a log.
+
+        Each member is credited with the norm that would explain the shift, had the others been as usual. Shuffling
+        cancels that for the innocent, and the median takes out what is common to the whole fleet.
+        """
+        most = np.log(COHORT_NORM_FACTOR)
+        own = len(members) * float(np.clip(shift, -most, most))
+        present = [offset for name, offset in self.offsets.items() if self.attendance.is_present(name)]
+        common = float(np.median(present or [0.0]))
+        for member in members:
+            offset = self.offsets.get(member, common)
+            self.offsets[member] = offset + OFFSET_RATE * (own - offset)
+        return {member for member in members if abs(self.offsets[member] - common) > np.log(OFFSET_FACTOR)}
+
+    def keep_fitting(self, size: int) -> None:
+        """Drop the directions of devices that have lost their standing, and all if the model changed its size."""
+        self.habits = {name: v for name, v in self.habits.items() if name in self.standings and len(v) == size}
+        self.latest = {name: v for name, v in self.latest.items() if name in self.habits}
+        self._sum = None
+
+    def forget_absent(self) -> None:
+        """Those who are gone no longer judge the others. They keep their standing, and so any quarantine."""
+        for name in [name for name in self.latest if not self.attendance.is_present(name)]:
+            del self.latest[name]
+            self._sum = None
+
+    def counted(self) -> list[Standing]:
+        """The unquarantined devices that are still there. If they are too few, the last to leave make up the number."""
+        names = [name for name, standing in self.standings.items() if not standing.quarantined]
+        present = sum(map(self.attendance.is_present, names))
+        names.sort(key=self.attendance.absence)
+        return [self.standings[name] for name in names[: max(present, FEWEST_COUNTED)]]
+
+    def admits(self, contribution: Contribution) -> bool:
+        shut_out = all(self.standings[member].quarantined for member in contribution.members)
+        return not shut_out and contribution.coherence <= MOST_COHERENCE
+
+    def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
+        """For each contribution, its weight before normalisation, and the factor that clips it."""
+        voices = [(s.norm, s.kl) for s in self.counted()] or [(0.0, 0.0)]
+        usual_norm, usual_kl = np.median(voices, axis=0)
+        norm = np.array([c.norm for c in contributions])
+        limit = min(NORM_FACTOR * usual_norm, LARGEST_RMS * len(contributions[0].delta) ** 0.5)
+        credit = np.array([sum(map(self.credit, c.members)) / len(c.members) for c in contributions])
+        clip = np.minimum(1, limit / np.maximum(norm, 1e-30))
+        # An oversized delta is mostly noise, so it weighs by inverse variance. An oversized sum is as good as any once
+        # it is clipped, since its members' directions count alike. Weighing it down would let one silence the others.
+        is_sum = np.array([len(c.members) > 1 for c in contributions])
+        moved = np.array([c.kl for c in contributions]) * np.where(is_sum, clip**2, 1.0)
+        calm = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (moved + 1e-9))
+        return credit * calm * np.where(is_sum, 1.0, clip**2), clip
+
+    def hears(self, member: str) -> bool:
+        """Whether it may join a cohort. A hidden delta cannot earn the way back, so each refusal eases a quarantine."""
+        if (standing := self.standings.get(member)) and standing.quarantined:
+            standing.judge(1.0, COHORT_RATE / 5)
+            return False
+        return True
+
+    def credit(self, member: str) -> float:
+        standing = self.standings[member]
+        share = (standing.reputation - QUARANTINED) / (DOUBTED - QUARANTINED)
+        return 0.0 if standing.quarantined else min(max(share, 0.0), 1.0)

@@ -1,0 +1,1 @@
+"""The fleet's SQLite file: all SQL, its migrations, backup and repair."""

@@ -1,0 +1,148 @@
+"""A fleet in one tar file: settings, keys and store. Both directions work while the coordinator runs."""
+
+import io
+import tarfile
+import tempfile
+import time
+import zlib
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from coordinator import wrong_clock
+from coordinator.enrolment import brokers, revocations
+from coordinator.fleet import Fleet
+from coordinator.store import damage, salvage
+from coordinator.store.database import DamagedStoreError, Store, StoreError
+from stoker.errors import InputError
+from stoker.files import make_folder, sync_folder, write_atomic
+from stoker.policy.network import unpack
+
+_PUBLIC = ("ca.pem", "fleet.toml", "broker/ca.pem")  # ca.pem first: it marks a half-restored folder as this fleet's
+_KEYS = ("ca.key", "release.key", "coordinator.key", "web-password", "metrics-token")
+_SECRET = (*(f"keys/{name}" for name in _KEYS), "broker/broker.key")
+
+
+def back_up(fleet: Fleet, file: Path) -> None:
+    if file.exists():
+        raise InputError(f"{file}: it exists already, and is left as it is")
+    if not file.parent.is_dir():
+        raise InputError(f"{file}: there is no folder {file.parent}")
+    damage.check(fleet.store)
+    archive = io.BytesIO()
+    # The copy is made beside the backup, since the fleet's own disk may be full.
+    with tempfile.TemporaryDirectory(dir=file.parent) as scratch, tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        try:
+            fleet.store.run("VACUUM INTO ?", f"{scratch}/fleet.db")
+        except DamagedStoreError:
+            raise
+        except StoreError as error:
+            raise InputError(f"{file}: it cannot be written ({error.__cause__}); is its disk full?") from error
+        tar.add(f"{scratch}/fleet.db", "fleet.db")
+        for name in _PUBLIC + _SECRET:
+            tar.add(fleet.folder / name, name)
+    write_atomic(file, archive.getvalue())
+
+
+def restore(root: Path, file: Path) -> list[str]:
+    """Into an empty folder, or over the same fleet, whose later enrolments and revocations are then kept.
+
+    Returns the names that are revoked afterwards.
+    """
+    files = _read_archive(file)
+    occupied = root.exists() and any(root.iterdir())
+    if occupied and (not (root / "ca.pem").exists() or (root / "ca.pem").read_bytes() != files["ca.pem"]):
+        raise InputError(f"{root}: it is neither empty nor the fleet that {file} is from")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        saved = scratch / "fleet.db"
+        _write_missing(scratch, files)
+        write_atomic(saved, files["fleet.db"], sync=False)
+        try:
+            with closing(Fleet(scratch)) as fleet:
+                damage.check(fleet.store)
+                wrong_clock.refuse_if_behind(fleet)  # the new version numbers come from the clock
+        except DamagedStoreError as error:
+            raise InputError(f"{file}: the store in it is damaged") from error
+        if not occupied:
+            root.mkdir(parents=True, exist_ok=True)
+            root.chmod(0o755)
+        _write_missing(root, files)
+        if _is_sound(root / "fleet.db"):
+            with closing(Fleet(root)) as fleet:
+                _merge(fleet, saved)
+        else:
+            _rebuild(root, saved, scratch / "rebuilt.db")
+    with closing(Fleet(root)) as fleet:
+        brokers.refresh(fleet, datetime.now(UTC))
+        return sorted(revocations.in_store(fleet))
+
+
+def _read_archive(file: Path) -> dict[str, bytes]:
+    """Only the expected names are read, so an archive cannot write anywhere else."""
+    try:
+        with tarfile.open(file) as tar:
+            return {name: (tar.extractfile(name) or io.BytesIO()).read() for name in ("fleet.db", *_PUBLIC, *_SECRET)}
+    except (tarfile.TarError, zlib.error, KeyError, EOFError, OSError) as error:
+        raise InputError(f"{file}: not a whole Stoker backup: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _write_missing(root: Path, files: dict[str, bytes]) -> None:
+    """Settings and keys. Those that the folder has are kept."""
+    for name in _PUBLIC + _SECRET:
+        path = root / name
+        if not path.parent.exists():
+            make_folder(path.parent)
+            path.parent.chmod(0o700 if path.parent.name == "keys" else 0o755)
+        if not path.exists():
+            write_atomic(path, files[name], 0o644 if name in _PUBLIC else 0o600)
+
+
+def _is_sound(file: Path) -> bool:
+    try:
+        with closing((store := Store(file)).db):
+            damage.check(store)
+    except (DamagedStoreError, InputError):  # InputError: the number of its format cannot be right
+        return False
+    return True
+
+
+def _rebuild(root: Path, saved: Path, rebuilt: Path) -> None:
+    """Replace a damaged or missing store. The new one appears whole, since a running coordinator takes it at once."""
+    with closing(Fleet(root, Store(rebuilt, create=True))) as fleet:
+        _merge(fleet, saved, salvage.read(root / "fleet.db"))
+        fleet.store.run("PRAGMA main.wal_checkpoint(TRUNCATE)")
+    write_atomic(root / "restored.db", rebuilt.read_bytes())
+    stamp = time.time_ns()
+    for part in sorted(root.glob("fleet.db*")):  # a damaged store is moved aside, not deleted
+        part.rename(root / f"damaged-{stamp}-{part.name}")
+    (root / "restored.db").rename(root / "fleet.db")
+    sync_folder(root)
+
+
+def _merge(fleet: Fleet, saved: Path, remains: salvage.Remains | None = None) -> None:
+    """Add what the backup knows to the store, and release the backup's policies again."""
+    store, now_s = fleet.store, time.time()
+    store.run("ATTACH ? AS saved", str(saved))
+    with fleet.transaction():
+        # Devices refuse a version that is not above all that they have seen, including versions made after the
+        # backup, which may be lost. The time in seconds is above them all.
+        floor = max(int(now_s), store.value("SELECT coalesce(max(next_sequence), 0) FROM models"))
+        store.run("INSERT INTO certificates SELECT * FROM saved.certificates EXCEPT SELECT * FROM certificates")
+        for table in ("devices", "days", "releases", "updates", "refusals", "events", "counters"):
+            store.run(f"INSERT OR IGNORE INTO {table} SELECT * FROM saved.{table}")
+        store.run("INSERT OR REPLACE INTO models SELECT * FROM saved.models")
+        store.run("UPDATE models SET next_sequence = max(next_sequence, ?)", floor)
+        if remains:
+            salvage.apply(fleet, remains)
+        revocations.mark(fleet, [row["name"] for row in store.rows("SELECT name FROM saved.devices WHERE revoked")])
+        revocations.mark(fleet, salvage.names_on_crl(fleet))
+        revocations.reconcile(fleet)
+        store.run("DELETE FROM invites WHERE name IN (SELECT name FROM devices)")
+        for model in [row["name"] for row in store.rows("SELECT name FROM saved.models")]:
+            fleet.forget()
+            sql = "SELECT * FROM saved.releases WHERE model = ? AND channel = ? ORDER BY sequence DESC LIMIT 1"
+            stable, candidate = (store.row(sql, model, channel) for channel in ("stable", "candidate"))
+            lineage = fleet.lineage(model)
+            lineage.release("stable", unpack(stable["weights"]), f"restored version {stable['sequence']}", now_s)
+            lineage.restart(unpack(candidate["weights"]), f"restored version {candidate['sequence']}", now_s, False)

@@ -1,0 +1,171 @@
+"""Commands that run real processes and sockets."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from coordinator.config import BrokerKind
+from stoker.clock import DAY_S, Clock
+from stoker.commands import Epoch, Json, Speed, show, stop_on_signals
+from stoker.forecasts import find_model
+from stoker.policy.folder import policy_for
+from stoker.tasks.tank.task import HotWaterTank
+from stoker_lab.commands import Seed, TaskName
+from stoker_lab.reports.progress import progress
+
+
+def demo(
+    dwellings: Annotated[int, typer.Option(min=1, max=64, help="Each has an agent process; up to four learn.")] = 10,
+    days: Annotated[int, typer.Option(min=3, max=92, help="Simulated days.")] = 14,
+    seed: Seed = 1,
+    speed: Annotated[
+        float | None, typer.Option(help="Run against real deadlines at this speed, not in lockstep.")
+    ] = None,
+    broker: Annotated[BrokerKind, typer.Option(help="mosquitto and nats must be installed.")] = "embedded",
+    out: Annotated[Path, typer.Option(help="The folder for report.html.")] = Path("out/demo"),
+    as_json: Json = False,
+) -> None:
+    """Control a simulated building over Modbus, and learn over TLS MQTT, with every part a real process."""
+    from hil_tests.wired.demo import run_demo
+    from hil_tests.wired.demo_report import write_demo_report
+
+    out.mkdir(parents=True, exist_ok=True)
+    result = run_demo(dwellings, days, seed, speed, broker)
+    show(result.figures | {"report": str(write_demo_report(result, out))}, as_json, _demo_text)
+
+
+def _demo_text(result: dict[str, Any]) -> str:
+    return """Over {days} simulated days, against the two-sensor rule on the same draws:
+  primary energy   {saving_pct:.1f} % less, with weekly disinfection
+  cold tapping     {discomfort_pct:.1f} % of minutes, against {baseline_discomfort_pct:.1f} %
+  control          {ticks} ticks, {missed_ticks} missed, {unsafe_commands} unsafe commands
+  learning         {updates_accepted} updates of {update_bytes_mean:.0f} bytes, {releases} releases
+Report: {report}""".format_map(result)
+
+
+def plant(
+    task: TaskName,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback; 0 takes a free one.")] = 5020,
+    address: Annotated[
+        str | None, typer.Option(help="In place of --port: tcp://HOST:PORT, rtu+tcp://... or rtu:///dev/...")
+    ] = None,
+    agents: Annotated[int, typer.Option(min=1, max=64, help="Dwellings or sites; each is a Modbus unit, from 1.")] = 4,
+    seed: Seed = 1,
+    speed: Speed = 1.0,
+    epoch: Epoch = None,
+    as_json: Json = False,
+) -> None:
+    """Serve a simulated plant over Modbus until Ctrl-C, and print a site file for its first unit."""
+    from hil_tests.wired.rig import Rig
+    from hil_tests.wired.server import PlantServer
+    from hil_tests.wired.sites import prices_text, site_text
+    from stoker.plants import make_plant
+    from stoker.plants.home.homes import Homes
+
+    kind, stop = find_model(task), stop_on_signals()
+    rig = Rig(kind, make_plant(kind, agents, seed, test=True))
+    clock, settings = Clock(speed, epoch), dict[str, Any](task=task)
+    with (
+        PlantServer(rig, clock, address or f"tcp://127.0.0.1:{port}") as server,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        if isinstance(rig.plant, Homes):  # its day must be the agent's, and so must its prices
+            midnight_s, since_s = divmod(epoch[1] if epoch else clock.time(), DAY_S)
+            for _ in range(int(since_s // kind.period_s)):
+                rig.step()
+            (prices := Path(scratch) / "prices.csv").write_text(prices_text(rig.plant, midnight_s * DAY_S))
+            settings["prices"] = {"file": str(prices)}
+        server.begin(epoch[1] if epoch else None)
+        site = site_text(kind, server.address, **settings)
+        show({"address": server.address, "units": agents, "site": site}, as_json, lambda _: site)
+        print(f"Serving {agents} units at {server.address}; Ctrl-C stops it.", file=sys.stderr)
+        stop.wait()
+    print(f"{rig.steps} periods, {rig.plant.unsafe_commands} unsafe commands.", file=sys.stderr)
+
+
+def scenarios(
+    only: Annotated[str | None, typer.Option(help="Run those whose names match, as with pytest's -k.")] = None,
+    shell: Annotated[str | None, typer.Option(help='Runs a command where the agent is, such as "ssh pi@host".')] = None,
+    agent: Annotated[str | None, typer.Option(help="The stoker-agent command there.")] = None,
+    listen: Annotated[
+        str | None, typer.Option(help="Where the plant serves: tcp://ADDRESS:PORT or rtu:///dev/...")
+    ] = None,
+    address: Annotated[str | None, typer.Option(help="The same wire as the agent sees it, if that differs.")] = None,
+    speed: Annotated[float, typer.Option(min=100, help="Of the clock; try 1000 for a slow device or line.")] = 4000,
+    kills: Annotated[int, typer.Option(min=2, help="How often the kill scenario kills the agent.")] = 6,
+    out: Annotated[Path, typer.Option(help="The folder for junit.xml and report.html.")] = Path("out/scenarios"),
+    as_json: Json = False,
+) -> None:
+    """Run the real agent against the plant under injected faults, here or on another machine. Exits 1 on a failure."""
+    from hil_tests.scenarios.runner import run_scenarios
+
+    out.mkdir(parents=True, exist_ok=True)
+    agent = agent or ("stoker-agent" if shell else None)
+    result = run_scenarios(
+        out, only, shell=shell, agent=agent, listen=listen, address=address, speed=speed, kills=kills
+    )
+    show(result, as_json)
+    raise typer.Exit(bool(result["failed"]))
+
+
+def load(
+    devices: Annotated[int, typer.Option(min=0, max=20_000, help="Connected over TLS; 0 leaves this part out.")] = 1000,
+    identities: Annotated[
+        int, typer.Option(min=0, max=10**6, help="Through intake alone; 0 leaves this part out.")
+    ] = 10_000,
+    kills: Annotated[int, typer.Option(min=0, help="Also kill the coordinator so often under load, on Mosquitto.")] = 0,
+    broker: Annotated[Literal["mosquitto", "nats"], typer.Option(help="It must be installed.")] = "mosquitto",
+    as_json: Json = False,
+) -> None:
+    """Measure the coordinator with a large fleet and with a tenth of it, on loopback."""
+    from hil_tests.wired.kills import kill_under_load
+    from hil_tests.wired.load import connected_load, intake_load
+    from hil_tests.wired.processes import Processes
+
+    policy, result = policy_for(HotWaterTank.spec()), {}
+    for count in filter(None, (devices // 10, devices)):
+        result[f"{count} connected"] = connected_load(policy, count, broker)
+    for count in filter(None, (identities // 10, identities)):
+        result[f"{count} identities"] = intake_load(policy, count)
+    if kills:
+        with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch) / "logs") as processes:
+            result["kills"] = kill_under_load(Path(scratch), processes, policy, kills)
+    lines = [
+        f"{name}: " + ", ".join(f"{key} {value:.4g}" for key, value in part.items()) for name, part in result.items()
+    ]
+    show(result, as_json, lambda _: "\n".join(lines))
+
+
+def timing(
+    seconds: Annotated[float, typer.Option(min=2, max=3600, help="How long to run; a round takes 26.")] = 60,
+    mqtt_delay_ms: Annotated[float, typer.Option(min=0, max=5000, help="Added each way between agent and broker.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Time a 100 ms loop over Modbus TCP from the plant's side, while the agent learns and takes releases."""
+    from hil_tests.wired.timing import loop_timing
+
+    show(loop_timing(seconds, mqtt_delay_ms / 1000), as_json)
+
+
+def perf(
+    peer_python: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            help="A Python with flwr, stable-baselines3 and sb3-contrib. By default one is made in ~/.cache/stoker.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure speed, memory and bytes beside Flower and Stable-Baselines3, in one run. Keep the machine quiet."""
+    from hil_tests.perf.compare import compare, peer_environment
+
+    python = peer_python.absolute() if peer_python else peer_environment()
+    with progress("Measuring", 4) as update:
+        done = iter(range(4))
+        result = compare(python, lambda name: update(next(done), name))
+    show(result, as_json)

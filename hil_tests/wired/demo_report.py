@@ -1,0 +1,104 @@
+"""The demo's report."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hil_tests.wired.demo import Demo
+from hil_tests.wired.rig import Rig
+from stoker.arrays import Array
+from stoker.clock import DAY_S
+from stoker_lab.reports.page import BLUE, GREY, ORANGE, Report
+
+_TICKS_A_DAY = 288
+
+
+def _series(rig: Rig, signal: str) -> Array:
+    return np.array([sample.readings[signal] for sample in rig.history])
+
+
+def write_demo_report(demo: Demo, folder: Path) -> Path:
+    figures = demo.figures
+    report = Report(
+        "Stoker demo",
+        f"A simulated building of {len(demo.agents)} dwellings, for {figures['days']} days. Each dwelling has its own "
+        "agent process, which drives its tank over Modbus TCP and reaches the coordinator over mutual-TLS MQTT. "
+        "The comparison is the usual two-sensor rule (RBC) on the same draws; the first two days are not scored. "
+        "Stoker's figures include its weekly disinfection, which the RBC does not do.",
+    )
+    baseline = f"{figures['baseline_discomfort_pct']:.1f} %"
+    report.tiles(
+        {
+            "less primary energy": f"{figures['saving_pct']:.1f} %",
+            f"cold tapping minutes; the RBC has {baseline}": f"{figures['discomfort_pct']:.1f} %",
+            "signed releases": str(figures["releases"]),
+            "unsafe commands": str(figures["unsafe_commands"]),
+            f"missed ticks, of {figures['ticks']:,}": str(figures["missed_ticks"]),
+        }
+    )
+    _temperatures(report, demo)
+    with report.plot("Energy and comfort", columns=3) as axes:
+        for ax, key, title in zip(
+            axes,
+            ("primary_kwh", "discomfort_pct", "worst_discomfort_pct"),
+            ("Primary energy, kWh", "Cold tapping minutes, %", "The same in the worst dwelling, %"),
+            strict=True,
+        ):
+            ax.bar_label(
+                ax.bar(["RBC", "Stoker"], [figures[f"baseline_{key}"], figures[key]], color=[GREY, BLUE]), fmt="%.1f"
+            )
+            ax.set(title=title, ymargin=0.12)
+    _learning(report, demo)
+    report.heading("Agents")
+    report.table(
+        ("Agent", "Rounds learned", "Last release", "Ticks", "Missed", "Safety", "Fallback", "Bytes up", "Bytes down"),
+        [
+            (
+                *(name, agent["learning"].get("rounds", "–"), agent["policy"]["version"]),
+                *(agent["counters"][key] for key in ("ticks", "missed_ticks", "safety", "fallback")),
+                *(agent["link"]["bytes"].get(way, 0) for way in ("up", "down")),
+            )
+            for name, agent in demo.agents.items()
+        ],
+    )
+    return report.save(folder)
+
+
+def _temperatures(report: Report, demo: Demo) -> None:
+    last = slice(-3 * _TICKS_A_DAY, None)
+    with report.plot("Tank and supply temperatures, over the last three days", rows=2, height=2.3) as axes:
+        for ax, rig, title in zip(axes, (demo.rig, demo.baseline), ("Stoker", "RBC"), strict=True):
+            day, top_c = (np.arange(rig.steps) / _TICKS_A_DAY)[last], _series(rig, "tank_top_c")[last]
+            ax.plot(day, _series(rig, "supply_c")[last, 0], color=ORANGE, lw=1, label="supply")
+            ax.fill_between(
+                day, top_c.min(axis=1), top_c.max(axis=1), color=BLUE, alpha=0.15, lw=0, label="all tank tops"
+            )
+            ax.plot(day, top_c.mean(axis=1), color=BLUE, label="mean tank top")
+            ax.axhline(40, color=GREY, ls=":", label="tap temperature")
+            ax.set(title=title, ylabel="°C", ylim=(15, 70), xmargin=0)
+        axes[1].set_xlabel("day")
+        axes[0].legend(ncols=4, loc="lower left")
+
+
+def _learning(report: Report, demo: Demo) -> None:
+    def days(rows: list[dict[str, float]]) -> list[float]:
+        return [(row["time"] - demo.start_s) / DAY_S for row in rows]
+
+    with report.plot("Trust, releases and bytes", columns=3) as (trust, releases, sizes):
+        for name in sorted({row["members"] for row in demo.updates}):
+            own = [row for row in demo.updates if row["members"] == name]
+            trust.plot(days(own), [row["reputation"] for row in own], marker=".", label=name)
+            sizes.plot(days(own), [row["bytes"] for row in own], ".")
+        trust.axhline(-0.5, color=GREY, ls=":", label="quarantine")
+        trust.set(title="Reputation", xlabel="day", ylim=(-0.6, 0.6))
+        trust.legend(ncols=3, fontsize=7, loc="upper left")
+        releases.plot(
+            days(demo.releases),
+            [row["version"] for row in demo.releases],
+            color=BLUE,
+            marker=".",
+            drawstyle="steps-pre",
+        )
+        releases.set(title="Candidate version", xlabel="day")
+        releases.yaxis.get_major_locator().set_params(integer=True)
+        sizes.set(title="Bytes in a signed update", xlabel="day", ylim=(0, 1.3 * demo.figures["update_bytes_mean"] + 1))

@@ -1,0 +1,1 @@
+"""The control tick, and what it remembers and records."""

@@ -1,0 +1,175 @@
+"""One control tick for a batch of agents, without I/O. The field, the wired bench and training all run this."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.control.screening import FAULT_WORDS, MISSING, Screen
+from stoker.control.state import State, stored
+from stoker.control.timekeeping import Timekeeper
+from stoker.policy import distribution
+from stoker.tasks.task import Handover, Task
+
+SAVED_EXPLORATION = 4.0  # unused exploration that an agent can save up, in ticks
+
+Actor = Callable[[Array], Array]  # normalised features -> the actor's outputs
+
+
+@dataclass(slots=True)
+class Observation:
+    """What the agents know before they act."""
+
+    now: Moment
+    readings: Arrays  # NaN where a reading cannot be trusted
+    faults: Array  # (signals, agents)
+    features: Array  # (agents, features), within -1..1
+    mask: Array
+    reward: Array  # for the period that just ended
+    usable: Array  # the policy may act
+    follows: bool  # the tick before this one was a period ago
+    taken_over: Array | None  # after a handover, the best knowledge of what the actuators had
+
+
+@dataclass(slots=True)
+class Step:
+    """What the agents decided."""
+
+    observation: Observation
+    outputs: Array  # of the actor
+    action: Array
+    sampled: Array  # the action was drawn from the policy's distribution
+    explored: Array  # and is not its best
+    by_policy: Array  # the policy proposed; otherwise the fallback did
+    commands: Array
+    rule: Array  # index in the task's rules, or -1
+    trouble: str  # why no agent's policy could act, if that is so
+
+
+class _Exploration(State):
+    credit: Array = stored("explore_credit")
+
+
+class Control:
+    """Readings -> features -> mask -> policy -> safety filter."""
+
+    def __init__(
+        self, task: Task, explore: float = 0.0, seed: int | None = None, constants: Iterable[tuple[int, str]] = ()
+    ) -> None:
+        """`constants` are the agents and signals that are given as fixed values."""
+        self.task = task
+        self.explore = explore
+        self.random = np.random.default_rng(seed)
+        self._time, self._exploration = Timekeeper(task.agents), _Exploration(task.agents)
+        self._screen = Screen(task.signals, task.agents, constants)
+        self._required = np.array([[not signal.optional] for signal in task.signals])
+        self._no_outputs = np.full((task.agents, task.outputs()), np.nan, np.float32)
+        self._nobody = np.zeros(task.agents, bool)
+        spans = np.array([(span.low, span.high) for span in task.features], np.float32)
+        self._centre, self._gain = spans.mean(axis=1, keepdims=True), 2 / np.diff(spans)
+
+    def step(
+        self, readings: Arrays, now: Moment, actor: Actor, trouble: str = "", handover: Handover | None = None
+    ) -> Step:
+        """A whole tick. With `trouble`, such as a missed deadline, the fallback acts."""
+        observation = self.perceive(readings, now, handover)
+        outputs = self._no_outputs.copy()
+        if not trouble:
+            try:
+                outputs[:] = actor(observation.features)
+            except Exception as error:  # whatever a policy does, the plant stays under control
+                trouble = f"the policy failed: {error}"
+        by_policy = observation.usable & np.isfinite(outputs).all(axis=1)
+        outputs[~by_policy] = 0
+        action, sampled, explored = self._choose(outputs, observation.mask if self.task.choices else None)
+        commands, rule = self.act(observation, action, by_policy)
+        return Step(observation, outputs, action, sampled & by_policy, explored, by_policy, commands, rule, trouble)
+
+    def perceive(self, readings: Arrays, now: Moment, handover: Handover | None = None) -> Observation:
+        task, screen = self.task, self._screen
+        time = self._time.advance(now, task.period_s)
+        if time.shift_s:
+            task.shift_times(time.shift_s)
+
+        values, faults = screen.plausible(readings)
+        taken_over = task.take_over(screen.by_name(values), handover, time.elapsed_s) if handover else None
+        values, faults = screen.unfrozen(task, values, faults, time.elapsed_s)
+        trusted = screen.by_name(values)
+        for feed in task.feeds:
+            given = np.broadcast_to(readings.get(feed.name, np.nan), (task.agents, feed.length))
+            trusted[feed.name] = np.where((given >= feed.low) & (given <= feed.high), given, np.nan)
+
+        task.advance(trusted, time.now, time.elapsed_s)
+        features = (np.array(task.observe(trusted, time.now, time.elapsed_s), np.float32) - self._centre) * self._gain
+        mask = task.mask(trusted)
+        # int8 arithmetic turns NaN into ordinary-looking output, so it must be caught here.
+        usable = ~((faults > 0) & self._required).any(axis=0) & np.isfinite(features.sum(axis=0)) & mask.any(axis=1)
+        features = np.fmin(np.fmax(features, -1), 1).T
+        follows = abs(time.elapsed_s / task.period_s - 1) < 0.5
+        return Observation(time.now, trusted, faults, features, mask, task.reward(trusted), usable, follows, taken_over)
+
+    def act(self, observation: Observation, action: Array, by_policy: Array) -> tuple[Array, Array]:
+        """The only way to a command: the policy's or the fallback's proposal, through the filter."""
+        proposed = self.task.command(action)
+        if not by_policy.all():
+            proposed = np.where(by_policy[:, None], proposed, self.task.fallback(observation.readings, observation.now))
+        return self.task.filter(observation.readings, proposed)
+
+    def explain(self, step: Step, agent: int) -> tuple[str, str]:
+        """The source and the reason of one agent's decision."""
+        task = self.task
+        ruled = task.rules[step.rule[agent]].reason if step.rule[agent] >= 0 else ""
+        if not step.by_policy[agent]:
+            cause = self._why_fallback(step, agent)
+            return "fallback", f"{cause}; {ruled}" if ruled else cause
+        if ruled:
+            return "safety", ruled
+        what = task.choices[step.action[agent]] if task.choices else "these values"
+        return "policy", f"the policy {'explored' if step.explored[agent] else 'chose'} {what}"
+
+    def failed_sensors(self, observation: Observation, agent: int) -> dict[str, str]:
+        """The optional signals that cannot be trusted, and why. Some may be missing without a fault."""
+        failed = {}
+        faults, last = observation.faults[:, agent].tolist(), self._screen.last[agent].tolist()
+        for signal, fault, last_value in zip(self.task.signals, faults, last, strict=True):
+            # One that has never had a value is not wired, and a counter has none after a gap.
+            excused = fault == MISSING and (math.isnan(last_value) or signal.intermittent or signal.counted)
+            if fault and signal.optional and not excused:
+                failed[signal.name] = FAULT_WORDS[fault]
+        return failed
+
+    @property
+    def clock_wrong(self) -> bool:
+        return self._time.clock_wrong
+
+    def arrays(self) -> Arrays:
+        """All that is remembered between ticks, by stored name."""
+        return self.task.arrays() | self._time.arrays() | self._screen.arrays() | self._exploration.arrays()
+
+    def load(self, arrays: Arrays) -> None:
+        for part in (self.task, self._time, self._screen, self._exploration):
+            part.load(arrays)
+
+    def _why_fallback(self, step: Step, agent: int) -> str:
+        task, observation = self.task, step.observation
+        faults = zip(task.signals, observation.faults[:, agent].tolist(), strict=True)
+        causes = [f"{signal.name} is {FAULT_WORDS[fault]}" for signal, fault in faults if fault and not signal.optional]
+        lacking = [f"no {f.name} are known" for f in task.feeds if np.isnan(observation.readings[f.name][agent, 0])]
+        if cause := ", ".join(causes or lacking) or step.trouble:
+            return cause
+        return "the policy's output is not finite" if observation.mask[agent].any() else "the mask is empty"
+
+    def _choose(self, outputs: Array, mask: Array | None) -> tuple[Array, Array, Array]:
+        """The best action, or a sample while the budget lasts. Only a sample that differs is charged."""
+        best = distribution.best(outputs, mask)
+        if not self.explore:
+            return best, self._nobody, self._nobody
+        credit = np.minimum(self._exploration.credit + self.explore, SAVED_EXPLORATION)
+        sampled = credit >= 1
+        action = np.where(sampled, distribution.sample(outputs, mask, self.random).T, best.T).T
+        differs = sampled if mask is None else action != best
+        self._exploration.credit = credit - differs
+        return action, sampled, differs

@@ -1,0 +1,47 @@
+"""A device's learner for a forecast: a delta for the fleet, and a personal model to serve."""
+
+from typing import Self
+
+import numpy as np
+import torch
+
+from stoker.arrays import Array, Arrays
+from stoker.forecasts import Forecast, peers
+from stoker.learning.forecaster import Dataset, Forecaster
+from stoker.learning.learner import Learned, Learner
+from stoker.policy.build import build_onnx
+from stoker.policy.network import Layout
+from stoker.tasks.task import Model
+
+WINDOWS = 4000
+LEAST_WINDOWS = 24
+STEPS = 8
+
+
+class ForecastLearner(Learner):
+    """Its experience is one device's history. With P3, the delta includes the merge with the neighbours' models."""
+
+    def __init__(self, model: type[Forecast], layout: Layout) -> None:
+        self._model, self._layout = model, layout
+        self.state, self.step_size = {}, model.rate
+
+    @classmethod
+    def for_device(cls, model: type[Model], layout: Layout) -> Self:
+        assert issubclass(model, Forecast)
+        return cls(model, layout)
+
+    def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
+        model, layout = self._model, self._layout
+        windows, held_out = model.datasets(experience, WINDOWS, np.random.default_rng())
+        if len(windows.origins) < LEAST_WINDOWS:
+            return Learned(np.zeros_like(start), np.zeros(1), why_not={0: "too little has been measured yet"})
+        merged, kept = start, {}
+        if model.among_peers:
+            kept["constants"] = peers.thermal_constants(experience)
+            merged = peers.merge(start[0], kept["constants"], experience["others"], experience["their_constants"])[None]
+        forecaster, validation = Forecaster(model, layout, Dataset([windows]), random), Dataset([held_out])
+        # A new optimiser's first steps are its largest, and these weights are trained already.
+        learned = merged + forecaster.train(merged, STEPS, 0.3 * rate_scale, batches=4)
+        (personal,) = forecaster.personalise(merged, validation)
+        kept["onnx"] = np.frombuffer(build_onnx(layout.split(personal)), np.uint8)
+        return Learned(learned - start, -forecaster.errors(start, validation), kept=kept)

@@ -1,0 +1,44 @@
+"""What every learner offers. The learner process and simulated fleets know no more of one than this."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Self
+
+import torch
+
+from stoker.arrays import Array, Arrays
+from stoker.learning.networks import Tensors
+from stoker.policy.network import Layout
+from stoker.tasks.task import Model
+
+
+@dataclass(frozen=True)
+class Learned:
+    """The result of one round, with a row for each agent."""
+
+    deltas: Array
+    rewards: Array  # the mean over the experience; it goes to the coordinator with the delta
+    why_not: dict[int, str] = field(default_factory=dict)  # the agents that have nothing to send, and why
+    kept: Arrays = field(default_factory=dict)  # what a device uses itself, such as its personal forecast
+
+
+class Learner(ABC):
+    """It trains a batch of agents at once. A device is a batch of one."""
+
+    state: Tensors  # what lasts from round to round; a checkpoint saves it
+    step_size: float  # how far a weight usually moves in a round; a private delta is clipped relative to it
+
+    @classmethod
+    def for_device(cls, model: type[Model], layout: Layout) -> Self:
+        """With the settings that the model gives."""
+        raise NotImplementedError(f"{cls.__name__} runs only on the bench")
+
+    @abstractmethod
+    def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
+        """Each agent's delta from its row of `start`. `rate_scale` multiplies the learning rate."""
+
+
+def mean_rewards(trajectory: Arrays, agents: int) -> Array:
+    """Over each agent's valid ticks."""
+    reward, valid = trajectory["reward"].reshape(agents, -1), trajectory["valid"].reshape(agents, -1)
+    return (reward * valid).sum(axis=1) / valid.sum(axis=1).clip(min=1)

@@ -1,0 +1,1 @@
+"""How a controller is scored on each kind of task."""

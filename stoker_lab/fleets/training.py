@@ -1,0 +1,106 @@
+"""`train`: runs an experiment to its end, with checkpoints, and scores and saves the result."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stoker.arrays import Arrays
+from stoker.errors import InputError
+from stoker.files import write_atomic
+from stoker.learning.sac import TWINS
+from stoker.policy.build import UnfaithfulError
+from stoker.policy.folder import save_policy
+from stoker.policy.network import pack, unpack, weights_hash
+from stoker_lab.benchmarks.evaluation import Case, evaluate_seeds
+from stoker_lab.fleets.federation import Federation, fleet_actor
+from stoker_lab.fleets.methods import Experiment
+from stoker_lab.recipes.shipping import finish
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    rewards: list[float]
+    figures: dict[str, Any]
+
+
+def train(
+    experiment: Experiment,
+    start: Arrays | None = None,
+    checkpoint: Path | None = None,
+    resume: bool = False,
+    on_round: Callable[[int, float], None] = lambda *_: None,
+) -> Federation:
+    federation = Federation(experiment, start)
+    origin = start and weights_hash(start).hex()
+    label = json.dumps(
+        {"format": CHECKPOINT_FORMAT, "start": origin} | asdict(experiment), sort_keys=True, default=repr
+    )
+    if checkpoint and resume and checkpoint.exists():
+        try:
+            state = unpack(checkpoint.read_bytes())
+            saved, wanted = {"secure": False} | json.loads(state.pop("label").tobytes()), json.loads(label)
+        except (ValueError, KeyError) as error:
+            raise InputError(f"{checkpoint}: it is damaged; run again without --resume") from error
+        if differences := [f"{key} was {saved.get(key)}" for key in wanted if saved.get(key) != wanted[key]]:
+            raise InputError(f"{checkpoint}: it is from another experiment: {', '.join(differences)}")
+        federation.resume(state)
+    while len(federation.rewards) < experiment.rounds:
+        for _ in federation.episode():
+            on_round(len(federation.rewards), federation.rewards[-1])
+        if checkpoint:
+            checkpoint.parent.mkdir(parents=True, exist_ok=True)
+            write_atomic(
+                checkpoint, pack(federation.state() | {"label": np.frombuffer(label.encode(), np.uint8)}), 0o644
+            )
+    return federation
+
+
+def score(federation: Federation, seed: int = 1) -> Run:
+    """As int8 and through the filter, on held-out data. Agents that learned independently each run their own policy."""
+    actor = fleet_actor(federation.layout, federation.weights)
+    (figures,) = evaluate_seeds(federation.task, actor, federation.experiment.agents, range(seed, seed + 1), Case())
+    sizes = federation.update_bytes
+    return Run(
+        federation.rewards,
+        figures | {"rounds": len(federation.rewards), "update_bytes_mean": float(np.mean(sizes or 0))},
+    )
+
+
+def save_result(federation: Federation, folder: Path, command: str) -> str | None:
+    """The first agent's weights, which are the fleet's unless agents learned independently."""
+    weights = federation.layout.split(federation.weights[0])
+    weights = {name: array for name, array in weights.items() if not name.startswith(TWINS)}
+    about = {"trained_on": "The task's simulator. It has not run on real plant.", "rebuild": command}
+    try:
+        save_policy(folder, finish(federation.task, weights, federation.fresh_probes(weights), about))
+    except UnfaithfulError as error:  # typically a policy that is still undecided
+        log.warning("the policy is not saved: %s; train it for more rounds", error)
+        return None
+    return str(folder)
+
+
+def learning_figures(curves: list[list[float]]) -> dict[str, float]:
+    """The four figures of Al-Ani and Das, over runs. The final reward is the mean of the last tenth of the rounds.
+
+    C is the reward gained in a round, up to the first at which a run's smoothed curve has made 90 % of its gain.
+    """
+    rewards = np.array(curves)
+    window = max(rewards.shape[1] // 10, 1)
+    smooth = np.lib.stride_tricks.sliding_window_view(rewards, window, axis=1).mean(axis=2)
+    final, first = smooth[:, -1], rewards[:, 0]
+    reached = ((smooth - first[:, None]) >= 0.9 * (final - first)[:, None]).argmax(axis=1) + (window + 1) / 2
+    return {
+        "r_inf": float(final.mean()),
+        "sigma_inf": float(final.var(ddof=1)) if len(final) > 1 else 0.0,
+        "r_min": float(rewards.min()),
+        "convergence_rate": float(np.mean(0.9 * (final - first) / reached)),
+    }

@@ -1,0 +1,1 @@
+"""Controllers to compare a home's policy with."""
