@@ -2,16 +2,17 @@
 
 import signal
 
-from hil_tests import commands as wired
+from hil_tests.commands import demo, load, perf, plant, scenarios, timing
 from stoker.commands import new_app, run_app
-from stoker_lab.commands import control, files, forecasts
+from stoker_lab.commands.evaluate import evaluate
+from stoker_lab.commands.evolve import evolve
+from stoker_lab.commands.files import inspect
+from stoker_lab.commands.forecasts import forecast, thermal
+from stoker_lab.commands.study import study
+from stoker_lab.commands.train import train
 
 app = new_app("Proves controllers on simulated plants: in one process, and over real Modbus and MQTT.")
-for command in (
-    *(wired.demo, wired.plant, wired.scenarios, wired.load, wired.timing, wired.perf),
-    *(control.evaluate, control.train, control.evolve, control.study),
-    *(files.inspect, forecasts.forecast, forecasts.thermal),
-):
+for command in (demo, plant, scenarios, load, timing, perf, evaluate, train, evolve, study, inspect, forecast, thermal):
     app.command()(command)
 
 

@@ -61,9 +61,9 @@ def plant(
     """Serve a simulated plant over Modbus until Ctrl-C, and print a site file for its first unit."""
     from hil_tests.wired.rig import Rig
     from hil_tests.wired.server import PlantServer
-    from hil_tests.wired.sites import prices_text, site_text
+    from hil_tests.wired.sites import site_text
     from stoker.plants import make_plant
-    from stoker.plants.home.homes import Homes
+    from stoker_lab.benchmarks.evaluation import benchmark_for
 
     kind, stop = find_model(task), stop_on_signals()
     rig = Rig(kind, make_plant(kind, agents, seed, test=True))
@@ -72,12 +72,12 @@ def plant(
         PlantServer(rig, clock, address or f"tcp://127.0.0.1:{port}") as server,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        if isinstance(rig.plant, Homes):  # its day must be the agent's, and so must its prices
-            midnight_s, since_s = divmod(epoch[1] if epoch else clock.time(), DAY_S)
-            for _ in range(int(since_s // kind.period_s)):
+        day, since_midnight_s = divmod(epoch[1] if epoch else clock.time(), DAY_S)
+        for feed, text in benchmark_for(kind).feed_files(rig.plant, day * DAY_S).items():
+            (file := Path(scratch) / f"{feed}.csv").write_text(text)
+            settings[feed] = {"file": str(file)}
+            while rig.steps < since_midnight_s // kind.period_s:  # the plant must be at the feed's time of day
                 rig.step()
-            (prices := Path(scratch) / "prices.csv").write_text(prices_text(rig.plant, midnight_s * DAY_S))
-            settings["prices"] = {"file": str(prices)}
         server.begin(epoch[1] if epoch else None)
         site = site_text(kind, server.address, **settings)
         show({"address": server.address, "units": agents, "site": site}, as_json, lambda _: site)

@@ -78,22 +78,22 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
         settings.write_text("longest_pause_rounds = 1\n" + settings.read_text())  # an update every day
         fleet.start(*shared)
         for unit, name in enumerate(names, 1):
-            site = site_text(task, server.address, unit, explore=EXPLORE * (unit <= learners), readback=False)
+            site = site_text(task, server.address, unit, explore=EXPLORE if unit <= learners else 0, readback=False)
             fleet.add_device(name, "building", site)
         for name in names:
             fleet.start_agent(name, *shared)
         with fleet.open() as store:
-            patient_until_s = math.inf
+            wait_until_s = math.inf
             while rig.steps < steps:
                 time.sleep(0.1)
                 processes.check()
                 counters = store.store.counters()
                 accepted, day = counters.get("updates_accepted", 0), rig.steps // task.round_ticks
-                # Lockstep leaves no idle time, which is all that learners get, so each day waits for their updates.
+                # Learners run only in idle time, and lockstep leaves none. So each day waits for their updates.
                 if rig.steps == server.last_step:
-                    patient_until_s = min(patient_until_s, time.monotonic() + LEARNING_S)
-                    if accepted >= learners * day or time.monotonic() > patient_until_s:
-                        server.last_step, patient_until_s = min(rig.steps + task.round_ticks, steps), math.inf
+                    wait_until_s = min(wait_until_s, time.monotonic() + LEARNING_S)
+                    if accepted >= learners * day or time.monotonic() > wait_until_s:
+                        server.last_step, wait_until_s = min(rig.steps + task.round_ticks, steps), math.inf
                 done = f"{accepted} updates, {counters.get('releases_aggregated', 0)} releases"
                 update(rig.steps, f"day {rig.steps / task.round_ticks:.1f} of {days}: {done}")
             processes.stop(*names)

@@ -11,6 +11,12 @@ from stoker.clock import DAY_S
 from stoker_lab.reports.page import BLUE, GREY, ORANGE, Report
 
 _TICKS_A_DAY = 288
+_HEADER = ("Agent", "Rounds learned", "Last release", "Ticks", "Missed", "Safety", "Fallback", "Bytes up", "Bytes down")
+_BARS = {
+    "primary_kwh": "Primary energy, kWh",
+    "discomfort_pct": "Cold tapping minutes, %",
+    "worst_discomfort_pct": "The same in the worst dwelling, %",
+}
 
 
 def _series(rig: Rig, signal: str) -> Array:
@@ -38,29 +44,18 @@ def write_demo_report(demo: Demo, folder: Path) -> Path:
     )
     _temperatures(report, demo)
     with report.plot("Energy and comfort", columns=3) as axes:
-        for ax, key, title in zip(
-            axes,
-            ("primary_kwh", "discomfort_pct", "worst_discomfort_pct"),
-            ("Primary energy, kWh", "Cold tapping minutes, %", "The same in the worst dwelling, %"),
-            strict=True,
-        ):
-            ax.bar_label(
-                ax.bar(["RBC", "Stoker"], [figures[f"baseline_{key}"], figures[key]], color=[GREY, BLUE]), fmt="%.1f"
-            )
+        for ax, (key, title) in zip(axes, _BARS.items(), strict=True):
+            bars = ax.bar(["RBC", "Stoker"], [figures[f"baseline_{key}"], figures[key]], color=[GREY, BLUE])
+            ax.bar_label(bars, fmt="%.1f")
             ax.set(title=title, ymargin=0.12)
     _learning(report, demo)
     report.heading("Agents")
-    report.table(
-        ("Agent", "Rounds learned", "Last release", "Ticks", "Missed", "Safety", "Fallback", "Bytes up", "Bytes down"),
-        [
-            (
-                *(name, agent["learning"].get("rounds", "–"), agent["policy"]["version"]),
-                *(agent["counters"][key] for key in ("ticks", "missed_ticks", "safety", "fallback")),
-                *(agent["link"]["bytes"].get(way, 0) for way in ("up", "down")),
-            )
-            for name, agent in demo.agents.items()
-        ],
-    )
+    rows = []
+    for name, agent in demo.agents.items():
+        counts = [agent["counters"][key] for key in ("ticks", "missed_ticks", "safety", "fallback")]
+        traffic = [agent["link"]["bytes"].get(way, 0) for way in ("up", "down")]
+        rows.append([name, agent["learning"].get("rounds", "–"), agent["policy"]["version"], *counts, *traffic])
+    report.table(_HEADER, rows)
     return report.save(folder)
 
 
@@ -70,9 +65,8 @@ def _temperatures(report: Report, demo: Demo) -> None:
         for ax, rig, title in zip(axes, (demo.rig, demo.baseline), ("Stoker", "RBC"), strict=True):
             day, top_c = (np.arange(rig.steps) / _TICKS_A_DAY)[last], _series(rig, "tank_top_c")[last]
             ax.plot(day, _series(rig, "supply_c")[last, 0], color=ORANGE, lw=1, label="supply")
-            ax.fill_between(
-                day, top_c.min(axis=1), top_c.max(axis=1), color=BLUE, alpha=0.15, lw=0, label="all tank tops"
-            )
+            coldest_c, warmest_c = top_c.min(axis=1), top_c.max(axis=1)
+            ax.fill_between(day, coldest_c, warmest_c, color=BLUE, alpha=0.15, lw=0, label="all tank tops")
             ax.plot(day, top_c.mean(axis=1), color=BLUE, label="mean tank top")
             ax.axhline(40, color=GREY, ls=":", label="tap temperature")
             ax.set(title=title, ylabel="°C", ylim=(15, 70), xmargin=0)
@@ -92,13 +86,8 @@ def _learning(report: Report, demo: Demo) -> None:
         trust.axhline(-0.5, color=GREY, ls=":", label="quarantine")
         trust.set(title="Reputation", xlabel="day", ylim=(-0.6, 0.6))
         trust.legend(ncols=3, fontsize=7, loc="upper left")
-        releases.plot(
-            days(demo.releases),
-            [row["version"] for row in demo.releases],
-            color=BLUE,
-            marker=".",
-            drawstyle="steps-pre",
-        )
+        versions = [row["version"] for row in demo.releases]
+        releases.plot(days(demo.releases), versions, color=BLUE, marker=".", drawstyle="steps-pre")
         releases.set(title="Candidate version", xlabel="day")
         releases.yaxis.get_major_locator().set_params(integer=True)
         sizes.set(title="Bytes in a signed update", xlabel="day", ylim=(0, 1.3 * demo.figures["update_bytes_mean"] + 1))

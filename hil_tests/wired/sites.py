@@ -1,12 +1,10 @@
 """Site files for a rig."""
 
 import json
-from datetime import UTC, datetime
 from typing import Any
 
 from edge_agent.modbus.points import Point
 from hil_tests.wired.rig import HEARTBEAT, Wiring
-from stoker.plants.home.homes import Homes
 from stoker.tasks.task import Model
 
 
@@ -53,10 +51,3 @@ def site_text(
         for title, table in tables.items()
     ]
     return "# For a simulated plant." + "\n\n".join(blocks) + "\n"
-
-
-def prices_text(plant: Homes, start_s: float) -> str:
-    """The prices of a street whose first midnight is at this Unix time."""
-    prices = enumerate(plant.home.price[0])
-    rows = (f"{datetime.fromtimestamp(start_s + 900 * step, UTC).isoformat()},{price:.5f}" for step, price in prices)
-    return "\n".join(["time,price [EUR/kWh]", *rows, ""])

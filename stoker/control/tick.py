@@ -153,6 +153,10 @@ class Control:
         for part in (self.task, self._time, self._screen, self._exploration):
             part.load(arrays)
 
+    def fork(self, rows: Array) -> None:
+        """Each agent takes over all that the agent in its entry of `rows` remembers."""
+        self.load({name: array[rows] for name, array in self.arrays().items()})
+
     def _why_fallback(self, step: Step, agent: int) -> str:
         task, observation = self.task, step.observation
         faults = zip(task.signals, observation.faults[:, agent].tolist(), strict=True)

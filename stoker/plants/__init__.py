@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from pkgutil import resolve_name
-from typing import Protocol
+from typing import Any, Protocol
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
@@ -41,5 +41,5 @@ def make_plant(task: type[Model], agents: int, seed: int, test: bool = False) ->
         return GymPlant(task.env, [signal.name for signal in task.signals], task.period_s, agents, seed, test)
     if not task.plant:
         raise InputError(f"{task.name} has no simulator: give it `env` or `plant`")
-    factory = resolve_name(task.plant) if isinstance(task.plant, str) else task.plant
+    factory: Any = resolve_name(task.plant) if isinstance(task.plant, str) else task.plant
     return factory(agents, seed, test)

@@ -4,12 +4,12 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.plants.sites import Sites
-from stoker.tasks import assembly_line as sheet
+from stoker.tasks.assembly_line import GRAVITY_NM, GRAVITY_NM_PER_KG, INERTIA, INERTIA_PER_KG, TORQUE_NM, AssemblyLine
 
 TAKT_TICKS = 25
 END_STOP_RAD, FASTEST_RAD_S = 2.2, 5.0
 SUBSTEPS = 2
-_NAMES = [signal.name for signal in sheet.AssemblyLine.signals]
+_NAMES = [signal.name for signal in AssemblyLine.signals]
 
 
 class Arm(Sites):
@@ -17,8 +17,8 @@ class Arm(Sites):
         super().__init__(agents, seed, test)
         self._heavy = np.array([self.parameter(0.85, 1.2, unusual=1.45) for _ in range(4)]).T
         self._sagging = self.parameter(0.9, 1.1)[:, None]
-        self._viscous = self.parameter(0.02, 0.06, unusual=0.1)[:, None] * sheet.TORQUE_NM
-        self._coulomb = self.parameter(0.005, 0.02)[:, None] * sheet.TORQUE_NM
+        self._viscous = self.parameter(0.02, 0.06, unusual=0.1)[:, None] * TORQUE_NM
+        self._coulomb = self.parameter(0.005, 0.02)[:, None] * TORQUE_NM
         self._angle, self._speed = np.zeros((2, agents, 4))
         self._next_part()
 
@@ -34,10 +34,10 @@ class Arm(Sites):
         return dict(zip(_NAMES, state.T, strict=True))
 
     def advance(self, commands: Array) -> Array:
-        torque_nm = np.fmin(np.fmax(commands, -sheet.TORQUE_NM), sheet.TORQUE_NM)
-        inertia = (sheet.INERTIA + sheet.INERTIA_PER_KG * self._payload_kg) * self._heavy
+        torque_nm = np.fmin(np.fmax(commands, -TORQUE_NM), TORQUE_NM)
+        inertia = (INERTIA + INERTIA_PER_KG * self._payload_kg) * self._heavy
         inertia[:, 0] *= 0.8 + 0.3 * np.cos(self._angle[:, 1]) ** 2  # the base turns more mass with the arm stretched
-        weight_nm = (sheet.GRAVITY_NM + sheet.GRAVITY_NM_PER_KG * self._payload_kg) * self._sagging
+        weight_nm = (GRAVITY_NM + GRAVITY_NM_PER_KG * self._payload_kg) * self._sagging
         free, dt = torque_nm.any(axis=1, keepdims=True), self.period_s / SUBSTEPS  # otherwise the brakes are closed
         for _ in range(SUBSTEPS):
             friction_nm = self._viscous * self._speed + self._coulomb * np.tanh(self._speed / 0.1)

@@ -53,7 +53,7 @@ class FleetEnv(ParallelEnv):
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         """An agent whose action is absent or masked runs the fallback rule."""
-        observation, agents = self._percept, self.agents
+        observation, agents = self._observation, self.agents
         idle = np.zeros(self.action_space(agents[0]).shape or (), self.action_space(agents[0]).dtype)
         action = np.array([actions.get(name, idle) for name in agents])
         acts = observation.usable & [name in actions for name in agents]
@@ -63,11 +63,11 @@ class FleetEnv(ParallelEnv):
         observations, infos = self._look()
         if ended := self.plant.steps_left <= 0:
             self.agents = []
-        rewards = dict(zip(agents, self._percept.reward.tolist(), strict=True))
+        rewards = dict(zip(agents, self._observation.reward.tolist(), strict=True))
         return observations, rewards, dict.fromkeys(agents, False), dict.fromkeys(agents, ended), infos
 
     def _look(self) -> tuple[dict[str, Array], dict[str, Any]]:
-        self._percept = observation = self._control.perceive(self.plant.readings(), self.plant.now)
+        self._observation = observation = self._control.perceive(self.plant.readings(), self.plant.now)
         infos = {
             name: {
                 **({"action_mask": observation.mask[index].astype(np.int8)} if self.task.choices else {}),

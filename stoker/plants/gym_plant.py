@@ -21,7 +21,7 @@ class GymPlant(Sites):
 
     def __init__(
         self,
-        env: str | Callable[[], gymnasium.Env[Any, Any]],
+        env: str | Callable[[], Any],
         signals: Sequence[str],
         period_s: float,
         agents: int,

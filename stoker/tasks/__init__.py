@@ -4,7 +4,6 @@ import re
 import sys
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
 from stoker.errors import InputError
 from stoker.tasks.assembly_line import AssemblyLine
@@ -21,7 +20,7 @@ TASKS: dict[str, type[Task]] = {
 }
 
 
-def import_users(name: str, folder: Path) -> Any:
+def import_users(name: str, folder: Path) -> object:
     """`module:name`, from Python's path or else from a folder."""
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))

@@ -1,14 +1,14 @@
 """The base of tasks that have a cost and a classical controller: the industrial ones, and users' own."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.tasks.arithmetic import within
-from stoker.tasks.task import Handover, Limits, Rule, Span, Task
+from stoker.tasks.task import Handover, Limits, Rule, Span, Task, Tuning
 
 
 class Process(Task):
@@ -23,7 +23,7 @@ class Process(Task):
     smoothing: ClassVar[float] = 0.0  # the share of the last command that the policy's next one keeps
     hidden = (32, 32)
     refinement = 0.02
-    tuning: ClassVar[dict[str, Any]] = {
+    tuning: ClassVar[Tuning] = {
         "gamma": 0.95,
         "lam": 0.93,
         "rate": 0.004,

@@ -1,6 +1,6 @@
 """`smart-grid`: the frequency and voltage of an island grid, with a generator and a stepped tap changer."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from stoker.control.state import State, stored
 from stoker.settings import Table
 from stoker.tasks.arithmetic import drift, integrate, known_or, low_pass, within
 from stoker.tasks.process import Process
-from stoker.tasks.task import Handover, Limits, Signal, Span
+from stoker.tasks.task import Handover, Limits, Signal, Span, Tuning
 
 NOMINAL_HZ = 50.0
 TAPS, TAP_PU, TAP_WAIT_S = 8, 0.0125, 1.0
@@ -71,7 +71,7 @@ class SmartGrid(Process):
     commands = (Span("tap_position", -TAPS, TAPS), Span("generator_set_pu", 0, 1))
     max_step = (1.0, 0.2)
     safe = (0.0, 0.5)  # only to start from: without readings, `classical` holds both where they are
-    tuning: ClassVar[dict[str, Any]] = Process.tuning | {"gamma": 0.9, "lam": 0.9, "rate": 0.008, "outlier": 0.02}
+    tuning: ClassVar[Tuning] = Process.tuning | {"gamma": 0.9, "lam": 0.9, "rate": 0.008, "outlier": 0.02}
     limits_type = GridLimits
     limits: GridLimits
     gains = Gains()
@@ -133,11 +133,8 @@ class SmartGrid(Process):
     def cost(self, readings: Arrays) -> Array:
         """Both deviations, over-voltage counting double, and wear of the tap changer and the governor."""
         volts, change = (readings["voltage_pu"] - 1) / 0.02, self.change
-        deviation = (
-            np.hypot((readings["frequency_hz"] - NOMINAL_HZ) / 0.15, 1)
-            - 1
-            + (np.hypot(volts, 1) - 1) * (1 + (volts > 0))
-        )
+        frequency = np.hypot((readings["frequency_hz"] - NOMINAL_HZ) / 0.15, 1) - 1
+        deviation = frequency + (np.hypot(volts, 1) - 1) * (1 + (volts > 0))
         return deviation + 0.5 * np.abs(change[:, 0]) + 5 * change[:, 1] ** 2
 
     def classical(self, readings: Arrays) -> Array:

@@ -2,8 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.control.state import State
 from stoker.settings import Table
+
+Tuning = dict[str, float | dict[str, float]]  # a learner's settings, by name
 
 
 @dataclass(frozen=True)
@@ -88,14 +91,15 @@ class Model(ABC):
     feeds: ClassVar[tuple[Feed, ...]] = ()  # among the readings, as (agents, length)
     equipment: ClassVar[tuple[tuple[str, ...], ...]] = ()  # commands and signals that a site has together, or lacks
     parts: ClassVar[tuple[str, ...]] = ()  # see `Task.split`
-    # Its simulator, if it has one: either what makes a `Plant` from (agents, seed, test), or its "module:name";
-    plant: ClassVar[Any] = None
-    env: ClassVar[Any] = None  # or what makes a Gymnasium environment, or its registered name
+    # Its simulator is one of these two, if it has one.
+    plant: ClassVar[Callable[[int, int, bool], object] | str | None] = None  # makes a `Plant`; or its "module:name"
+    env: ClassVar[Callable[[], object] | str | None] = None  # makes a Gymnasium environment; or its registered name
     limits_type: ClassVar[type[Limits]] = Limits
     hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
     round_ticks: ClassVar[int] = 256  # from one delta to the next
+    usual_agents: ClassVar[int] = 12  # on the bench
     learner: ClassVar[str]  # the "module:name" of a device's `Learner`; only the learner process imports it
-    tuning: ClassVar[dict[str, Any]] = {}  # learner settings that differ from the defaults, for training afresh
+    tuning: ClassVar[Tuning] = {}  # learner settings that differ from the defaults, for training afresh
     refinement: ClassVar[float] = 1.0  # the share of that learning rate for a trained model, as on a device
 
     @classmethod
@@ -118,7 +122,6 @@ class Task(Model):
     """
 
     rules: ClassVar[tuple[Rule, ...]] = ()
-    usual_agents: ClassVar[int] = 12  # on the bench
     usual_rounds: ClassVar[int] = 200
     learner = "stoker.learning.ppo:Ppo"
     refinement = 0.1

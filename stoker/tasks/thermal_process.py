@@ -145,7 +145,7 @@ class ThermalProcess(Process):
         return _volts(power_kw)
 
     def bounds(self, readings: Arrays) -> tuple[Array, Array]:
-        """The power that would hold the limit, and more while the outlet is far below it. Nothing, if blind."""
+        """The power that would hold the limit, and more while the outlet is far below it. None without readings."""
         limits = self.limits
         allowed_kw = np.minimum(
             _heat_kw(readings, limits.outlet_c) + 0.2 * (limits.outlet_c - readings["outlet_c"]),

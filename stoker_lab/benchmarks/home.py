@@ -6,47 +6,65 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from stoker.arrays import Array
-from stoker.control.tick import Control
+from stoker.control.tick import Actor, Control
+from stoker.errors import InputError
+from stoker.plants import Plant
 from stoker.plants.home.homes import LIMITS, Homes
 from stoker.plants.home.world import held_out_days, made_up, with_files
+from stoker.policy.network import forward
 from stoker.series.prices import read_prices
 from stoker.series.table import Reading
 from stoker.series.times import zone_named
 from stoker.series.weather import read_epw
 from stoker.tasks.home.limits import SLOTS, STEP_H
 from stoker.tasks.home.task import HomeEnergy
-from stoker_lab.benchmarks.process import Tick, by_classical
+from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures
+from stoker_lab.benchmarks.deciders import Decider, by_classical
+from stoker_lab.rivals.hand_written import first_weights
 from stoker_lab.rivals.mpc import Mpc, foresee
 
-RIVALS = ("rules", "mpc", "foresight")
+
+class HomeBenchmark(Benchmark[HomeEnergy]):
+    options = ("weather", "prices", "year", "timezone")
+    rules = ("rules", "mpc", "foresight")
+    recipe = "stoker_lab.recipes.home:home_policy"
+
+    def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:
+        if (case.year or case.timezone) and not case.prices:
+            raise InputError("--year and --timezone are for --prices")
+        if policy == "hand-written":  # the rule that the shipped policy's training starts from
+            policy = partial(forward, first_weights(np.random.default_rng(0)))
+        return [self._score("rules" if policy == "classical" else policy, agents, seed, case) for seed in seeds]
+
+    def _score(self, policy: str | Actor, homes: int, seed: int, case: Case) -> Figures:
+        """`score` is the share of MPC's gain over the rules, in percent."""
+        own = None if policy in self.rules else _run(_street(homes, seed, case), self.decider(policy))
+        rivals = _rivals(homes, seed, case)
+        own = own or rivals[str(policy)]
+        gain = rivals["rules"]["cost"] - rivals["mpc"]["cost"]
+        score = 100 * (rivals["rules"]["cost"] - own["cost"]) / gain if gain > 1e-6 else None
+        return {"score": score} | own | {f"{name}_{key}": v for name, each in rivals.items() for key, v in each.items()}
+
+    def feed_files(self, plant: Plant, midnight_s: float) -> dict[str, str]:
+        assert isinstance(plant, Homes)
+        prices = enumerate(plant.home.price[0])
+        rows = [f"{datetime.fromtimestamp(midnight_s + 900 * n, UTC).isoformat()},{price:.5f}" for n, price in prices]
+        return {"prices": "\n".join(["time,price [EUR/kWh]", *rows, ""])}
 
 
-@dataclass(frozen=True)
-class Street:
-    homes: int
-    seed: int
-    prices: Path | None = None
-    year: int | None = None
-    timezone: str | None = None
-    weather: Path | None = None
-
-    def plant(self) -> Homes:
-        random, days = np.random.default_rng([self.seed, True]), held_out_days(self.seed)
-        prices = (
-            read_prices(self.prices, Reading(zone_named(self.timezone) if self.timezone else None))
-            if self.prices
-            else None
-        )
-        weather = read_epw(self.weather) if self.weather else None
-        return Homes(self.homes, with_files(made_up(days[None], random), days, prices, self.year, weather), random)
+def _street(homes: int, seed: int, case: Case) -> Homes:
+    random, days = np.random.default_rng([seed, True]), held_out_days(seed)
+    zone = zone_named(case.timezone) if case.timezone else None
+    prices = read_prices(case.prices, Reading(zone)) if case.prices else None
+    weather = read_epw(case.weather) if case.weather else None
+    return Homes(homes, with_files(made_up(days[None], random), days, prices, case.year, weather), random)
 
 
 def settle(grid_kw: Array, price: Array) -> Array:
@@ -56,14 +74,13 @@ def settle(grid_kw: Array, price: Array) -> Array:
     """
     wanted, offered = grid_kw.clip(0), (-grid_kw).clip(0)
     traded = np.minimum(wanted.sum(axis=0), offered.sum(axis=0))
-    local_kw = traded * (
-        wanted / np.maximum(wanted.sum(axis=0), 1e-12) - offered / np.maximum(offered.sum(axis=0), 1e-12)
-    )
+    buying, selling = (each / np.maximum(each.sum(axis=0), 1e-12) for each in (wanted, offered))
+    local_kw = traded * (buying - selling)
     return LIMITS.bill(grid_kw - local_kw, price) + STEP_H * local_kw * (price + (LIMITS.buy_fee - LIMITS.sell_fee) / 2)
 
 
-def _figures(plant: Homes, grid_kw: Array, room_c: Array) -> dict[str, Any]:
-    """For a home and a day."""
+def _figures(plant: Homes, grid_kw: Array, room_c: Array) -> Figures:
+    """Means for one home over one day."""
     h, room_c = plant.home, np.where(plant.home.heat_pump_max_kw[:, None] > 0, room_c, np.nan)
     bill = LIMITS.bill(grid_kw, h.price).mean()
     return {
@@ -77,12 +94,12 @@ def _figures(plant: Homes, grid_kw: Array, room_c: Array) -> dict[str, Any]:
     }
 
 
-def live(plant: Homes, tick: Tick) -> dict[str, Any]:
+def _run(plant: Homes, decide: Decider) -> Figures:
     control, records, spent_s = Control(HomeEnergy(plant.agents)), [], 0.0
     readings = plant.readings()
     while plant.steps_left:
         began_s = time.process_time()
-        commands, _ = tick(control, readings, plant.now)
+        commands, _ = decide(control, readings, plant.now)
         spent_s += time.process_time() - began_s
         plant.step(commands)
         readings = plant.readings()
@@ -107,21 +124,12 @@ def _quiet() -> Iterator[None]:
 
 
 @cache
-def rivals(street: Street) -> dict[str, dict[str, Any]]:
-    plant = street.plant()
+def _rivals(homes: int, seed: int, case: Case) -> dict[str, Figures]:
+    plant = _street(homes, seed, case)
     mpc = Mpc(plant)
     with _quiet():
         plans = [foresee(plant, index) for index in range(plant.agents)]
-        figures = live(plant, mpc) | {"decision_ms": 1000 * float(np.mean(mpc.solves_s))}  # a plan is a decision
+        figures = _run(plant, mpc) | {"decision_ms": 1000 * float(np.mean(mpc.solves_s))}  # the time for one plan
     bound = _figures(plant, np.array([p["bought"] - p["sold"] for p in plans]), np.array([p["room_c"] for p in plans]))
     bound["unsafe_commands"] = 0  # a plan gives no commands
-    return {"rules": live(street.plant(), by_classical), "mpc": figures, "foresight": bound}
-
-
-def score_homes(street: Street, controller: Tick | str) -> dict[str, Any]:
-    """`score` is the share of MPC's gain over the rules, in percent."""
-    others = rivals(street)
-    own = others[controller] if isinstance(controller, str) else live(street.plant(), controller)
-    gain = others["rules"]["cost"] - others["mpc"]["cost"]
-    score = 100 * (others["rules"]["cost"] - own["cost"]) / gain if gain > 1e-6 else None
-    return {"score": score} | own | {f"{name}_{key}": v for name, each in others.items() for key, v in each.items()}
+    return {"rules": _run(_street(homes, seed, case), by_classical), "mpc": figures, "foresight": bound}

@@ -1,63 +1,84 @@
 """Scores a controller on the collective-heating plant, against the RBC on the same draws."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
-from stoker.arrays import Array, Arrays
-from stoker.clock import Moment
-from stoker.control.tick import Control
-from stoker.plants.heating.building import Building
+from stoker.control.tick import Actor, Control
+from stoker.errors import InputError
+from stoker.plants.heating import draws
+from stoker.plants.heating.building import TEST_DAYS, Building, minutes_of
 from stoker.plants.heating.plant import HeatingPlant, Indicators
-from stoker.plants.heating.rules import ReferenceRule
-from stoker.tasks.tank.paper import PaperTank
-from stoker.tasks.task import Task
-from stoker_lab.benchmarks.process import Tick
+from stoker.plants.heating.rules import RULES, ReferenceRule, run_rbc
+from stoker.plants.heating.variants import VARIANTS, variant
+from stoker.series.draws import read_draws
+from stoker.series.weather import read_epw
+from stoker.settings import validate
+from stoker.tasks.tank.base import Tank
+from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures
 
-Driver = Callable[[Arrays, Moment], Array]  # readings -> commands
-Figures = dict[str, float]
-
-
-class ThroughFilter:
-    """A driver that runs the task's whole tick, and notes which dwellings ever raise an alarm."""
-
-    def __init__(self, control: Control, tick: Tick) -> None:
-        self._control, self._tick = control, tick
-        self.alarmed = np.zeros(control.task.agents, bool)
-
-    def __call__(self, readings: Arrays, now: Moment) -> Array:
-        commands, _ = self._tick(self._control, readings, now)
-        for raised in self._control.task.alarms().values():
-            self.alarmed |= raised
-        return commands
+_OF_BUILDINGS = ("building", "weather", "draw_files", "flow_meter", "sensor_noise_k", "sensor_step_k")
 
 
-def evaluate_buildings(
-    task: type[Task], buildings: Sequence[Building], driver_for: Callable[[int], Driver], equipped: float = 1.0
-) -> list[Figures]:
-    """`driver_for` is given the number of dwellings. Those that are not `equipped` stay on the RBC."""
-    plant = HeatingPlant(buildings, oracle=task is PaperTank)
-    # The baseline has clean sensors, so that savings with different sensors can be compared.
-    clean = [replace(b, equipment=replace(b.equipment, sensor_noise_k=0.0, sensor_step_k=0.0)) for b in buildings]
-    baseline = HeatingPlant(clean)
-    driver, others, rbc = (
-        driver_for(plant.agents),
-        ReferenceRule("rbc", plant.agents),
-        ReferenceRule("rbc", plant.agents),
-    )
-    ours = (np.ceil((plant.position + 1) * equipped) > np.ceil(plant.position * equipped))[:, None]  # evenly spread
-    while plant.steps_left:
-        readings = plant.readings()
-        commands = driver(readings, plant.now)
-        plant.step(commands if equipped == 1 else np.where(ours, commands, others(readings, plant.now)))
-        baseline.step(rbc(baseline.readings(), baseline.now))
-    unsafe = np.bincount(plant.circuit_of, plant.tanks["unsafe"])
-    alarmed = np.bincount(plant.circuit_of, ours[:, 0] & (isinstance(driver, ThroughFilter) and driver.alarmed))
-    return [
-        against(result, reference) | {"unsafe_commands": int(unsafe[index]), "alarmed_dwellings": int(alarmed[index])}
-        for index, (result, reference) in enumerate(zip(plant.indicators(), baseline.indicators(), strict=True))
-    ]
+class TankBenchmark(Benchmark[Tank]):
+    options = (*_OF_BUILDINGS, "disinfect", "floor_c", "equipped")
+    rules = RULES
+
+    def training_limits(self) -> dict[str, Any]:
+        return {"disinfection": {"owner": "plant"}}
+
+    def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:
+        """Each seed is a building. The dwellings that are not equipped stay on the RBC."""
+        buildings = _buildings(case, agents, seeds)
+        oracle = any(signal.name == "demand_flag" for signal in self.task.signals)
+        plant = HeatingPlant(buildings, oracle=oracle)
+        rule = ReferenceRule(str(policy), plant.agents) if policy in RULES else None
+        if rule and (case.disinfect or case.floor_c):
+            raise InputError(f"the rule {policy} runs without the filter, so it takes no --disinfect or --floor")
+        limits: dict[str, Any] = {"disinfection": {"owner": "stoker" if case.disinfect else "plant"}}
+        limits |= {} if case.floor_c is None else {"floor_c": case.floor_c}
+        control = Control(self.task(plant.agents, validate(self.task.limits_type, limits, "--floor")))
+        decide = None if rule else self.decider(policy)
+
+        # Equipped dwellings are spread evenly along each circuit.
+        equipped = np.ceil((plant.position + 1) * case.equipped) > np.ceil(plant.position * case.equipped)
+        rbc, alarmed = ReferenceRule("rbc", plant.agents), np.zeros(plant.agents, bool)
+        while plant.steps_left:
+            readings = plant.readings()
+            if rule:
+                commands = rule(readings, plant.now)
+            elif decide:
+                commands, _ = decide(control, readings, plant.now)
+                alarmed |= np.any(list(control.task.alarms().values()), axis=0)
+            plant.step(np.where(equipped[:, None], commands, rbc(readings, plant.now)))
+
+        # The baseline has clean sensors, so that savings with different sensors can be compared.
+        clean = [replace(b, equipment=replace(b.equipment, sensor_noise_k=0.0, sensor_step_k=0.0)) for b in buildings]
+        runs = list(map(against, plant.indicators(), run_rbc(clean).indicators()))
+        for name, counts in (("unsafe_commands", plant.totals().unsafe), ("alarmed_dwellings", alarmed & equipped)):
+            for run, count in zip(runs, np.bincount(plant.circuit_of, counts), strict=True):
+                run[name] = int(count)
+        return [run | {"oracle": True} for run in runs] if oracle and not rule else runs
+
+
+class HotWaterBenchmark(TankBenchmark):
+    recipe = "stoker_lab.recipes.tank:tank_policy"
+
+
+def _buildings(case: Case, dwellings: int, seeds: range) -> list[Building]:
+    if case.building not in VARIANTS:
+        raise InputError(f"--building: {case.building!r} is not one of {', '.join(VARIANTS)}")
+    buildings = [variant(case.building, dwellings, seed, TEST_DAYS) for seed in seeds]
+    if case.weather:
+        outdoor_c = read_epw(case.weather).outdoor_at(minutes_of(TEST_DAYS))
+        buildings = [replace(building, outdoor_c=outdoor_c) for building in buildings]
+    if case.draw_files:
+        pool = np.vstack([days / days.sum(axis=1).mean() for days in map(read_draws, case.draw_files)])
+        flows = [draws.from_days(pool, dwellings, len(TEST_DAYS), np.random.default_rng(seed)) for seed in seeds]
+        buildings = [replace(building, flow=flow) for building, flow in zip(buildings, flows, strict=True)]
+    sensors = {"sensor_noise_k": case.sensor_noise_k, "sensor_step_k": case.sensor_step_k}
+    return [replace(b, equipment=replace(b.equipment, flow_meters=case.flow_meter, **sensors)) for b in buildings]
 
 
 def against(result: Indicators, baseline: Indicators) -> Figures:

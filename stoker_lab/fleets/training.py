@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from stoker.learning.sac import TWINS
 from stoker.policy.build import UnfaithfulError
 from stoker.policy.folder import save_policy
 from stoker.policy.network import pack, unpack, weights_hash
-from stoker_lab.benchmarks.evaluation import Case, evaluate_seeds
+from stoker_lab.benchmarks.benchmark import Case, Figures
+from stoker_lab.benchmarks.evaluation import evaluate_seeds
 from stoker_lab.fleets.federation import Federation, fleet_actor
 from stoker_lab.fleets.methods import Experiment
 from stoker_lab.recipes.shipping import finish
@@ -29,7 +29,7 @@ CHECKPOINT_FORMAT = 1
 @dataclass(frozen=True)
 class Run:
     rewards: list[float]
-    figures: dict[str, Any]
+    figures: Figures
 
 
 def train(
@@ -41,9 +41,8 @@ def train(
 ) -> Federation:
     federation = Federation(experiment, start)
     origin = start and weights_hash(start).hex()
-    label = json.dumps(
-        {"format": CHECKPOINT_FORMAT, "start": origin} | asdict(experiment), sort_keys=True, default=repr
-    )
+    settings = {"format": CHECKPOINT_FORMAT, "start": origin} | asdict(experiment)
+    label = json.dumps(settings, sort_keys=True, default=repr)
     if checkpoint and resume and checkpoint.exists():
         try:
             state = unpack(checkpoint.read_bytes())
@@ -58,25 +57,24 @@ def train(
             on_round(len(federation.rewards), federation.rewards[-1])
         if checkpoint:
             checkpoint.parent.mkdir(parents=True, exist_ok=True)
-            write_atomic(
-                checkpoint, pack(federation.state() | {"label": np.frombuffer(label.encode(), np.uint8)}), 0o644
-            )
+            state = federation.state() | {"label": np.frombuffer(label.encode(), np.uint8)}
+            write_atomic(checkpoint, pack(state), 0o644)
     return federation
 
 
-def score(federation: Federation, seed: int = 1) -> Run:
+def score(federation: Federation, seeds: range, case: Case) -> list[Figures]:
     """As int8 and through the filter, on held-out data. Agents that learned independently each run their own policy."""
     actor = fleet_actor(federation.layout, federation.weights)
-    (figures,) = evaluate_seeds(federation.task, actor, federation.experiment.agents, range(seed, seed + 1), Case())
-    sizes = federation.update_bytes
-    return Run(
-        federation.rewards,
-        figures | {"rounds": len(federation.rewards), "update_bytes_mean": float(np.mean(sizes or 0))},
-    )
+    return evaluate_seeds(federation.task, actor, federation.experiment.agents, seeds, case)
+
+
+def score_run(federation: Federation) -> Run:
+    costs = {"rounds": len(federation.rewards), "update_bytes_mean": float(np.mean(federation.update_bytes or 0))}
+    return Run(rewards=federation.rewards, figures=score(federation, range(1, 2), Case())[0] | costs)
 
 
 def save_result(federation: Federation, folder: Path, command: str) -> str | None:
-    """The first agent's weights, which are the fleet's unless agents learned independently."""
+    """Saves the first agent's weights, which are the fleet's unless agents learned independently."""
     weights = federation.layout.split(federation.weights[0])
     weights = {name: array for name, array in weights.items() if not name.startswith(TWINS)}
     about = {"trained_on": "The task's simulator. It has not run on real plant.", "rebuild": command}

@@ -1,14 +1,12 @@
 """The shipped policy: evolution strategies (Salimans et al., 2017) from a rule on the margins, on made-up homes."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import torch
 
 from stoker.arrays import Array
 from stoker.control.tick import Control
-from stoker.learning.networks import Optimiser
+from stoker.learning.evolution import Evolution
 from stoker.plants.home.homes import Homes, street
 from stoker.plants.home.world import made_up
 from stoker.policy.folder import Policy
@@ -17,6 +15,7 @@ from stoker.tasks.home.limits import SLOTS
 from stoker.tasks.home.task import HomeEnergy
 from stoker_lab.recipes.critic import with_critic
 from stoker_lab.recipes.shipping import finish, gather_probes
+from stoker_lab.reports.progress import Update
 from stoker_lab.rivals.hand_written import first_weights
 
 SEED, GENERATIONS = 101, 70
@@ -39,42 +38,37 @@ def _scales(layout: Layout) -> Array:
 
 
 def _costs(layout: Layout, usual: Array, trials: Array, random: np.random.Generator) -> Array:
-    """Of (copies, homes) changed policies. The usual one has the first day, on which habits form, and the last.
+    """The cost of each trial, as (copies, homes). The unchanged policy runs the first day and the last.
 
-    So heat and charge that a trial leaves in store count for what they really save.
+    Habits form on the first. On the last, the heat and charge that a trial left in store count for what they save.
     """
     days = random.integers(365, size=(HOMES, 1)) + np.arange(DAYS)
     plant = Homes(HOMES, made_up(days, random), random, copies=len(trials))
     control, costs = Control(HomeEnergy(plant.agents)), np.zeros(plant.agents)
     changed = {name: each.copy() for name, each in layout.split(trials.reshape(plant.agents, -1)).items()}
-    actors = partial(forward, layout.split(usual)), lambda x: forward(changed, x[:, None])[:, 0]
+    by_usual, by_trial = partial(forward, layout.split(usual)), lambda x: forward(changed, x[:, None])[:, 0]
     for tick in range(plant.length):
-        step = control.step(plant.readings(), plant.now, actors[SLOTS <= tick < plant.length - SLOTS])
+        step = control.step(plant.readings(), plant.now, by_trial if SLOTS <= tick < plant.length - SLOTS else by_usual)
         plant.step(step.commands)
         costs -= step.observation.reward
     return costs.reshape(trials.shape[:2])
 
 
-def home_policy(generations: int, on_generation: Callable[[int, float], None]) -> Policy:
-    random = np.random.default_rng(SEED)
+def home_policy(task: type[HomeEnergy], name: str, share: float, update: Update) -> Policy:
+    random, generations = np.random.default_rng(SEED), max(round(GENERATIONS * share), 1)
     weights = first_weights(random)
-    layout = Layout({name: array for name, array in weights.items() if name.startswith("actor")})
-    flat, optimiser = torch.from_numpy(layout.flatten(weights))[None], Optimiser(1, layout.size, 1e9)
-    scales = _scales(layout)
+    layout = Layout({key: array for key, array in weights.items() if key.startswith("actor")})
+    evolution, scales = Evolution(layout.flatten(weights), NOISE, random), _scales(layout)
     for generation in range(generations):
-        blocks = random.choice(len(_BLOCKS), (PAIRS, HOMES), p=[share for *_, share in _BLOCKS])
-        noise = random.standard_normal((PAIRS, HOMES, layout.size), np.float32) * scales[blocks]
-        plus, minus = np.split(
-            _costs(layout, flat.numpy()[0], flat.numpy() + NOISE * np.vstack([noise, -noise]), random), 2
-        )
-        gradient = torch.from_numpy(np.tensordot(plus - minus, noise, 2).astype(np.float32))[None]
-        optimiser.step(flat, gradient, torch.from_numpy(scales.sum(axis=0)) * RATE * (1 - generation / generations))
-        on_generation(generation + 1, float(plus.mean() + minus.mean()) / 2)
-    weights = with_critic(HomeEnergy.name, weights | layout.split(flat.numpy()[0]), lambda seed: street(24, seed), 10)
+        blocks = random.choice(len(_BLOCKS), (PAIRS, HOMES), p=[chance for _, _, chance in _BLOCKS])
+        costs = _costs(layout, evolution.mean, np.vstack(evolution.ask((PAIRS, HOMES), scales[blocks])), random)
+        evolution.tell(costs[PAIRS:] - costs[:PAIRS], groups=blocks, rate=RATE * (1 - generation / generations))
+        update((generation + 1) / generations, f"cost {costs.mean():.4g}")
+    weights = with_critic(name, weights | layout.split(evolution.mean), lambda seed: street(24, seed), rounds=10)
     about = {
         "method": "Evolution strategies from a rule on the margins; then a fitted critic.",
         "trained_on": "Simulated homes, with made-up prices and weather. No measured data.",
         "limits": "It has not run in a real home. docs/results.md has its results.",
         "rebuild": "stoker-bench evolve home-energy --out models/home-energy",
     }
-    return finish(HomeEnergy, weights, gather_probes(HomeEnergy(24), street(24, SEED), weights, 600), about)
+    return finish(task, weights, gather_probes(task(24), street(24, SEED), weights, 600), about)

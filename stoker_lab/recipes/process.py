@@ -68,8 +68,9 @@ def improve(task: type[Task], weights: Arrays, updates: int, on_update: Callable
     return weights
 
 
-def process_policy(task: type[Task], name: str, updates: int, on_update: Callable[[int, float], None]) -> Policy:
-    weights = improve(task, imitate(task, 24, SEED), updates, on_update)
+def process_policy(task: type[Task], name: str, share: float, update: Callable[[float, str], None]) -> Policy:
+    count = max(round(UPDATES * share), 1)
+    weights = improve(task, imitate(task, 24, SEED), count, lambda done, cost: update(done / count, f"cost {cost:.4g}"))
     weights = with_critic(name, weights, lambda seed: make_plant(task, 24, seed), rounds=20)
     about = {
         "method": "A copy of the classical controller, improved by mirrored exploration; then a fitted critic.",

@@ -1,7 +1,6 @@
 """Makes an evolved actor into the shipped tank policy: a stochastic actor with a critic, which a fleet can refine."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from stoker.policy.network import forward, new_weights
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.recipes.critic import with_critic
 from stoker_lab.recipes.shipping import finish, gather_probes
-from stoker_lab.recipes.tank_evolution import KINDS, Progress, Settings, evolve
+from stoker_lab.recipes.tank_evolution import KINDS, STAGES, Progress, evolve
+from stoker_lab.reports.progress import Update
 
 DOUBT = 0.005  # the share of ticks in which a sample differs from the best action
 WARMTH = 0.25  # the first stage's share of the weights: the second alone is a little cold for irregular households
@@ -45,26 +45,21 @@ def _sharpened(weights: Arrays, probes: Arrays) -> Arrays:
     return weights | {name: weights[name] * factor for name in ("actor.1.weight", "actor.1.bias")}
 
 
-def tank_policy(stages: Sequence[Settings], on_progress: Callable[[Progress], None]) -> Policy:
-    latest, actors = None, []
+def tank_policy(task: type[HotWaterTank], name: str, share: float, update: Update) -> Policy:
+    stages = [replace(stage, generations=max(round(stage.generations * share), 1)) for stage in STAGES]
+    history: list[Progress] = []
+    actors = []  # at the end of each stage
     for stage in stages:
-        for latest in evolve(stage, latest):  # noqa: B020
-            on_progress(latest)
-        assert latest
-        actors.append(latest.actor)
-    return _finished(actors, stages)
-
-
-def _finished(actors: Sequence[Arrays], stages: Sequence[Settings]) -> Policy:
-    """From the actor at the end of each stage."""
-    settings = stages[-1]
-    actor = {
-        name: np.float32(1 - WARMTH) * last + np.float32(WARMTH) * actors[0][name] for name, last in actors[-1].items()
-    }
-    weights = new_weights(HotWaterTank, np.random.default_rng(settings.seed)) | _evened(actor)
+        for progress in evolve(stage, history[-1] if history else None):
+            history.append(progress)
+            update(progress.generation / stages[-1].generations, f"saving {progress.saving_pct.mean():.1f} %")
+        actors.append(history[-1].actor)
+    first, last, settings = actors[0], actors[-1], stages[-1]
+    actor = {key: np.float32(1 - WARMTH) * last[key] + np.float32(WARMTH) * first[key] for key in last}
+    weights = new_weights(task, np.random.default_rng(settings.seed)) | _evened(actor)
     plant = _buildings(settings.seed)
-    probes = gather_probes(HotWaterTank(plant.agents), plant, weights, 14 * HotWaterTank.round_ticks)
-    weights = with_critic(HotWaterTank.name, _sharpened(weights, probes), _buildings, CRITIC_ROUNDS)
+    probes = gather_probes(task(plant.agents), plant, weights, 14 * task.round_ticks)
+    weights = with_critic(name, _sharpened(weights, probes), _buildings, CRITIC_ROUNDS)
     about = {
         "purpose": "Decides when a dwelling's tank asks a shared circuit for heat. One policy for all building sizes.",
         "method": "Evolution strategies on whole simulated buildings; then a critic fitted to the task's reward.",
@@ -75,4 +70,4 @@ def _finished(actors: Sequence[Arrays], stages: Sequence[Settings]) -> Policy:
         "rebuild": "stoker-bench evolve --out models/hot-water-tank",
         "stages": [asdict(stage) for stage in stages],
     }
-    return finish(HotWaterTank, weights, probes, about)
+    return finish(task, weights, probes, about)

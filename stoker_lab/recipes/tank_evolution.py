@@ -13,10 +13,10 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.control.tick import Control
+from stoker.learning.evolution import Evolution
 from stoker.plants.heating.building import Building
-from stoker.plants.heating.physics import WATER
 from stoker.plants.heating.plant import HeatingPlant
-from stoker.plants.heating.rules import ReferenceRule
+from stoker.plants.heating.rules import run_rbc
 from stoker.plants.heating.variants import randomised
 from stoker.policy.network import Layout, forward, new_network
 from stoker.tasks.tank.limits import Disinfection, TankLimits
@@ -25,11 +25,11 @@ from stoker.tasks.tank.task import HotWaterTank
 # The discomfort to aim for, as a share of the RBC's. The less is known about such households, the wider the margin.
 COMFORT = {"regular": 0.93, "shifted": 0.92, "irregular": 0.88, "gentle": 0.8}
 KINDS = list(product((4, 10, 20, 30), COMFORT))
-# Regular households count double, and small buildings, which are cheap and noisy, come more often still.
+# The kind of each simulated building. Regular households come twice, and small buildings, which are noisy, more often.
 CAST = [*range(16), 0, 4, 8, 12, 0, 0, 4]
 NO_DISINFECTION = TankLimits(disinfection=Disinfection(owner="plant"))
-STEPS = 2 * 288  # a generation lives two days
-SETTLING = 3  # generations' worth of days in which new buildings only learn their habits
+STEPS = 2 * 288  # a generation lasts two days
+SETTLING = 3  # generations without trials, in which new buildings learn their habits
 USUAL_PRICE = 0.03  # the saving that the RBC's whole discomfort is worth
 DECAY = 0.03  # keeps weights small, and so int8 close to fp32
 LIFE = 25  # generations, before the buildings are replaced
@@ -70,8 +70,8 @@ def threshold_actor(random: np.random.Generator) -> Arrays:
     return actor
 
 
-class Cohort:
-    """Buildings that live on under the mean actor (copy 0), while mirrored copies of each try variations."""
+class TrialBuildings:
+    """Buildings that go on under the mean actor (copy 0), while further copies of each run the trials."""
 
     def __init__(self, buildings: list[Building], copies: int, unevenness: float) -> None:
         self._plant = HeatingPlant(buildings, copies)
@@ -79,96 +79,69 @@ class Cohort:
         self._copies, self._unevenness = copies, unevenness
         self._ends = np.cumsum([building.dwellings * copies for building in buildings])
 
-        # The yardsticks: what the RBC uses and suffers in an average generation.
-        plant = HeatingPlant(buildings)
-        rbc = ReferenceRule("rbc", plant.agents)
-        while plant.steps_left:
-            plant.step(rbc(plant.readings(), plant.now))
-        generations = SETTLING + LIFE - 1  # the plant leaves the first two days unscored
-        self._building_of = plant.circuit_of
-        self._tapping = plant.tanks["tapping"] / generations
-        self._rbc_j = (plant.circuits["electric_j"] + plant.circuits["unmet_j"]) / generations
-        self._rbc_cold = np.bincount(plant.circuit_of, plant.tanks["cold"] / plant.tanks["tapping"])
-        self._cold_so_far = np.full(plant.agents, 0.3)
+        # Scores are relative to the RBC's energy and discomfort in an average generation.
+        baseline = run_rbc(buildings)
+        rbc, generations = baseline.totals(), SETTLING + LIFE - 1  # the plant leaves the first two days unscored
+        self._building_of = baseline.circuit_of
+        self._tapping, self._rbc_j = rbc.tapping_min / generations, rbc.corrected_j / generations
+        self._rbc_cold = np.bincount(baseline.circuit_of, rbc.cold_min / rbc.tapping_min)
+        self._cold_so_far = np.full(baseline.agents, 0.3)
 
-    def live(self, actors: list[Arrays]) -> Array:
+    def run(self, actors: list[Arrays]) -> Array:
         """One generation, with a stack of actors for each building. Returns `_scores`."""
-        self._fork()
-        plant = self._plant
-        everyone = np.ones(plant.agents, bool)
+        plant, everyone = self._plant, np.ones(self._plant.agents, bool)
+        self._control.fork(plant.fork())
+        stored_j = plant.totals().stored_j
         for _ in range(STEPS):
             observation = self._control.perceive(plant.readings(), plant.now)
             parts = np.split(np.ascontiguousarray(observation.features), self._ends[:-1])
-            logits = np.vstack(
-                [
-                    forward(actor, part.reshape(self._copies, -1, part.shape[1])).reshape(-1, 2)
-                    for actor, part in zip(actors, parts, strict=True)
-                ]
-            )
+            by_copy = [part.reshape(self._copies, -1, part.shape[1]) for part in parts]
+            logits = np.vstack([each.reshape(-1, 2) for each in map(forward, actors, by_copy)])
             ask = (logits[:, 1] > logits[:, 0]) & observation.mask[:, 1]
             plant.step(self._control.act(observation, ask, everyone)[0])
-        return self._scores()
+        return self._scores(stored_j)
 
-    def _fork(self) -> None:
-        plant = self._plant
-        circuit = np.arange(len(plant.circuits)) // self._copies * self._copies
-        dwelling = plant.circuits["first"][circuit][plant.circuit_of] + plant.position
-        plant.tanks[:] = plant.tanks[dwelling]
-        for name in ("supply_c", "history_c"):
-            plant.circuits[name] = plant.circuits[name][circuit]
-        self._control.load({name: array[dwelling] for name, array in self._control.arrays().items()})
-        plant.start_scoring()
-        self._start_j = self._stored_j()
-
-    def _stored_j(self) -> Array:
-        tanks = self._plant.tanks
-        return np.bincount(self._plant.circuit_of, WATER * tanks["layer_l"] * tanks["layers_c"].sum(axis=1))
-
-    def _scores(self) -> Array:
+    def _scores(self, stored_before_j: Array) -> Array:
         """Saving, discomfort and priced discomfort against the RBC's, each as (buildings, copies)."""
-        plant = self._plant
-        column = plant.tanks["column"]
+        plant, totals = self._plant, self._plant.totals()
         # Heat left in the tanks is worth what it costs to make, so that ending a generation empty gains nothing.
-        used_j = plant.circuits["electric_j"] + plant.circuits["unmet_j"] - (self._stored_j() - self._start_j) / 2
-        cold = plant.tanks["cold"] / self._tapping[column]
+        used_j = totals.corrected_j - (totals.stored_j - stored_before_j) / 2
+        cold = totals.cold_min / self._tapping[plant.household_of]
         self._cold_so_far += cold[plant.circuit_of % self._copies == 0]
         typical = np.bincount(self._building_of, self._cold_so_far) / np.bincount(self._building_of)
         emphasis = 1 + self._unevenness * (self._cold_so_far / typical[self._building_of] - 1)
-        sums = [np.bincount(plant.circuit_of, cold * weight) for weight in (1, emphasis[column])]
+        sums = [np.bincount(plant.circuit_of, cold * weight) for weight in (1, emphasis[plant.household_of])]
         saving = 1 - used_j.reshape(-1, self._copies) / self._rbc_j[:, None]
         return np.array([saving, *(total.reshape(-1, self._copies) / self._rbc_cold[:, None] for total in sums)])
 
 
 def evolve(settings: Settings, start: Progress | None = None) -> Iterator[Progress]:
-    """Yields after each cohort, with the actor averaged over that cohort's life."""
+    """Yields whenever the buildings are replaced, with the actor averaged over their generations."""
     random = np.random.default_rng([settings.seed, start.generation if start else 0])
     actor = start.actor if start else threshold_actor(random)
-    aims = [COMFORT[habits] + settings.slack * (habits in ("irregular", "gentle")) for _, habits in KINDS]
+    aims = [COMFORT[habits] + (settings.slack if habits in ("irregular", "gentle") else 0) for _, habits in KINDS]
     price = np.minimum(start.price, settings.highest_price) if start else np.full(len(KINDS), USUAL_PRICE)
     layout = Layout(actor)
-    mean = layout.flatten(actor)
-    momentum = np.zeros_like(mean)
+    evolution = Evolution(layout.flatten(actor), settings.sigma, random, DECAY)
     copies, cast = 1 + 2 * settings.pairs, np.array(CAST)
+    building_of_pair = np.arange(len(cast))[:, None].repeat(settings.pairs, axis=1)
     for first in range(start.generation if start else 0, settings.generations, LIFE):
         day = int(random.integers(90 - 2 * (SETTLING + LIFE)))
         days = range(day, day + 2 * (SETTLING + LIFE))
         buildings = [randomised(KINDS[kind][1], KINDS[kind][0], days, random) for kind in cast]
-        cohort = Cohort(buildings, copies, settings.unevenness)
+        plants = TrialBuildings(buildings, copies, settings.unevenness)
         for _ in range(SETTLING):
-            cohort.live([layout.split(np.tile(mean, (copies, 1)))] * len(cast))
+            plants.run([layout.split(np.tile(evolution.mean, (copies, 1)))] * len(cast))
         means, results = [], []
         for generation in range(first, first + LIFE):
-            noise = random.standard_normal((len(cast), settings.pairs, layout.size), np.float32)
-            trials = mean + settings.sigma * np.hstack([np.zeros_like(noise[:, :1]), noise, -noise])
-            saving, discomfort, priced = cohort.live([layout.split(stack) for stack in trials])
+            trials = np.hstack([np.tile(evolution.mean, (len(cast), 1, 1)), *evolution.ask(building_of_pair.shape)])
+            saving, discomfort, priced = plants.run([layout.split(stack) for stack in trials])
             plus, minus = np.hsplit((saving - price[cast, None] * priced)[:, 1:], 2)
-            gain = (plus - minus) / (np.sqrt(np.mean((plus - minus) ** 2, axis=1, keepdims=True)) + 1e-4)
-            gain *= np.maximum(price[cast, None] / USUAL_PRICE, 1) ** 0.3  # a kind that stays cold gets more say
-            momentum = 0.7 * momentum + 0.3 * np.einsum("bp,bpw->w", gain, noise) / gain.size**0.5
+            emphasis = np.maximum(price[cast, None] / USUAL_PRICE, 1) ** 0.3  # a kind that stays cold counts more
             rate = settings.rate * (1 - 0.9 * generation / settings.generations)
-            mean = (mean * (1 - DECAY * rate) + rate * momentum).astype(np.float32)
-            means.append(mean)
+            evolution.tell(plus - minus, building_of_pair, rate, emphasis)
+            means.append(evolution.mean)
             results.append((saving[:, 0], discomfort[:, 0]))
         saved, ratio = (np.bincount(cast, result) / np.bincount(cast) for result in np.mean(results, axis=0))
         price = np.clip(price * np.exp(np.clip(ratio - aims, -0.2, 0.2)), 0.01, settings.highest_price)
-        yield Progress(first + LIFE, layout.split(np.mean(means, axis=0)), 100 * saved, price)
+        yield Progress(first + LIFE, actor=layout.split(np.mean(means, axis=0)), saving_pct=100 * saved, price=price)

@@ -51,7 +51,7 @@ def write_heat_report(results: Sequence[Result], figures: dict[str, Any], fit: F
     for start in range(0, len(shown), IN_A_FIGURE):
         some = shown[start : start + IN_A_FIGURE]
         title = f"Meters {start + 1} to {start + len(some)}: the last week, measured (grey) and forecast with its band"
-        with report.plot(title, 2, -(-len(some) // 2), 1.5, even=True) as axes:
+        with report.plot(title, 2, (len(some) + 1) // 2, height=1.5, even=True) as axes:
             for ax, each in zip(np.ravel(axes), some, strict=False):
                 _plot_week(ax, each)
             if len(some) % 2:

@@ -4,10 +4,10 @@ import base64
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from html import escape
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Environment, PackageLoader
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
@@ -20,39 +20,33 @@ STYLE: Any = {
     "grid.color": "#e6e9ed",
     "legend.frameon": False,
     "font.size": 9,
-    "text.parse_math": False,  # users' names are text, dollar signs and all
+    "text.parse_math": False,  # a dollar sign in a user's name must not start a formula
 }
-_CSS = """body{font:15px/1.5 system-ui,sans-serif;color:#1d2530;max-width:1000px;margin:2rem auto;padding:0 1rem}
-h2{margin-top:2rem;font-size:1.15rem}img{max-width:100%}table{border-collapse:collapse}
-td,th{padding:.25rem .9rem .25rem 0;border-bottom:1px solid #e1e5ea;text-align:right}
-td:first-child,th:first-child,.text{text-align:left}.tiles{display:flex;flex-wrap:wrap;gap:.8rem}
-.tiles div{flex:1;min-width:8rem;border:1px solid #dde1e6;border-radius:6px;padding:.7rem}
-.tiles b{display:block;font-size:1.5rem}"""
+_TEMPLATES = Environment(loader=PackageLoader("stoker_lab.reports"), autoescape=True)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
+    return str(value)
 
 
 class Report:
     def __init__(self, title: str, about: str) -> None:
-        self._title = escape(title)
-        self._parts = [f"<h1>{self._title}</h1>"]
-        self.text(about)
+        self._title = title
+        self._parts: list[dict[str, object]] = [{"text": about}]
 
     def heading(self, text: str) -> None:
-        self._parts.append(f"<h2>{escape(text)}</h2>")
+        self._parts.append({"heading": text})
 
     def text(self, text: str) -> None:
-        self._parts.append(f"<p>{escape(text)}</p>")
+        self._parts.append({"text": text})
 
     def tiles(self, tiles: dict[str, str]) -> None:
-        cells = "".join(f"<div><b>{escape(value)}</b>{escape(label)}</div>" for label, value in tiles.items())
-        self._parts.append(f'<div class="tiles">{cells}</div>')
+        self._parts.append({"tiles": tiles})
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        def cell(value: object) -> str:
-            text = f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else value
-            return f"<td>{escape(f'{text:,.0f}' if isinstance(text, float) else str(text))}"
-
-        head = "".join(f"<th>{escape(name)}" for name in header)
-        self._parts.append(f"<table><tr>{head}{''.join('<tr>' + ''.join(map(cell, row)) for row in rows)}</table>")
+        self._parts.append({"header": header, "rows": [list(map(_cell, row)) for row in rows]})
 
     def figures(self, values: dict[str, Any]) -> None:
         """A result's plain values, as a table."""
@@ -69,15 +63,10 @@ class Report:
                 figure.subplots_adjust(0.06, 0.1 / rows, 0.99, 1 - 0.2 / rows, 0.13, 0.3)
             yield figure.subplots(rows, columns)
             figure.savefig(image := io.BytesIO(), format="png", dpi=110)
-        self.heading(title)
-        self._parts.append(
-            f'<img alt="{escape(title)}" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
-        )
+        self._parts.append({"heading": title, "png": base64.b64encode(image.getvalue()).decode()})
 
     def save(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
-        head = f'<meta charset="utf-8"><title>{self._title}</title><link rel="icon" href="data:,"><style>{_CSS}</style>'
-        (folder / "report.html").write_text(
-            f'<!doctype html><html lang="en">{head}\n' + "\n".join(self._parts), "utf-8"
-        )
+        page = _TEMPLATES.get_template("report.html").render(title=self._title, parts=self._parts)
+        (folder / "report.html").write_text(page, "utf-8")
         return folder / "report.html"

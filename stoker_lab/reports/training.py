@@ -9,14 +9,14 @@ from stoker_lab.fleets.methods import Experiment
 from stoker_lab.fleets.training import Run
 from stoker_lab.reports.page import BLUE, GREY, Report
 
-_ORACLE = " These are oracle results: the task's demand flag looks an hour into the future."
+_ORACLE = "These are oracle results: the task's demand flag looks an hour into the future."
 
 
 def write_training_report(experiment: Experiment, runs: list[Run], result: dict[str, Any], folder: Path) -> Path:
     report = Report(
         f"Training {experiment.task}",
         f"{experiment.method} with {experiment.learner.upper()}, {experiment.agents} simulated agents, "
-        f"{experiment.rounds} rounds, {len(runs)} seed(s) from {experiment.seed}." + _ORACLE * ("oracle" in result),
+        f"{experiment.rounds} rounds, {len(runs)} seed(s) from {experiment.seed}.",
     )
     report.tiles(
         {
@@ -37,14 +37,14 @@ def write_training_report(experiment: Experiment, runs: list[Run], result: dict[
 
 
 def write_evaluation_report(task: str, policy: str, runs: list[dict[str, Any]], seed: int, folder: Path) -> Path:
-    report = Report(
-        f"Evaluating {task}", f"Controller: {policy}. All of it is simulated." + _ORACLE * ("oracle" in runs[0])
-    )
+    report = Report(f"Evaluating {task}", f"Controller: {policy}. All of it is simulated.")
     _results(report, runs, seed, "Results")
     return report.save(folder)
 
 
 def _results(report: Report, runs: list[dict[str, Any]], seed: int, title: str) -> None:
     report.heading(title)
+    if "oracle" in runs[0]:
+        report.text(_ORACLE)
     names = [name for name, value in runs[0].items() if not isinstance(value, dict | list)]
     report.table(("Seed", *(str(seed + i) for i in range(len(runs)))), [(n, *(run[n] for run in runs)) for n in names])

@@ -57,16 +57,18 @@ class Mpc:
         net_kw = ahead.load_kw[index] - solar_kw + home.appliance_kw * running
         gains_kw = 0.4 + solar_kw * (home.gains_kw - 0.4).sum() / max(home.solar_kw.sum(), 1e-9)
         car_slots, start_slots = (int(each[index]) for each in (ahead.car_slots, ahead.appliance_slots))
+        car = (0, min(max(car_slots - 1, 0), SLOTS - 1), at["car_need_kwh"])
+        run = (0, min(max(start_slots, 0), SLOTS - LIMITS.appliance_slots))
         return Known(
-            ahead.price[index].astype(float),
-            net_kw,
-            np.where(slots < 8, limit_kw, np.nan),
-            ahead.outdoor_c[index].astype(float),
-            gains_kw,
-            at["room_c"] or LIMITS.comfort_low_c,
-            at["battery_pct"],
-            [(0, min(max(car_slots - 1, 0), SLOTS - 1), at["car_need_kwh"])] * (at["car_need_kwh"] > 0),
-            [(0, min(max(start_slots, 0), SLOTS - LIMITS.appliance_slots))] * (at["appliance_ready"] > 0),
+            price=ahead.price[index].astype(float),
+            net_kw=net_kw,
+            limit_kw=np.where(slots < 8, limit_kw, np.nan),
+            outdoor_c=ahead.outdoor_c[index].astype(float),
+            gains_kw=gains_kw,
+            room_c=at["room_c"] or LIMITS.comfort_low_c,
+            battery_pct=at["battery_pct"],
+            cars=[car] if at["car_need_kwh"] > 0 else [],
+            runs=[run] if at["appliance_ready"] > 0 else [],
         )
 
 
@@ -77,13 +79,8 @@ def _commands(home: SimpleNamespace, found: dict[str, Any], slot: int) -> list[f
     delays = found["sold"][slot] > FAINT and found["stored"][slot] < 0.94 * home.battery_kwh and battery_kw > -FAINT
     car_kw = found["car"][slot]
     car_kw = max(car_kw, home.car_min_kw) if car_kw > home.car_min_kw / 2 else 0.0
-    return [
-        found["boost"][0],
-        battery_kw if holds else -most_kw,
-        battery_kw if delays else most_kw,
-        car_kw,
-        found["start"][slot],
-    ]
+    least_kw = battery_kw if holds else -most_kw
+    return [found["boost"][0], least_kw, battery_kw if delays else most_kw, car_kw, found["start"][slot]]
 
 
 def foresee(plant: Homes, index: int) -> dict[str, Any]:

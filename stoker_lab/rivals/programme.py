@@ -12,21 +12,8 @@ from stoker.arrays import Array
 from stoker.plants.home.homes import LIMITS, cop, heat
 from stoker.tasks.home.limits import EFFICIENCY, OVER_LIMIT_PRICE, STEP_H
 
-_NAMES = (
-    "bought",
-    "sold",
-    "peak",
-    "over",
-    "charge",
-    "discharge",
-    "stored",
-    "heat",
-    "room",
-    "car",
-    "start",
-    "short",
-    "boost",
-)
+_OF_THE_GRID = ("bought", "sold", "peak", "over")
+_NAMES = (*_OF_THE_GRID, "charge", "discharge", "stored", "heat", "room", "car", "start", "short", "boost")
 _ZERO_OR_BOUNDED = 2  # HiGHS's semi-continuous variable
 SHORT_PRICE = 20.0  # for a kWh that a car lacks: the fuse may leave no choice
 

@@ -9,7 +9,8 @@ import numpy as np
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
 from stoker.tasks import find_task
-from stoker_lab.benchmarks.process import by_policy, score_process
+from stoker_lab.benchmarks.deciders import by_policy
+from stoker_lab.benchmarks.process import score_process
 from stoker_lab.fleets.federation import Federation, fleet_actor
 from stoker_lab.fleets.methods import Experiment, Faults
 from stoker_lab.reports.page import Report

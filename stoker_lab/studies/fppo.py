@@ -1,26 +1,23 @@
 """The methods of Ghane et al. (2025) on the paper's task. All are oracle results."""
 
 from dataclasses import replace
-from typing import Any
 
 from stoker.tasks.tank.paper import PaperTank
-from stoker_lab.benchmarks.evaluation import Case, evaluate_seeds
+from stoker_lab.benchmarks.benchmark import Case, Figures
+from stoker_lab.benchmarks.evaluation import benchmark_for
 from stoker_lab.fleets import training
-from stoker_lab.fleets.federation import fleet_actor
 from stoker_lab.fleets.methods import Experiment
 from stoker_lab.studies.hot_water import COLUMNS, SIZES
 from stoker_lab.studies.sweep import Options, Row, Study
 
 
-def run(experiment: Experiment, seeds: range) -> list[dict[str, Any]]:
+def run(experiment: Experiment, seeds: range) -> list[Figures]:
     """One policy, trained on seed 101, is scored on each seed, as the shipped one is."""
-    federation = training.train(experiment)
-    actor = fleet_actor(federation.layout, federation.weights)
-    return evaluate_seeds(PaperTank, actor, experiment.agents, seeds, Case())
+    return training.score(training.train(experiment), seeds, Case())
 
 
 def study(options: Options) -> Study:
-    limits: dict[str, Any] = {"disinfection": {"owner": "plant"}}
+    limits = benchmark_for(PaperTank).training_limits()
     fppo = Experiment(PaperTank.name, "fppo", rounds=options.rounds or 60, limits=limits)
     methods = {
         "FPPO, fixed μ": fppo,
@@ -29,7 +26,7 @@ def study(options: Options) -> Study:
         **{f"FedAvg, {name.upper()}": replace(fppo, method="fedavg", learner=name) for name in ("ppo", "sac", "dqn")},
     }
     rows = [
-        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),), True)
+        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),), together=True)
         for n in SIZES
         for name, each in methods.items()
     ]

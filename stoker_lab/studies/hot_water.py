@@ -1,14 +1,14 @@
 """The rules and the shipped policy by building size, and the policy as installed."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from stoker.policy.folder import policy_for
 from stoker.policy.network import weights_hash
 from stoker.tasks.tank.task import HotWaterTank
-from stoker_lab.benchmarks.evaluation import Case, evaluate_seeds
+from stoker_lab.benchmarks.benchmark import Case, Figures
+from stoker_lab.benchmarks.evaluation import evaluate_seeds
 from stoker_lab.reports.page import BLUE, GREEN, GREY, ORANGE, Report
 from stoker_lab.studies.sweep import Options, Results, Row, Study
 
@@ -18,11 +18,11 @@ COLUMNS = ("saving_pct", "corrected_saving_pct", "discomfort_pct", "baseline_dis
 
 
 def shipped_version() -> str:
-    """Among a row's arguments, so that results for an earlier policy are not reused."""
+    """A row takes this as an argument, so that results kept for an earlier policy are not reused."""
     return weights_hash(policy_for(HotWaterTank.spec()).weights).hex()
 
 
-def run(policy: str, dwellings: int, case: Case, version: str, seeds: range) -> list[dict[str, Any]]:
+def run(policy: str, dwellings: int, case: Case, version: str, seeds: range) -> list[Figures]:
     return evaluate_seeds(HotWaterTank, policy, dwellings, seeds, case)
 
 
@@ -49,12 +49,13 @@ def study(options: Options) -> Study:
         "a quarter equipped": Case(equipped=0.25),
         "half equipped": Case(equipped=0.5),
     }
+    version = shipped_version()
     rows = [
-        Row(f"{size}: {policy}", run, (policy, size, Case(), shipped_version() * (policy == "shipped")), together=True)
+        Row(f"{size}: {policy}", run, (policy, size, Case(), version if policy == "shipped" else ""), together=True)
         for size in SIZES
         for policy in COLOURS
     ]
-    rows += [Row(f"20: {name}", run, ("shipped", 20, case, shipped_version()), True) for name, case in cases.items()]
+    rows += [Row(f"20: {name}", run, ("shipped", 20, case, version), together=True) for name, case in cases.items()]
     columns = (*COLUMNS, "below_50_hours_a_day", "disinfection_gap_days", "alarmed_dwellings", "unsafe_commands")
     return Study("Hot water", rows, range(1, 11), columns, digits=2, illustrate=_saving_against_discomfort)
 

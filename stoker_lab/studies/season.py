@@ -1,15 +1,15 @@
 """Does learning in the field pay? The shipped policy goes into a building and gets one heating season of its data."""
 
 from dataclasses import replace
-from typing import Any
 
 from stoker.plants.heating.building import minutes_of, outdoor_c
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.plants.heating.variants import UNFAMILIAR, variant
 from stoker.policy.folder import policy_for
 from stoker.tasks.tank.task import HotWaterTank
-from stoker_lab.benchmarks.evaluation import Case, evaluate_seeds
-from stoker_lab.fleets.federation import Federation, fleet_actor
+from stoker_lab.benchmarks.benchmark import Case, Figures
+from stoker_lab.fleets import training
+from stoker_lab.fleets.federation import Federation
 from stoker_lab.fleets.methods import Experiment, Method
 from stoker_lab.studies.hot_water import COLUMNS, run, shipped_version
 from stoker_lab.studies.sweep import Options, Row, Study
@@ -19,20 +19,14 @@ DWELLINGS, EXPLORE = 20, 0.02
 DRAW_DAYS, WEATHER_DAYS = range(90, 273), range(273, 456)
 
 
-def live_a_season(building: str, method: Method, seed: int, rounds: int, **tuning: Any) -> Federation:
+def learn(building: str, method: Method, rounds: int, version: str, seed: int) -> Figures:
     home = replace(variant(building, DWELLINGS, seed, DRAW_DAYS), outdoor_c=outdoor_c(minutes_of(WEATHER_DAYS)))
     experiment = Experiment(
-        HotWaterTank.name, method, "ppo", DWELLINGS, rounds, 100 + seed, EXPLORE, tuning=tuning, anneal=False
+        HotWaterTank.name, method, agents=DWELLINGS, rounds=rounds, seed=100 + seed, explore=EXPLORE, anneal=False
     )
     federation = Federation(experiment, policy_for(HotWaterTank.spec()).weights, lambda _: HeatingPlant([home]))
     list(federation.episode())
-    return federation
-
-
-def learn(building: str, method: Method, rounds: int, version: str, seed: int) -> dict[str, Any]:
-    federation = live_a_season(building, method, seed, rounds)
-    actor = fleet_actor(federation.layout, federation.weights)
-    return evaluate_seeds(HotWaterTank, actor, DWELLINGS, range(seed, seed + 1), Case(building))[0]
+    return training.score(federation, range(seed, seed + 1), Case(building))[0]
 
 
 def study(options: Options) -> Study:

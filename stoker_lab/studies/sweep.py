@@ -112,19 +112,14 @@ def _on_ray(jobs: list[Job], options: Options) -> Iterator[tuple[Job, Any]]:
         ray.shutdown()
 
 
-def mean_and_interval(values: Sequence[float]) -> tuple[float, float]:
-    """The half-width is that of a 95 % confidence interval over seeds."""
-    count = len(values)
-    return float(np.mean(values)), float(
-        stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / count**0.5
-    ) if count > 1 else 0.0
-
-
 def cell(runs: list[dict[str, Any]], column: str, digits: int) -> str:
+    """A mean over seeds, with its 95 % confidence interval."""
     values = [run[column] for run in runs if run.get(column) is not None]
     if not values or isinstance(values[0], str):
         return values[0] if values else "–"
     if isinstance(values[0], int):  # counts add up
         return str(sum(values))
-    mean, half = mean_and_interval(values)
-    return f"{mean:.{digits}f}" + f" ± {half:.{digits}f}" * (len(values) > 1)
+    mean, count = f"{np.mean(values):.{digits}f}", len(values)
+    if count == 1:
+        return mean
+    return f"{mean} ± {stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / count**0.5:.{digits}f}"

@@ -7,7 +7,8 @@ from scipy.optimize import minimize
 
 from stoker.arrays import Array
 from stoker.tasks import TASKS
-from stoker_lab.benchmarks.process import by_classical, run_costs
+from stoker_lab.benchmarks.deciders import by_classical
+from stoker_lab.benchmarks.process import run_costs
 from stoker_lab.studies.sweep import Options, Row, Study
 
 SEED, SITES = 101, 24
@@ -25,11 +26,8 @@ def tune(task_name: str, evaluations: int, seed: int) -> dict[str, Any]:
         return float(result["cost"] + result["unsafe_commands"])
 
     logs = np.log(list(start.values()))
-    options = {
-        "maxfev": evaluations,
-        "initial_simplex": np.vstack([logs, logs + 0.5 * np.eye(len(logs))]),
-        "fatol": 1e-5,
-    }
+    simplex = np.vstack([logs, logs + 0.5 * np.eye(len(logs))])
+    options = {"maxfev": evaluations, "initial_simplex": simplex, "fatol": 1e-5}
     found = minimize(cost, logs, method="Nelder-Mead", options=options)
     gains = ", ".join(f"{name} = {value:.3g}" for name, value in zip(start, np.exp(found.x), strict=True))
     return {"present_cost": cost(logs), "best_cost": float(found.fun), "gains": gains}

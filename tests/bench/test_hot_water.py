@@ -8,7 +8,8 @@ from stoker.errors import InputError
 from stoker.series.draws import read_draws
 from stoker.series.weather import read_epw
 from stoker.tasks.tank.task import HotWaterTank
-from stoker_lab.benchmarks.evaluation import Case, evaluate_seeds, summarise
+from stoker_lab.benchmarks.benchmark import Case
+from stoker_lab.benchmarks.evaluation import evaluate_seeds, summarise
 
 
 def test_the_shipped_policy_as_installed_saves_energy_and_is_warmer_than_the_rule():

@@ -9,7 +9,7 @@ from stoker.plants import sites
 from stoker_lab.fleets import training
 from stoker_lab.fleets.federation import Federation
 from stoker_lab.fleets.methods import Experiment, Faults
-from stoker_lab.recipes import tank_evolution as evolution
+from stoker_lab.recipes import tank_evolution
 
 THERMAL = Experiment("thermal-process", rounds=60)
 
@@ -68,24 +68,25 @@ def test_the_four_figures():
 
 @pytest.fixture
 def one_small_building(monkeypatch):
-    for name, value in {"LIFE": 2, "SETTLING": 1, "CAST": [0], "KINDS": evolution.KINDS[:1]}.items():
-        monkeypatch.setattr(evolution, name, value)
+    for name, value in {"LIFE": 2, "SETTLING": 1, "CAST": [0], "KINDS": tank_evolution.KINDS[:1]}.items():
+        monkeypatch.setattr(tank_evolution, name, value)
 
 
 def test_evolution_starts_from_the_threshold_rules_saving_and_moves_repeatably(one_small_building):
-    first, second = (next(evolution.evolve(evolution.Settings(generations=2, pairs=2))) for _ in range(2))
+    first, second = (next(tank_evolution.evolve(tank_evolution.Settings(generations=2, pairs=2))) for _ in range(2))
     assert first.actor["actor.1.weight"][1:].any()
     assert first.saving_pct[0] == pytest.approx(4.1, abs=1)  # what that rule saves on these four days
     np.testing.assert_array_equal(first.actor["actor.0.weight"], second.actor["actor.0.weight"])
 
 
 def test_evolution_improves_a_wasteful_actor(one_small_building, monkeypatch):
-    monkeypatch.setattr(evolution, "LIFE", 5)
-    wasteful = evolution.threshold_actor(np.random.default_rng(0))
+    monkeypatch.setattr(tank_evolution, "LIFE", 5)
+    wasteful = tank_evolution.threshold_actor(np.random.default_rng(0))
     wasteful["actor.0.bias"][0] = 2.0  # it asks for heat below 54 °C
-    start = evolution.Progress(generation=0, actor=wasteful, saving_pct=np.zeros(1), price=np.full(1, 0.01))
+    start = tank_evolution.Progress(generation=0, actor=wasteful, saving_pct=np.zeros(1), price=np.full(1, 0.01))
     evolved, unchanged = (
-        next(evolution.evolve(evolution.Settings(sigma=0.1, rate=rate), start)).saving_pct[0] for rate in (0.2, 0.0)
+        next(tank_evolution.evolve(tank_evolution.Settings(sigma=0.1, rate=rate), start)).saving_pct[0]
+        for rate in (0.2, 0.0)
     )  # on the same days
     assert evolved > unchanged + 3
 
@@ -107,6 +108,7 @@ def test_train_writes_a_policy_and_a_report_and_labels_the_oracle(run, tmp_path)
         (["evaluate", "boiler"], "unknown task"),
         (["evaluate", "hot-water-tank", "--policy", "treshold"], "did you mean 'threshold'"),
         (["evaluate", "smart-grid", "--disinfect"], "takes none of"),
+        (["evolve", "hot-water-tank-paper"], "use `train`"),
         (["train", "smart-grid", "--faulty", "liar:33"], "--faulty"),
     ],
 )

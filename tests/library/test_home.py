@@ -13,13 +13,12 @@ from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.plants.home.homes import LIMITS, Homes
 from stoker.plants.home.world import made_up
-from stoker.policy.folder import policy_for
-from stoker.policy.runtime import Runtime
 from stoker.series.prices import read_prices
 from stoker.series.table import Reading
 from stoker.tasks.home.task import HomeEnergy
-from stoker_lab.benchmarks import home as scores
-from stoker_lab.benchmarks.process import by_policy
+from stoker_lab.benchmarks.benchmark import Case
+from stoker_lab.benchmarks.evaluation import evaluate_seeds
+from stoker_lab.benchmarks.home import settle
 
 SITES = Path(__file__).parents[2] / "deploy/sites"
 NOON = datetime(2029, 1, 9, 12, tzinfo=UTC)
@@ -28,7 +27,7 @@ CAR = {"grid_kw": 0.5, "fuse_kw": 17, "car_need_kwh": 20, "car_kw": 0, "car_max_
 
 @given(arrays(float, (4, 6), elements=st.floats(-15, 15)), st.floats(-0.5, 1))
 def test_trading_costs_no_home_anything_and_the_money_adds_up(grid_kw, price):
-    bills = scores.settle(grid_kw, price)
+    bills = settle(grid_kw, price)
     assert (bills <= LIMITS.bill(grid_kw, price) + 1e-9).all()
     assert bills.sum(axis=0) == pytest.approx(LIMITS.bill(grid_kw.sum(axis=0), price), abs=1e-9)
 
@@ -55,8 +54,8 @@ def test_the_plant_notices_broken_guarantees():
 
 
 def test_the_policy_and_mpc_lie_between_the_rules_and_foresight(monkeypatch):
-    monkeypatch.setattr(scores, "held_out_days", lambda seed: np.arange(70, 73))
-    result = scores.score_homes(scores.Street(2, 102), by_policy(Runtime(policy_for(HomeEnergy.spec()).onnx)))
+    monkeypatch.setattr("stoker_lab.benchmarks.home.held_out_days", lambda seed: np.arange(70, 73))
+    (result,) = evaluate_seeds(HomeEnergy, "shipped", 2, range(102, 103), Case())
     assert result["foresight_cost"] < min(result["cost"], result["mpc_cost"])
     assert max(result["cost"], result["mpc_cost"]) < result["rules_cost"]
     assert result["unsafe_commands"] == result["mpc_unsafe_commands"] == 0

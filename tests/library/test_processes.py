@@ -9,7 +9,8 @@ from stoker.policy.runtime import Runtime
 from stoker.tasks.assembly_line import AssemblyLine
 from stoker.tasks.smart_grid import SmartGrid
 from stoker.tasks.thermal_process import ThermalProcess
-from stoker_lab.benchmarks.process import by_classical, by_policy, run_costs, score_process
+from stoker_lab.benchmarks.deciders import by_classical, by_policy
+from stoker_lab.benchmarks.process import run_costs, score_process
 
 each_task = pytest.mark.parametrize("task", [ThermalProcess, AssemblyLine, SmartGrid], ids=lambda task: task.name)
 

@@ -32,6 +32,17 @@ class Indicators:
     below_50_hours_a_day: float  # at the top of the tank, mean over dwellings
 
 
+@dataclass(frozen=True)
+class Totals:
+    """Sums since scoring started. Energies are for each circuit, and the others for each dwelling."""
+
+    corrected_j: Array  # electricity, and the heat that was not met
+    stored_j: Array  # in the tanks now
+    tapping_min: Array
+    cold_min: Array
+    unsafe: Array  # commands, over the whole run
+
+
 class HeatingPlant:
     """Simulates buildings side by side, each `copies` times over. Their dwellings form one batch of agents."""
 
@@ -41,7 +52,7 @@ class HeatingPlant:
         self._scored_from = 0
         self._flow = np.hstack([building.flow for building in buildings])
         self._outdoor_c = np.stack([building.outdoor_c for building in buildings], axis=1)
-        self._oracle = oracle
+        self._copies, self._oracle = copies, oracle
         self._random = np.random.default_rng(0)
 
         sizes = np.array([building.dwellings for building in buildings])
@@ -70,7 +81,8 @@ class HeatingPlant:
         tanks["layer_l"] = (60 + 15 * self._occupants) / 4 * equipment("tanks")[self.circuit_of]
         tanks["coil_w_k"] = 420 * equipment("coils")[self.circuit_of]
         tanks["delay"] = 2 + self.position // 6
-        tanks["column"] = (sizes.cumsum() - sizes)[source][self.circuit_of] + self.position
+        # A dwelling and its copies are the same household, and so have the same draws.
+        tanks["column"] = self.household_of = (sizes.cumsum() - sizes)[source][self.circuit_of] + self.position
 
     @property
     def now(self) -> Moment:
@@ -108,6 +120,29 @@ class HeatingPlant:
         if self.minute == UNSCORED_MIN:
             self.start_scoring()
 
+    def fork(self) -> Array:
+        """Every copy of a building takes the state of its first, and scoring starts afresh.
+
+        Returns for each dwelling the one whose state it took, as `Control.fork` wants it.
+        """
+        circuit = np.arange(len(self.circuits)) // self._copies * self._copies
+        dwelling = self.circuits["first"][circuit][self.circuit_of] + self.position
+        self.tanks[:] = self.tanks[dwelling]
+        for name in ("supply_c", "history_c"):
+            self.circuits[name] = self.circuits[name][circuit]
+        self.start_scoring()
+        return dwelling
+
+    def totals(self) -> Totals:
+        tanks = self.tanks.copy()
+        return Totals(
+            corrected_j=self.circuits["electric_j"] + self.circuits["unmet_j"],
+            stored_j=np.bincount(self.circuit_of, physics.WATER * tanks["layer_l"] * tanks["layers_c"].sum(axis=1)),
+            tapping_min=tanks["tapping"],
+            cold_min=tanks["cold"],
+            unsafe=tanks["unsafe"],
+        )
+
     def start_scoring(self) -> None:
         self._scored_from = self.minute
         for name in ("tapping", "cold", "below_50", "longest_gap", "gap", "hot_run"):
@@ -121,18 +156,18 @@ class HeatingPlant:
         for circuit in self.circuits:
             tanks = self.tanks[circuit["first"] :][: circuit["dwellings"]]
             discomfort = 100 * tanks["cold"] / np.maximum(tanks["tapping"], 1)
-            figures = (
-                PRIMARY_FACTOR * circuit["electric_j"] / _KWH,
-                PRIMARY_FACTOR * (circuit["electric_j"] + circuit["unmet_j"]) / _KWH,
-                discomfort.mean(),
-                discomfort.max(),
-                100 * circuit["high"] / minutes,
-                circuit["coordination"] / max(circuit["high"], 1),
-                circuit["peak_w"] / 1000,
-                tanks["longest_gap"].max() / draws.DAY_MIN,
-                24 * tanks["below_50"].mean() / minutes,
+            figures = Indicators(
+                primary_kwh=float(PRIMARY_FACTOR * circuit["electric_j"] / _KWH),
+                corrected_kwh=float(PRIMARY_FACTOR * (circuit["electric_j"] + circuit["unmet_j"]) / _KWH),
+                discomfort_pct=float(discomfort.mean()),
+                worst_discomfort_pct=float(discomfort.max()),
+                high_share_pct=float(100 * circuit["high"] / minutes),
+                coordination=float(circuit["coordination"] / max(circuit["high"], 1)),
+                peak_kw=float(circuit["peak_w"] / 1000),
+                disinfection_gap_days=float(tanks["longest_gap"].max() / draws.DAY_MIN),
+                below_50_hours_a_day=float(24 * tanks["below_50"].mean() / minutes),
             )
-            results.append(Indicators(*map(float, figures)))
+            results.append(figures)
         return results
 
 

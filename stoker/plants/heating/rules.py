@@ -4,6 +4,8 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Moment
+from stoker.plants.heating.building import Building
+from stoker.plants.heating.plant import HeatingPlant
 
 RULES = ("rbc", "lazy", "threshold", "timetable", "always-hot")
 _WINDOWS_MIN = ((355, 415, 95), (460, 505, 95), (1170, 1250, 0))  # start, end, and how much later at weekends
@@ -41,3 +43,12 @@ class ReferenceRule:
         window = any(start <= second / 60 - later * weekend < end for start, end, later in _WINDOWS_MIN)
         wanted = self._latch(0, readings["tank_top_c"], 24, 40) | (window & (readings["tank_lower_c"] < 51))
         return np.where(wanted & (readings["supply_c"] < 63), 1, 2)
+
+
+def run_rbc(buildings: list[Building]) -> HeatingPlant:
+    """The buildings after all their days under the RBC."""
+    plant = HeatingPlant(buildings)
+    rbc = ReferenceRule("rbc", plant.agents)
+    while plant.steps_left:
+        plant.step(rbc(plant.readings(), plant.now))
+    return plant

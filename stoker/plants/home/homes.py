@@ -10,7 +10,7 @@ from stoker.clock import DAY_S, Moment
 from stoker.plants.home.world import World, held_out_days, made_up
 from stoker.tasks.home.limits import EFFICIENCY, SLOTS, STEP_H, HomeLimits
 
-SET_C, BOOST_K, THERMOSTAT_H = 20.5, 2.0, 0.5  # the last: how fast the thermostat closes a gap
+SET_C, BOOST_K, THERMOSTAT_H = 20.5, 2.0, 0.5  # THERMOSTAT_H is the time in which the thermostat closes a gap
 PUBLISHED_H = 13  # when tomorrow's prices come out
 TRAINING_DAYS = 40
 LEAST_A, MAINS_KV = 6, 0.23  # a charger pauses below this current
@@ -122,9 +122,8 @@ def heat(
     lost_kw = h.loss_kw_k * (room_c - outdoor_c) - gains_kw
     wanted_kw = lost_kw + h.mass_kwh_k * (SET_C + BOOST_K * boost - room_c) / THERMOSTAT_H
     heat_kw = np.minimum(np.maximum(wanted_kw, 0), h.heat_pump_max_kw * cop(outdoor_c))
-    return np.minimum(room_c + STEP_H * (heat_kw - lost_kw) / h.mass_kwh_k, 25.0), heat_kw / cop(
-        outdoor_c
-    )  # windows open
+    room_c = np.minimum(room_c + STEP_H * (heat_kw - lost_kw) / h.mass_kwh_k, 25.0)  # above this, people open windows
+    return room_c, heat_kw / cop(outdoor_c)
 
 
 def _draw(homes: int, world: World, random: np.random.Generator) -> Arrays:

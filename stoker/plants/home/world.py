@@ -25,7 +25,7 @@ class World:
 
 
 def held_out_days(seed: int) -> Array:
-    """Days of the year. They are lived one after the other."""
+    """Days of the year. The homes go through them without a break."""
     starts = (np.arange(STRETCHES) * 60 + 11 * seed % 57)[:, None]
     return (starts + np.arange(STRETCH_DAYS)).ravel()
 
@@ -57,7 +57,8 @@ def made_up(days: Array, random: np.random.Generator) -> World:
         0, 0.35, (*days.shape, 1)
     )
     price = level * (1 + 0.3 * slow + 0.09 * hourly + shape)
-    return World(*(each.reshape(rows, -1) for each in (price, outdoor_c, height**1.15 * clear)))
+    curves = {"price": price, "outdoor_c": outdoor_c, "sun_kw_m2": height**1.15 * clear}
+    return World(**{name: curve.reshape(rows, -1) for name, curve in curves.items()})
 
 
 def with_files(world: World, days: Array, prices: Prices | None, year: int | None, weather: Weather | None) -> World:

@@ -74,16 +74,18 @@ def _heat(limits: HomeLimits, outlook: Outlook) -> list[Array]:
     """What heat will cost in later hours, against the coming one. A usual heat pump gains 2 % for each kelvin."""
     sun_share = ((outlook.solar_kw - outlook.load_kw)[:, :52] / 2.5).clip(0, 1)
     price = outlook.price[:, :52] + limits.buy_fee - (limits.buy_fee + limits.sell_fee) * sun_share
-    hours = (
-        (price * (1 - 0.02 * (outlook.outdoor_c[:, :52] - outlook.outdoor_c[:, :1]))).reshape(-1, 13, 4).mean(axis=2)
-    )
+    warmer_k = outlook.outdoor_c[:, :52] - outlook.outdoor_c[:, :1]
+    hours = (price * (1 - 0.02 * warmer_k)).reshape(-1, 13, 4).mean(axis=2)
     dearer = (hours[:, 1:] - hours[:, :1]) / (np.abs(hours[:, :1]) + 0.03)
     needed_k = 15 - outlook.outdoor_c.mean(axis=1)
     return [dearer[:, :4].mean(axis=1), dearer.mean(axis=1), -dearer[:, :3].min(axis=1), needed_k]
 
 
 def _battery(limits: HomeLimits, outlook: Outlook, dearer: Array, surplus_kw: Array, deficit_kw: Array) -> list[Array]:
-    """Hold: dearer hours will need all that it has. Fill: they will need more, even after the losses."""
+    """The hold margin is positive when dearer hours need all that is stored, and the fill margin when they need more.
+
+    Filling must pay for the losses too.
+    """
     now, soon = outlook.now, slice(0, 72)
     stored_kwh = (now["battery_pct"] - limits.battery_low_pct).clip(0) / 100 * now["battery_kwh"]
     free_kwh = (limits.battery_high_pct - now["battery_pct"]).clip(0) / 100 * now["battery_kwh"]

@@ -33,14 +33,14 @@ class StuckEvidence(State):
             "grid_kw": self._grid(
                 readings, powers_kw + known_or(readings["battery_kw"], 0.0), changed["grid_kw"], sent.car_set_kw
             ),
-            "solar_kw": readings["solar_kw"] > 0.2,  # night must come
+            "solar_kw": readings["solar_kw"] > 0.2,  # it must fall at night
             "room_c": (sent.boost > 0) & (readings["room_c"] < limits.comfort_low_c + 1),
             "battery_pct": np.abs(self.unseen_pct) > BATTERY_MOVES_PCT,
             "car_need_kwh": (self.unseen_kwh > CAR_MOVES_KWH) & (readings["car_need_kwh"] > 0),
         }
 
     def _grid(self, readings: Arrays, powers_kw: Array, changed: Array, car_set_kw: Array) -> Array:
-        """A tick is enough against the other meters; an hour against a command; and a day with nothing to go by."""
+        """It is stuck after a tick if other meters move, an hour if the car's command does, and otherwise a day."""
         grid_kw, solar_kw = readings["grid_kw"], readings["solar_kw"]
         self.metered_anchor_kw, metered_kw = drift(self.metered_anchor_kw, powers_kw, changed)
         self.car_anchor_kw, commanded_kw = drift(self.car_anchor_kw, car_set_kw, changed)

@@ -1,6 +1,6 @@
 """The task. A home's sizes are signals, given as constants, so that one policy suits any home."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from stoker.tasks.home.features import FEATURES, features
 from stoker.tasks.home.limits import BOOST_HELD_S, PHASE_AT_6_A_KW, SLOTS, STEP_H, HomeCommands, HomeLimits
 from stoker.tasks.home.outlook import Outlook, present
 from stoker.tasks.home.state import HomeState
-from stoker.tasks.task import Feed, Handover, Signal, Span, Task
+from stoker.tasks.task import Feed, Handover, Signal, Span, Task, Tuning
 
 BATTERY_KW, CAR_KW = 30.0, 22.0
 SUNNY_KW = 1.5  # of surplus, at which the rules use it
@@ -65,7 +65,7 @@ class HomeEnergy(Task):
     limits: HomeLimits
     hidden = (32,)
     round_ticks, usual_agents, refinement = 2 * SLOTS, 6, 0.02
-    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98, "rate": 0.004, "entropy": 0.0, "hindsight": 0.1, "stride": 3}
+    tuning: ClassVar[Tuning] = {"gamma": 0.98, "rate": 0.004, "entropy": 0.0, "hindsight": 0.1, "stride": 3}
 
     outlook: Outlook  # of this tick
 
@@ -106,7 +106,7 @@ class HomeEnergy(Task):
         return np.ones((self.agents, 1), bool)
 
     def command(self, action: Array) -> Array:
-        """Powers rest on the levels that matter: none, the sun's surplus, all that avoids a peak, and the most."""
+        """Actions map to steps of power: none, the solar surplus, the most without a peak, and the device's maximum."""
         at, (boost, least, most, car, start) = self.outlook.now, action.T
         below_peak_kw = self._below_peak_kw()
         sun_kw = within(self._surplus_kw(), 0, at["car_max_kw"])

@@ -89,11 +89,8 @@ class Tank(Task):
         return safety.is_full(self.limits, target_c, readings["tank_top_c"], readings["tank_lower_c"])
 
     def fallback(self, readings: Arrays, now: Moment) -> Array:
-        target_c, top_c, lower_c = (
-            self.state.supply.target_c(self.limits),
-            readings["tank_top_c"],
-            readings["tank_lower_c"],
-        )
+        top_c, lower_c = readings["tank_top_c"], readings["tank_lower_c"]
+        target_c = self.state.supply.target_c(self.limits)
         return safety.fallback_charge(self.limits, target_c, top_c, lower_c, now.local_s)[:, None]
 
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:

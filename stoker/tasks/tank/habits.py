@@ -14,7 +14,7 @@ PRIOR_LITRES = 1.5  # in a slot, for a household that is not known yet
 PRIOR_HOT = 0.12
 SLOWEST_RATE = 0.04  # habits follow a change within about a month
 
-# ABStore from now: just past, soon, next, later.
+# The first and last slot of each window, counted from now.
 DRAW_WINDOWS = ((-8, 0), (0, 3), (3, 8), (8, 20))
 HOT_WINDOWS = ((0, 3), (3, 8))
 

@@ -3,7 +3,7 @@
 Its demand flag says whether water will be drawn in the next hour. No device can know that, so results are "oracle".
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.tasks.tank.base import SIGNALS, Tank
 from stoker.tasks.tank.limits import TAP_C, TankLimits
-from stoker.tasks.task import Signal, Span
+from stoker.tasks.task import Signal, Span, Tuning
 
 
 class PaperLimits(TankLimits):
@@ -26,7 +26,7 @@ class PaperTank(Tank):
     choices = ("none", "guaranteed", "conditional")
     limits_type = PaperLimits
     limits: PaperLimits
-    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.997, "rate": 0.005}
+    tuning: ClassVar[Tuning] = {"gamma": 0.997, "rate": 0.005}
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
         return [readings[name] for name in ("tank_top_c", "supply_c", "occupants", "demand_flag")]

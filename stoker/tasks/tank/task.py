@@ -4,7 +4,7 @@ The policy sees no clock, only its own habits, so it suits any hours. The supply
 its neighbours, and is enough to join a charge that one of them starts.
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from stoker.tasks.tank.base import SIGNALS, Tank, TankState
 from stoker.tasks.tank.habits import Habits
 from stoker.tasks.tank.limits import ACCEPT, ASK, HOT_SUPPLY_C, MAINS_C, TAP_C, TankLimits
 from stoker.tasks.tank.thermometers import LOWER, TOP
-from stoker.tasks.task import Span
+from stoker.tasks.task import Span, Tuning
 
 WARM_SUPPLY_C = HOT_SUPPLY_C - 2  # open valves hold a charging circuit just under HOT_SUPPLY_C
 RISING_K = 1.5  # in a tick; more than sensor noise
@@ -76,7 +76,7 @@ class HotWaterTank(Tank):
     choices = ("accept", "ask")
     hidden = (16,)
     refinement = 0.05
-    tuning: ClassVar[dict[str, Any]] = {"gamma": 0.98, "rate": 0.005, "entropy": 0.0}
+    tuning: ClassVar[Tuning] = {"gamma": 0.98, "rate": 0.005, "entropy": 0.0}
 
     def __init__(self, agents: int = 1, limits: TankLimits | None = None) -> None:
         super().__init__(agents, limits)

@@ -1,0 +1,69 @@
+"""`stoker-bench evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stoker.commands import Json, show
+from stoker.forecasts import find_model
+from stoker_lab.commands import Agents, Out, Seed, Seeds, TaskName
+
+
+def evaluate(
+    task: TaskName,
+    policy: Annotated[
+        str,
+        typer.Option(
+            help="shipped, a policy folder, your own controller as module:callable, or a rule: "
+            "rbc, lazy, threshold, timetable or always-hot for tanks; "
+            "rules, hand-written, mpc or foresight for home-energy; and classical for other tasks."
+        ),
+    ] = "shipped",
+    agents: Agents = None,
+    seed: Seed = 1,
+    seeds: Seeds = 1,
+    disinfect: Annotated[bool, typer.Option("--disinfect", help="Tanks: with the weekly cycle, as installed.")] = False,
+    building: Annotated[
+        str,
+        typer.Option(help="Tanks: regular, shifted, irregular, gentle, big-pump, small-tanks or shift-workers."),
+    ] = "regular",
+    weather: Annotated[Path | None, typer.Option(help="An EPW file, in place of the built-in weather.")] = None,
+    prices: Annotated[Path | None, typer.Option(help="home-energy: day-ahead prices, such as ENTSO-E's.")] = None,
+    year: Annotated[int | None, typer.Option(min=1990, max=2199, help="Of --prices; by default its first.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Of --prices, if its times state none.")] = None,
+    draws: Annotated[list[Path] | None, typer.Option(help="Tanks: a draw file to take days from; repeatable.")] = None,
+    flow_meter: Annotated[bool, typer.Option(help="Tanks: whether the dwellings have one.")] = True,
+    noise: Annotated[float, typer.Option(min=0, max=2, help="Tanks: the sensors' noise, in K.")] = 0.0,
+    steps: Annotated[float, typer.Option(min=0, max=2, help="Tanks: the sensors' resolution, in K.")] = 0.0,
+    floor: Annotated[float | None, typer.Option(help="Tanks: the comfort floor, in °C.")] = None,
+    equipped: Annotated[float, typer.Option(min=0, max=1, help="Tanks: this share runs it; the rest, the RBC.")] = 1.0,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Score a controller on held-out data, against the task's classical controller."""
+    from stoker_lab.benchmarks.benchmark import Case
+    from stoker_lab.benchmarks.evaluation import evaluate_seeds, summarise
+
+    kind = find_model(task)
+    case = Case(
+        building=building,
+        weather=weather,
+        draw_files=tuple(draws or ()),
+        flow_meter=flow_meter,
+        disinfect=disinfect,
+        floor_c=floor,
+        equipped=equipped,
+        prices=prices,
+        year=year,
+        timezone=timezone,
+        sensor_noise_k=noise,
+        sensor_step_k=steps,
+    )
+    runs = evaluate_seeds(kind, policy, agents or kind.usual_agents, range(seed, seed + seeds), case)
+    result = summarise(runs)
+    if out:
+        from stoker_lab.reports.training import write_evaluation_report
+
+        result["report"] = str(write_evaluation_report(task, policy, runs, seed, out))
+    show(result, as_json)

@@ -1,0 +1,37 @@
+"""`stoker-bench evolve`."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Annotated
+
+import typer
+
+from stoker.commands import Json, show
+from stoker.errors import InputError
+from stoker.forecasts import find_model
+from stoker.policy.folder import save_policy
+from stoker_lab.commands import TaskName
+from stoker_lab.reports.progress import progress
+
+
+def evolve(
+    task: TaskName = "hot-water-tank",
+    out: Annotated[Path | None, typer.Option(help="The policy folder to write; by default out/TASK/policy.")] = None,
+    share: Annotated[float, typer.Option(min=0, max=10, help="Of the usual length of training.")] = 1.0,
+    as_json: Json = False,
+) -> None:
+    """Build a policy as the shipped ones were: by mirrored trials, which only a simulator allows.
+
+    hot-water-tank takes half an hour on one core, and a continuous task a few minutes. A forecast learns from
+    made-up sites.
+    """
+    from stoker_lab.benchmarks.evaluation import benchmark_for
+
+    kind = find_model(task)
+    if not (recipe := benchmark_for(kind).recipe):
+        raise InputError(f"evolve is for hot-water-tank and continuous tasks; use `train` for {kind.name}")
+    (out := out or Path("out") / kind.name / "policy").mkdir(parents=True, exist_ok=True)
+    with progress("Evolving", 1) as update:
+        policy = resolve_name(recipe)(kind, task, share, update)
+    save_policy(out, policy)
+    show({"policy": str(out), "int8_agreement": policy.about["int8_agreement"]}, as_json)

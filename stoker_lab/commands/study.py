@@ -1,0 +1,41 @@
+"""`stoker-bench study`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from stoker.commands import Json, show
+from stoker_lab.commands import Out
+
+
+def study(
+    name: Annotated[
+        Literal["hot-water", "fppo", "season", "canaries", "fedric", "tuning", "heat-load"],
+        typer.Argument(
+            help="hot-water: rules and the shipped policy. fppo: that paper's methods. season: learning in unfamiliar "
+            "buildings. canaries: false rollbacks. fedric: that paper's experiments. tuning: the classical "
+            "controllers. heat-load: forecasts on the Białogard meters."
+        ),
+    ],
+    seeds: Annotated[int | None, typer.Option(min=1, max=100, help="By default as many as the docs report.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help="Of each training run; by default as the docs report.")
+    ] = None,
+    only: Annotated[str, typer.Option(help="Run only the rows whose names match this regular expression.")] = "",
+    draws: Annotated[list[Path] | None, typer.Option(help="hot-water: also try these draw files.")] = None,
+    data: Annotated[Path | None, typer.Option(help="heat-load: the folder with the data set.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default one for each core.")] = None,
+    ray: Annotated[
+        str | None, typer.Option(help="Use Ray instead: a cluster's address, or `local`. Needs the ray extra.")
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Run one of the sweeps behind the results pages. Finished runs are kept in --out, so a sweep can be continued."""
+    from stoker_lab.studies import Options, run_study
+
+    out = out or Path("out") / name
+    options = Options(seeds, rounds, only, draws=tuple(draws or ()), workers=workers, ray=ray, out=out, data=data)
+    result = run_study(name, options)
+    show(result, as_json, lambda _: result["markdown"] + f"\nReport: {result['report']}")

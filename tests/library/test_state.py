@@ -1,0 +1,93 @@
+"""What tasks remember. A name below is part of the agent's stored format: add to them, but never change one."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from stoker.control.tick import Control
+from stoker.plants import make_plant
+from stoker.plants.heating.building import reference
+from stoker.plants.heating.plant import HeatingPlant
+from stoker.tasks import TASKS
+from stoker.tasks.tank.task import HotWaterTank
+
+EVERY_TASK = "ahead_of_clock_s clock_doubted_s explore_credit last_utc_s last_values stuck_s zone_s"
+TANK = """
+    asked asking_s charge cycle_cold_s cycle_confirmed_s cycle_failed cycle_held_s cycle_not_before_s cycle_overdue
+    cycle_owed_from_s cycle_run_s cycle_running cycle_wait_s cycle_warm lowest_top_c rest_s scalding_s
+    supply_highest_c supply_level_c supply_level_s supply_reach_known supply_watched_s thermometer_fall_k
+    thermometer_last_c thermometer_last_change_k thermometer_last_turn_k thermometer_last_two_k thermometer_noise_k
+    thermometer_smooth_c thermometer_step_k thermometer_ticks
+"""
+HOT_WATER = """
+    cold_l cool_s drawn_l habit_hot habit_litres habit_slot habit_visits last_supply_c lately_l outlook slot_hot_s
+    slot_litres slot_seen_s supply_rise_k warm_s was_rising week_cold_l week_draws week_l week_long_draws
+    week_neighbour_starts week_own_starts week_s
+"""
+HOME = """
+    appliance_due_s appliance_left_s battery_unseen_pct boost_held_s boosted car_anchor_kw car_due_s car_unseen_kwh
+    heat_kw highest_load_kw last_cost last_limit_kw last_price lasts_h load_kw metered_anchor_kw sent sun_share
+    usual_heat_pump_kw usual_load_kw usual_outdoor_c usual_price usual_solar_kw warmer_k
+"""
+HEATER = """
+    change element_anchor_c element_c element_rise_k_s error_sum last needed_kw outlet_anchor_c outlet_c pid_kw
+    recent_kw rise_k_s
+"""
+GRID = """
+    change frequency_hz generator_pu last rise_hz_s secondary_pu slow_pu sum_hz_s surplus_anchor_pu tap_wait_s
+    voltage_anchor_pu
+"""
+STORED = {
+    "hot-water-tank": TANK + HOT_WATER,
+    "hot-water-tank-paper": TANK,
+    "home-energy": HOME,
+    "thermal-process": HEATER,
+    "smart-grid": GRID,
+    "assembly-line": "change last",
+}
+each_task = pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
+
+
+def step(plant, control, random):
+    done = control.step(plant.readings(), plant.now, lambda x: random.normal(size=(len(x), control.task.outputs())))
+    plant.step(done.commands)
+    return done
+
+
+@each_task
+def test_no_stored_name_is_lost_or_unlisted(task):
+    assert sorted(Control(task()).arrays()) == sorted(EVERY_TASK.split() + STORED[task.name].split())
+
+
+@each_task
+def test_observe_changes_neither_the_readings_nor_what_the_filter_does(task):
+    plant, control, random = make_plant(task, 3, 101), Control(task(3)), np.random.default_rng(0)
+    for _ in range(40):
+        done = step(plant, control, random)
+        observed, untouched = copy.deepcopy(control.task), copy.deepcopy(control.task)
+        # Readings that the task has not seen, so that anything noted from them would differ.
+        readings = {name: values + 1 for name, values in done.observation.readings.items()}
+        given = copy.deepcopy(readings)
+        observed.observe(given, plant.now, task.period_s)
+        np.testing.assert_equal(given, readings)
+        np.testing.assert_equal(observed.arrays(), untouched.arrays())
+        assert vars(observed).keys() == vars(untouched).keys()
+        np.testing.assert_equal(observed.filter(readings, done.commands), untouched.filter(readings, done.commands))
+
+
+def test_forked_copies_of_a_building_go_on_alike():
+    plant = HeatingPlant([reference(3, 101, range(3)), reference(2, 102, range(3))], copies=2)
+    control, random = Control(HotWaterTank(plant.agents)), np.random.default_rng(0)
+    firsts, seconds = [0, 1, 2, 6, 7], [3, 4, 5, 8, 9]
+    for _ in range(200):
+        features = step(plant, control, random).observation.features
+    assert (features[firsts] != features[seconds]).any()
+    before_c = plant.readings()["tank_top_c"]
+    control.fork(plant.fork())
+    np.testing.assert_equal(plant.readings()["tank_top_c"][seconds], before_c[firsts])
+    for _ in range(200):
+        done = control.step(plant.readings(), plant.now, lambda x: x[:, :2])
+        plant.step(done.commands)
+        np.testing.assert_allclose(done.observation.features[firsts], done.observation.features[seconds], atol=1e-6)
+    assert plant.totals().corrected_j[0] == plant.totals().corrected_j[1] > 0
