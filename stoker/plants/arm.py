@@ -28,9 +28,8 @@ class Arm(Sites):
 
     def readings(self) -> Arrays:
         noise = self.random.standard_normal((2, self.agents, 4))
-        state = np.hstack(
-            [self._angle + 0.001 * noise[0], self._speed + 0.01 * noise[1], self._target, self._payload_kg]
-        )
+        angle, speed = self._angle + 0.001 * noise[0], self._speed + 0.01 * noise[1]
+        state = np.hstack([angle, speed, self._target, self._payload_kg])
         return dict(zip(_NAMES, state.T, strict=True))
 
     def advance(self, commands: Array) -> Array:

@@ -99,9 +99,8 @@ class SiteEnv(gymnasium.Env[Array, Any]):
         return observations[self._name], self._info
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, self._info = (
-            part[self._name] for part in self.fleet.step({self._name: action})
-        )
+        results = self.fleet.step({self._name: action})
+        observation, reward, terminated, truncated, self._info = (part[self._name] for part in results)
         return observation, reward, terminated, truncated, self._info
 
     def action_masks(self) -> Array:

@@ -3,37 +3,29 @@
 import numpy as np
 
 from stoker.arrays import Array, Arrays
-from stoker.clock import DAY_S, Moment
+from stoker.clock import DAY_S
 from stoker.plants import YEAR_START
+from stoker.plants.sites import Sites
 
 DAYS = 140
 
 
-class Metered:
+class Metered(Sites):
     """A plant that plays a history, a row for each site, over and over."""
 
-    unsafe_commands = 0
-
     def __init__(self, signals: Arrays, period_s: float) -> None:
-        self._signals, self._period_s, self._step = signals, period_s, 0
-        self.agents, self._length = next(iter(signals.values())).shape
-
-    @property
-    def now(self) -> Moment:
-        return Moment(YEAR_START.utc_s + self._step * self._period_s, YEAR_START.local_s + self._step * self._period_s)
-
-    @property
-    def steps_left(self) -> int:
-        return self._length - self._step
+        agents, length = next(iter(signals.values())).shape
+        super().__init__(agents, seed=0, test=False)
+        self._signals, self.period_s, self._length = signals, period_s, length
 
     def readings(self) -> Arrays:
-        return {name: values[:, (self._step - 1) % self._length] for name, values in self._signals.items()}
+        return {name: values[:, (self.ticks - 1) % self._length] for name, values in self._signals.items()}
 
-    def step(self, commands: Array) -> None:
-        self._step += 1
+    def advance(self, commands: Array) -> Array:
+        return np.ones(self.agents, bool)
 
     def history(self, site: int) -> Arrays:
-        local_s = YEAR_START.local_s + self._period_s * np.arange(self._length)
+        local_s = YEAR_START.local_s + self.period_s * np.arange(self._length)
         return {name: values[site] for name, values in self._signals.items()} | {"local_s": local_s}
 
 

@@ -1,7 +1,6 @@
 """`assembly-line`: a four-joint arm that must reach each station quickly, on little energy, with varying payloads."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from stoker.clock import Moment
 from stoker.settings import Table
 from stoker.tasks.arithmetic import known_or, within
 from stoker.tasks.process import Process
-from stoker.tasks.task import Limits, Signal, Span, Tuning
+from stoker.tasks.task import Limits, Signal, Span
 
 JOINTS = range(1, 5)
 # The arm's data sheet, at each joint. Real arms differ from it.
@@ -65,7 +64,7 @@ class AssemblyLine(Process):
     safe = (0.0,) * 4  # with no torque asked for, the drives' brakes close
     hidden = (64, 64)
     usual_rounds = 300
-    tuning: ClassVar[Tuning] = Process.tuning | {"gamma": 0.9, "lam": 0.85, "rate": 0.003, "critic_rate": 0.004}
+    tuning = Process.tuning | {"gamma": 0.9, "lam": 0.85, "rate": 0.003, "critic_rate": 0.004}
     limits_type = ArmLimits
     limits: ArmLimits
     gains = Gains()

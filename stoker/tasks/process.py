@@ -86,9 +86,6 @@ class Process(Task):
     def reward(self, readings: Arrays) -> Array:
         return -self.cost(readings)
 
-    def mask(self, readings: Arrays) -> Array:
-        return np.ones((self.agents, len(self.choices) or 1), bool)
-
     def command(self, action: Array) -> Array:
         if self.choices:  # the command is the number of the choice
             return action[:, None].astype(float)

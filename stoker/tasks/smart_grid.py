@@ -1,7 +1,5 @@
 """`smart-grid`: the frequency and voltage of an island grid, with a generator and a stepped tap changer."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from stoker.arrays import Array, Arrays
@@ -10,7 +8,7 @@ from stoker.control.state import State, stored
 from stoker.settings import Table
 from stoker.tasks.arithmetic import drift, integrate, known_or, low_pass, within
 from stoker.tasks.process import Process
-from stoker.tasks.task import Handover, Limits, Signal, Span, Tuning
+from stoker.tasks.task import Handover, Limits, Signal, Span
 
 NOMINAL_HZ = 50.0
 TAPS, TAP_PU, TAP_WAIT_S = 8, 0.0125, 1.0
@@ -71,14 +69,12 @@ class SmartGrid(Process):
     commands = (Span("tap_position", -TAPS, TAPS), Span("generator_set_pu", 0, 1))
     max_step = (1.0, 0.2)
     safe = (0.0, 0.5)  # only to start from: without readings, `classical` holds both where they are
-    tuning: ClassVar[Tuning] = Process.tuning | {"gamma": 0.9, "lam": 0.9, "rate": 0.008, "outlier": 0.02}
+    tuning = Process.tuning | {"gamma": 0.9, "lam": 0.9, "rate": 0.008, "outlier": 0.02}
     limits_type = GridLimits
     limits: GridLimits
+    state_type = GridState
+    state: GridState
     gains = Gains()
-
-    def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
-        super().__init__(agents, limits)
-        self.state: GridState = GridState(agents)
 
     def actuators(self, readings: Arrays, held: Array, elapsed_s: float) -> Array:
         """The tap is measured. A set point that cannot be read is near the generator's output."""

@@ -122,6 +122,7 @@ class Task(Model):
     """
 
     rules: ClassVar[tuple[Rule, ...]] = ()
+    state_type: ClassVar[type[State]] = State
     usual_rounds: ClassVar[int] = 200
     learner = "stoker.learning.ppo:Ppo"
     refinement = 0.1
@@ -129,7 +130,7 @@ class Task(Model):
     def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
         self.agents = agents
         self.limits = limits or self.limits_type()
-        self.state = State(agents)
+        self.state = self.state_type(agents)
 
     @classmethod
     def outputs(cls) -> int:
@@ -155,9 +156,9 @@ class Task(Model):
     def reward(self, readings: Arrays) -> Array:
         """The reward for the period that these readings end."""
 
-    @abstractmethod
     def mask(self, readings: Arrays) -> Array:
-        """Which choices the policy has: (agents, choices) booleans."""
+        """Which choices the policy has: (agents, choices) booleans. By default it has all."""
+        return np.ones((self.agents, len(self.choices) or 1), bool)
 
     @abstractmethod
     def command(self, action: Array) -> Array:

@@ -74,11 +74,9 @@ class ThermalProcess(Process):
     usual_rounds = 300
     limits_type = ThermalLimits
     limits: ThermalLimits
+    state_type = HeaterState
+    state: HeaterState
     gains = Gains()
-
-    def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
-        super().__init__(agents, limits)
-        self.state: HeaterState = HeaterState(agents)
 
     def _power_kw(self) -> Array:
         return RATED_KW * (self.last[:, 0] / RATED_V) ** 2

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from stoker.control.tick import Actor
 from stoker.errors import InputError
@@ -12,7 +12,7 @@ from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import suggest
 from stoker.tasks.task import Model
-from stoker_lab.benchmarks.deciders import Decider, by_policy, by_users
+from stoker_lab.benchmarks.deciders import Decider, by_classical, by_policy, by_users
 
 Figures = dict[str, Any]
 M = TypeVar("M", bound=Model)
@@ -39,8 +39,9 @@ class Case:
 class Benchmark(ABC, Generic[M]):
     options: tuple[str, ...] = ()  # the fields of `Case` that it takes
     rules: tuple[str, ...] = ()  # the controllers that `--policy` can name
-    # The "module:function" that `evolve` calls. It is given the task, the name that found it, the share of the usual
-    # length of training, and a function to call with the share that is done and a note. It returns a `Policy`.
+    training_limits: ClassVar[dict[str, Any]] = {}  # the `[limits]` that a simulated fleet trains with
+    # The "module:function" that builds its `Policy` for `evolve`, from (task, its name as typed, the share of the
+    # usual length of training, a progress `Update`).
     recipe: str | None = None
 
     def __init__(self, task: type[M]) -> None:
@@ -50,20 +51,18 @@ class Benchmark(ABC, Generic[M]):
     def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:
         """The figures for each seed, on the task's held-out period."""
 
-    def training_limits(self) -> dict[str, Any]:
-        """The `[limits]` that a simulated fleet trains with."""
-        return {}
-
     def feed_files(self, plant: Plant, midnight_s: float) -> dict[str, str]:
         """The text of a file for each feed, for an agent that drives this plant over wires from this Unix time."""
         return {}
 
     def decider(self, policy: str | Actor) -> Decider:
-        """For a `--policy` that is not one of `rules`."""
+        """A new controller for one run. A benchmark runs its `rules` itself, except for `classical`."""
         if not isinstance(policy, str):
             return by_policy(policy)
         if policy == "shipped" or Path(policy).is_dir():
             return by_policy(Runtime(policy_for(self.task.spec(), None if policy == "shipped" else policy).onnx))
+        if policy == "classical" and policy in self.rules:
+            return by_classical
         if ":" in policy:
             return by_users(policy)
         known = ("shipped", *self.rules)

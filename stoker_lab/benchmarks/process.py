@@ -22,9 +22,7 @@ class ProcessBenchmark(Benchmark[Task]):
         self.recipe = None if task.choices else "stoker_lab.recipes.process:process_policy"
 
     def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:
-        # Each seed gets a new decider, since a user's class may remember things.
-        deciders = [by_classical if policy == "classical" else self.decider(policy) for _ in seeds]
-        return [score_process(self.task, decide, agents, seed) for decide, seed in zip(deciders, seeds, strict=True)]
+        return [score_process(self.task, self.decider(policy), agents, seed) for seed in seeds]
 
 
 def run_costs(task: Task, decide: Decider, seed: int, test: bool = True, delay_s: float = 0.0) -> Figures:

@@ -1,7 +1,7 @@
 """Scores a controller on the collective-heating plant, against the RBC on the same draws."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,32 +24,29 @@ _OF_BUILDINGS = ("building", "weather", "draw_files", "flow_meter", "sensor_nois
 class TankBenchmark(Benchmark[Tank]):
     options = (*_OF_BUILDINGS, "disinfect", "floor_c", "equipped")
     rules = RULES
-
-    def training_limits(self) -> dict[str, Any]:
-        return {"disinfection": {"owner": "plant"}}
+    training_limits: ClassVar[dict[str, Any]] = {"disinfection": {"owner": "plant"}}
 
     def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:
         """Each seed is a building. The dwellings that are not equipped stay on the RBC."""
         buildings = _buildings(case, agents, seeds)
         oracle = any(signal.name == "demand_flag" for signal in self.task.signals)
         plant = HeatingPlant(buildings, oracle=oracle)
-        rule = ReferenceRule(str(policy), plant.agents) if policy in RULES else None
-        if rule and (case.disinfect or case.floor_c):
+        if policy in RULES and (case.disinfect or case.floor_c):
             raise InputError(f"the rule {policy} runs without the filter, so it takes no --disinfect or --floor")
         limits: dict[str, Any] = {"disinfection": {"owner": "stoker" if case.disinfect else "plant"}}
         limits |= {} if case.floor_c is None else {"floor_c": case.floor_c}
         control = Control(self.task(plant.agents, validate(self.task.limits_type, limits, "--floor")))
-        decide = None if rule else self.decider(policy)
+        controller = ReferenceRule(str(policy), plant.agents) if policy in RULES else self.decider(policy)
 
         # Equipped dwellings are spread evenly along each circuit.
         equipped = np.ceil((plant.position + 1) * case.equipped) > np.ceil(plant.position * case.equipped)
         rbc, alarmed = ReferenceRule("rbc", plant.agents), np.zeros(plant.agents, bool)
         while plant.steps_left:
             readings = plant.readings()
-            if rule:
-                commands = rule(readings, plant.now)
-            elif decide:
-                commands, _ = decide(control, readings, plant.now)
+            if isinstance(controller, ReferenceRule):
+                commands = controller(readings, plant.now)
+            else:
+                commands, _ = controller(control, readings, plant.now)
                 alarmed |= np.any(list(control.task.alarms().values()), axis=0)
             plant.step(np.where(equipped[:, None], commands, rbc(readings, plant.now)))
 
@@ -59,7 +56,7 @@ class TankBenchmark(Benchmark[Tank]):
         for name, counts in (("unsafe_commands", plant.totals().unsafe), ("alarmed_dwellings", alarmed & equipped)):
             for run, count in zip(runs, np.bincount(plant.circuit_of, counts), strict=True):
                 run[name] = int(count)
-        return [run | {"oracle": True} for run in runs] if oracle and not rule else runs
+        return [run | {"oracle": True} for run in runs] if oracle and policy not in RULES else runs
 
 
 class HotWaterBenchmark(TankBenchmark):

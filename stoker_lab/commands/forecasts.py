@@ -55,9 +55,8 @@ def forecast(
 
     with progress("Training", 3) as update:
         done = iter(range(10**6))
-        results, fit = forecast_meters(
-            meters, Plan(method, rounds, seed, personal, secure, epsilon), lambda n: update(next(done), n)
-        )
+        plan = Plan(method, rounds, seed, personal, secure, epsilon)
+        results, fit = forecast_meters(meters, plan, lambda note: update(next(done), note))
     figures = {result.meter.name: result.figures() for result in results}
     result = {"method": method} | summary(figures) | {"cpu_s": fit.cpu_s, "bytes": int(fit.bytes), "meters": figures}
     write_forecasts(results, out)

@@ -33,7 +33,8 @@ def study(
     as_json: Json = False,
 ) -> None:
     """Run one of the sweeps behind the results pages. Finished runs are kept in --out, so a sweep can be continued."""
-    from stoker_lab.studies import Options, run_study
+    from stoker_lab.studies import run_study
+    from stoker_lab.studies.sweep import Options
 
     out = out or Path("out") / name
     options = Options(seeds, rounds, only, draws=tuple(draws or ()), workers=workers, ray=ray, out=out, data=data)

@@ -4,6 +4,7 @@ import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any
 
 import typer
@@ -51,6 +52,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a simulated fleet with the field's learner, codec and aggregator, then score and save the policy."""
+    from stoker_lab.benchmarks.benchmark import Case
     from stoker_lab.benchmarks.evaluation import benchmark_for, summarise
     from stoker_lab.fleets import training
     from stoker_lab.recipes.imitation import imitate
@@ -70,7 +72,7 @@ def train(
         dropout=dropout,
         secure=secure,
         faults=Faults.parse(faulty),
-        limits=benchmark_for(kind).training_limits() | ({"cold_penalty": cold_penalty} if cold_penalty else {}),
+        limits=benchmark_for(kind).training_limits | ({"cold_penalty": cold_penalty} if cold_penalty else {}),
         tuning=tuning,
     )
     weights = imitate(kind, experiment.agents, seed) if start == "classical" else None
@@ -78,7 +80,7 @@ def train(
         weights = policy_for(kind.spec(), None if start == "shipped" else start).weights
     out = out or Path("out") / kind.name
     out.mkdir(parents=True, exist_ok=True)
-    runs, saved = [], None
+    runs, curves, saved = [], [], None
     with progress("Training", seeds * experiment.rounds) as update:
         for index in range(seeds):
 
@@ -87,8 +89,12 @@ def train(
 
             checkpoint = out / f"checkpoint-{seed + index}.safetensors"
             federation = training.train(replace(experiment, seed=seed + index), weights, checkpoint, resume, on_round)
-            runs.append(training.score_run(federation))
+            (figures,) = training.score(federation, range(1, 2), Case())
+            bytes_mean = fmean(federation.update_bytes or [0])
+            runs.append(figures | {"rounds": len(federation.rewards), "update_bytes_mean": bytes_mean})
+            curves.append(federation.rewards)
             if not index:
                 saved = training.save_result(federation, out / "policy", shlex.join(["stoker-bench", *sys.argv[1:]]))
-    result = summarise([run.figures for run in runs]) | training.learning_figures([run.rewards for run in runs])
-    show(result | {"policy": saved, "report": str(write_training_report(experiment, runs, result, out))}, as_json)
+    result = summarise(runs) | training.learning_figures(curves)
+    report = write_training_report(experiment, runs, curves, result, out)
+    show(result | {"policy": saved, "report": str(report)}, as_json)

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +24,6 @@ from stoker_lab.recipes.shipping import finish
 log = logging.getLogger(__name__)
 
 CHECKPOINT_FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Run:
-    rewards: list[float]
-    figures: Figures
 
 
 def train(
@@ -66,11 +60,6 @@ def score(federation: Federation, seeds: range, case: Case) -> list[Figures]:
     """As int8 and through the filter, on held-out data. Agents that learned independently each run their own policy."""
     actor = fleet_actor(federation.layout, federation.weights)
     return evaluate_seeds(federation.task, actor, federation.experiment.agents, seeds, case)
-
-
-def score_run(federation: Federation) -> Run:
-    costs = {"rounds": len(federation.rewards), "update_bytes_mean": float(np.mean(federation.update_bytes or 0))}
-    return Run(rewards=federation.rewards, figures=score(federation, range(1, 2), Case())[0] | costs)
 
 
 def save_result(federation: Federation, folder: Path, command: str) -> str | None:

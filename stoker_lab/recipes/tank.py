@@ -47,14 +47,12 @@ def _sharpened(weights: Arrays, probes: Arrays) -> Arrays:
 
 def tank_policy(task: type[HotWaterTank], name: str, share: float, update: Update) -> Policy:
     stages = [replace(stage, generations=max(round(stage.generations * share), 1)) for stage in STAGES]
-    history: list[Progress] = []
-    actors = []  # at the end of each stage
+    ends: list[Progress] = []  # of each stage
     for stage in stages:
-        for progress in evolve(stage, history[-1] if history else None):
-            history.append(progress)
-            update(progress.generation / stages[-1].generations, f"saving {progress.saving_pct.mean():.1f} %")
-        actors.append(history[-1].actor)
-    first, last, settings = actors[0], actors[-1], stages[-1]
+        for latest in evolve(stage, ends[-1] if ends else None):
+            update(latest.generation / stages[-1].generations, f"saving {latest.saving_pct.mean():.1f} %")
+        ends.append(latest)
+    first, last, settings = ends[0].actor, ends[-1].actor, stages[-1]
     actor = {key: np.float32(1 - WARMTH) * last[key] + np.float32(WARMTH) * first[key] for key in last}
     weights = new_weights(task, np.random.default_rng(settings.seed)) | _evened(actor)
     plant = _buildings(settings.seed)

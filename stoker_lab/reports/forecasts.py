@@ -38,7 +38,7 @@ def write_heat_report(results: Sequence[Result], figures: dict[str, Any], fit: F
         "Each day is forecast from its midnight, with nothing later than that. Errors are in the meter's own unit "
         "for an hour; a ratio is the median over meters of the error divided by that of the same hour yesterday.",
     )
-    report.figures(figures)
+    report.table(("Figure", "Value"), [item for item in figures.items() if not isinstance(item[1], dict | list)])
     with report.plot("Validation error while training, as a share of the untrained network's", height=2.2) as ax:
         ax.plot(fit.curve, color=BLUE)
         ax.plot(np.argmin(fit.curve), min(fit.curve), "o", color=ORANGE)

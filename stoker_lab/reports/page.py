@@ -48,10 +48,6 @@ class Report:
     def table(self, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         self._parts.append({"header": header, "rows": [list(map(_cell, row)) for row in rows]})
 
-    def figures(self, values: dict[str, Any]) -> None:
-        """A result's plain values, as a table."""
-        self.table(("Figure", "Value"), [item for item in values.items() if not isinstance(item[1], dict | list)])
-
     @contextmanager
     def plot(
         self, title: str, columns: int = 1, rows: int = 1, height: float = 2.8, even: bool = False

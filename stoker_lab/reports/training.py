@@ -1,18 +1,19 @@
 """The reports of `train` and `evaluate`."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from stoker_lab.benchmarks.benchmark import Figures
 from stoker_lab.fleets.methods import Experiment
-from stoker_lab.fleets.training import Run
 from stoker_lab.reports.page import BLUE, GREY, Report
 
 _ORACLE = "These are oracle results: the task's demand flag looks an hour into the future."
 
 
-def write_training_report(experiment: Experiment, runs: list[Run], result: dict[str, Any], folder: Path) -> Path:
+def write_training_report(
+    experiment: Experiment, runs: list[Figures], curves: list[list[float]], result: Figures, folder: Path
+) -> Path:
     report = Report(
         f"Training {experiment.task}",
         f"{experiment.method} with {experiment.learner.upper()}, {experiment.agents} simulated agents, "
@@ -27,22 +28,22 @@ def write_training_report(experiment: Experiment, runs: list[Run], result: dict[
         }
     )
     with report.plot("Learning curves", height=3.4) as ax:
-        curves, rounds = np.array([run.rewards for run in runs]), np.arange(1, experiment.rounds + 1)
-        ax.plot(rounds, curves.T, color=GREY, lw=0.6, alpha=0.7)
-        ax.plot(rounds, curves.mean(axis=0), color=BLUE, label="mean over seeds")
+        rounds = np.arange(1, experiment.rounds + 1)
+        ax.plot(rounds, np.transpose(curves), color=GREY, lw=0.6, alpha=0.7)
+        ax.plot(rounds, np.mean(curves, axis=0), color=BLUE, label="mean over seeds")
         ax.set(xlabel="round", ylabel="mean reward in a tick")
         ax.legend()
-    _results(report, [run.figures for run in runs], experiment.seed, "Each seed's policy, as int8, on held-out seed 1")
+    _results(report, runs, experiment.seed, "Each seed's policy, as int8, on held-out seed 1")
     return report.save(folder)
 
 
-def write_evaluation_report(task: str, policy: str, runs: list[dict[str, Any]], seed: int, folder: Path) -> Path:
+def write_evaluation_report(task: str, policy: str, runs: list[Figures], seed: int, folder: Path) -> Path:
     report = Report(f"Evaluating {task}", f"Controller: {policy}. All of it is simulated.")
     _results(report, runs, seed, "Results")
     return report.save(folder)
 
 
-def _results(report: Report, runs: list[dict[str, Any]], seed: int, title: str) -> None:
+def _results(report: Report, runs: list[Figures], seed: int, title: str) -> None:
     report.heading(title)
     if "oracle" in runs[0]:
         report.text(_ORACLE)

@@ -88,5 +88,6 @@ def foresee(plant: Homes, index: int) -> dict[str, Any]:
     home = _home(plant, index)
     cars = [(at, at + int(home.stay[at]) - 1, home.arrival_kwh[at]) for at in np.flatnonzero(home.arrival_kwh).tolist()]
     runs = [(at, at + int(home.window[at]) - LIMITS.appliance_slots) for at in np.flatnonzero(home.window).tolist()]
-    curves = home.price, home.load_kw - home.solar_kw, home.limit_kw, home.outdoor_c, home.gains_kw
-    return plan(home, Known(*curves, plant.room_c[index], plant.battery_pct[index], cars, runs), bound=True)
+    curves = {name: getattr(home, name) for name in ("price", "limit_kw", "outdoor_c", "gains_kw")}
+    present = {"room_c": plant.room_c[index], "battery_pct": plant.battery_pct[index]}
+    return plan(home, Known(**curves, **present, net_kw=home.load_kw - home.solar_kw, cars=cars, runs=runs), bound=True)

@@ -54,9 +54,8 @@ def plan(home: SimpleNamespace, known: Known, bound: bool = False) -> dict[str, 
     rows.each([("bought", 1, 0), ("peak", -1, 0)], -np.inf, LIMITS.peak_kw)
     rows.each([("bought", 1, 0), ("over", -1, 0)], -np.inf, np.nan_to_num(known.limit_kw, nan=1e3))
     storing = [("charge", -STEP_H * EFFICIENCY, 0), ("discharge", STEP_H / EFFICIENCY, 0)]
-    rows.each(
-        [("stored", 1, 0), ("stored", -1, 1), *storing], known.battery_pct / 100 * home.battery_kwh * (slots == 0)
-    )
+    at_start_kwh = known.battery_pct / 100 * home.battery_kwh * (slots == 0)
+    rows.each([("stored", 1, 0), ("stored", -1, 1), *storing], at_start_kwh)
     kept = 1 - STEP_H * home.loss_kw_k / home.mass_kwh_k
     rows.each([("room", 1, 0), ("room", -kept, 1), ("heat", -STEP_H * cop(known.outdoor_c) / home.mass_kwh_k, 0)], 0)
     boosted_kw = heat(home, np.append(known.room_c, warmest[:-1]), known.outdoor_c, known.gains_kw, True)[1]
@@ -82,9 +81,8 @@ def plan(home: SimpleNamespace, known: Known, bound: bool = False) -> dict[str, 
     lows["car"] = home.car_min_kw * stepped
     kinds = {"start": may_start * (not bound), "boost": (slots == 0) * (not bound), "car": _ZERO_OR_BOUNDED * stepped}
     # A battery that follows the meter never sells.
-    most_out_kw = np.minimum(
-        home.battery_max_kw, np.maximum(known.net_kw + usual_kw, 0) + there + (1e3 if bound else 0.3)
-    )
+    used_kw = np.maximum(known.net_kw + usual_kw, 0) + there + (1e3 if bound else 0.3)
+    most_out_kw = np.minimum(home.battery_max_kw, used_kw)
     highs = {"bought": home.fuse_kw * 2, "charge": home.battery_max_kw, "discharge": most_out_kw, "car": there}
     highs |= {"stored": max(share[1], known.battery_pct / 100) * home.battery_kwh, "start": may_start}
     highs |= {"heat": home.heat_pump_max_kw - usual_kw, "room": np.maximum(warmest - coolest, 0) + 1e-6, "boost": 1}

@@ -10,8 +10,6 @@ from stoker_lab.reports.page import Report
 from stoker_lab.reports.progress import progress
 from stoker_lab.studies.sweep import Job, Options, Results, Study, cell, finish
 
-__all__ = ["Options", "run_study"]
-
 
 def run_study(name: str, options: Options) -> dict[str, Any]:
     study: Study = import_module(f"stoker_lab.studies.{name.replace('-', '_')}").study(options)

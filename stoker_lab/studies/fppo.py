@@ -17,7 +17,7 @@ def run(experiment: Experiment, seeds: range) -> list[Figures]:
 
 
 def study(options: Options) -> Study:
-    limits = benchmark_for(PaperTank).training_limits()
+    limits = benchmark_for(PaperTank).training_limits
     fppo = Experiment(PaperTank.name, "fppo", rounds=options.rounds or 60, limits=limits)
     methods = {
         "FPPO, fixed μ": fppo,

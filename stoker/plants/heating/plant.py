@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -171,10 +172,8 @@ class HeatingPlant:
         return results
 
 
-def reference_plant(agents: int, seed: int, test: bool) -> HeatingPlant:
-    return HeatingPlant([reference(agents, seed, TEST_DAYS if test else TRAINING_DAYS)])
+def reference_plant(agents: int, seed: int, test: bool, oracle: bool = False) -> HeatingPlant:
+    return HeatingPlant([reference(agents, seed, TEST_DAYS if test else TRAINING_DAYS)], oracle=oracle)
 
 
-def oracle_plant(agents: int, seed: int, test: bool) -> HeatingPlant:
-    """With the paper's demand flag, which looks an hour into the future."""
-    return HeatingPlant([reference(agents, seed, TEST_DAYS if test else TRAINING_DAYS)], oracle=True)
+oracle_plant = partial(reference_plant, oracle=True)  # with the paper's demand flag, which looks an hour ahead

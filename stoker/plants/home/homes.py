@@ -36,16 +36,14 @@ class Homes:
         self.home = SimpleNamespace(**{name: np.concatenate([each] * copies) for name, each in drawn.items()})
         self.room_c, self.battery_pct = np.full(self.agents, SET_C), np.full(self.agents, 30.0)
         self._need_kwh, self._leaves, self._loaded, self._by, self._running = np.zeros((5, self.agents))
-        self._flows = {
-            name: np.zeros(self.agents) for name in ("grid_kw", "solar_kw", "heat_pump_kw", "battery_kw", "car_kw")
-        }
+        flows = ("grid_kw", "solar_kw", "heat_pump_kw", "battery_kw", "car_kw")
+        self._flows = {name: np.zeros(self.agents) for name in flows}
         self._begin()
 
     @property
     def now(self) -> Moment:
-        return Moment.of(
-            (self._start.astimezone(UTC) + timedelta(minutes=15 * self.ticks)).astimezone(self._start.tzinfo)
-        )
+        utc = self._start.astimezone(UTC) + timedelta(minutes=15 * self.ticks)
+        return Moment.of(utc.astimezone(self._start.tzinfo))
 
     @property
     def steps_left(self) -> int:
@@ -70,22 +68,19 @@ class Homes:
         prices = np.full((self.agents, SLOTS), np.nan, np.float32)
         prices[:, :known] = h.price[:, at : at + known]
         sizes = ("fuse_kw", "heat_pump_max_kw", "battery_kwh", "battery_max_kw", "car_max_kw", "appliance_kw")
-        return (
-            self._flows
-            | {name: getattr(h, name) for name in sizes}
-            | {
-                "prices": prices,
-                "car_min_kw": h.car_min_kw,
-                "import_limit_kw": np.fmin(h.limit_kw[:, at], h.fuse_kw),
-                "outdoor_c": h.outdoor_c[:, at],
-                "room_c": np.where(h.heat_pump_max_kw > 0, self.room_c, np.nan),
-                "battery_pct": self.battery_pct,
-                "car_need_kwh": self._need_kwh,
-                "departure_h": self._leaves % SLOTS * STEP_H,
-                "appliance_ready": self._loaded,
-                "appliance_by_h": self._by % SLOTS * STEP_H,
-            }
-        )
+        readings = self._flows | {name: getattr(h, name) for name in sizes}
+        return readings | {
+            "prices": prices,
+            "car_min_kw": h.car_min_kw,
+            "import_limit_kw": np.fmin(h.limit_kw[:, at], h.fuse_kw),
+            "outdoor_c": h.outdoor_c[:, at],
+            "room_c": np.where(h.heat_pump_max_kw > 0, self.room_c, np.nan),
+            "battery_pct": self.battery_pct,
+            "car_need_kwh": self._need_kwh,
+            "departure_h": self._leaves % SLOTS * STEP_H,
+            "appliance_ready": self._loaded,
+            "appliance_by_h": self._by % SLOTS * STEP_H,
+        }
 
     def step(self, commands: Array) -> None:
         h, at, (boost, least_kw, most_kw, car_kw, start) = self.home, self._at, np.asarray(commands, float).T
@@ -100,9 +95,8 @@ class Homes:
         battery_kw = (-net_kw).clip(least_kw, most_kw).clip(-h.battery_max_kw, h.battery_max_kw)
         stored_kwh = STEP_H * battery_kw * np.where(battery_kw > 0, EFFICIENCY, 1 / EFFICIENCY)
         self.battery_pct = self.battery_pct + 100 * stored_kwh / np.maximum(h.battery_kwh, 1e-9)
-        wrong |= (self.battery_pct < LIMITS.battery_low_pct - 0.01) | (
-            self.battery_pct > LIMITS.battery_high_pct + 0.01
-        )
+        wrong |= self.battery_pct < LIMITS.battery_low_pct - 0.01
+        wrong |= self.battery_pct > LIMITS.battery_high_pct + 0.01
         self.battery_pct = self.battery_pct.clip(0, 100)
         self.unsafe_commands += int(np.count_nonzero(wrong | (net_kw + battery_kw > h.fuse_kw + 1e-3)))
         flows = net_kw + battery_kw, h.solar_kw[:, at], heat_pump_kw, battery_kw, car_kw
@@ -136,9 +130,8 @@ def _draw(homes: int, world: World, random: np.random.Generator) -> Arrays:
 
     pump, panels, battery, car, appliance = (between(0, 1, 5) < 0.8).T
     loss_kw_k, battery_kwh = between(0.12, 0.26), between(5, 13) * battery
-    meals = np.exp(-(((hours - between(6.5, 8.5, 1)) / 1.2) ** 2)) + 2 * np.exp(
-        -(((hours - between(18, 20, 1)) / 2) ** 2)
-    )
+    breakfast = np.exp(-(((hours - between(6.5, 8.5, 1)) / 1.2) ** 2))
+    meals = breakfast + 2 * np.exp(-(((hours - between(18, 20, 1)) / 2) ** 2))
     load_kw = between(0.7, 1.4, 1) * (0.18 + 0.12 * (hours > 7) + 0.3 * meals) * random.gamma(4, 0.25, (homes, steps))
     load_kw += between(1, 2.2, steps) * (between(0, 1, steps) < 0.01 + 0.05 * meals)
     arrival_kwh, stay, window, limit_kw = np.zeros((4, homes, steps))

@@ -53,9 +53,8 @@ def made_up(days: Array, random: np.random.Generator) -> World:
     outdoor_c = 10.5 + 7.5 * summer + 3 * weather + (4 + 2 * summer) * clear * np.cos((_HOURS - 15) * np.pi / 12)
     level = random.uniform(0.06, 0.15, (rows, 1, 1))
     shape = 0.28 * bump(8, 2) + 0.45 * bump(18.5 + summer, 2.3) - 0.25 * bump(3.5, 2.5) + 0.12 * bump(13, 5)
-    shape = (shape - (0.45 + 0.4 * summer) * clear * bump(13.5, 2.8) * 1.6) * random.lognormal(
-        0, 0.35, (*days.shape, 1)
-    )
+    shape = shape - (0.45 + 0.4 * summer) * clear * bump(13.5, 2.8) * 1.6
+    shape *= random.lognormal(0, 0.35, (*days.shape, 1))
     price = level * (1 + 0.3 * slow + 0.09 * hourly + shape)
     curves = {"price": price, "outdoor_c": outdoor_c, "sun_kw_m2": height**1.15 * clear}
     return World(**{name: curve.reshape(rows, -1) for name, curve in curves.items()})
@@ -70,10 +69,8 @@ def with_files(world: World, days: Array, prices: Prices | None, year: int | Non
         known = int((series.wall_s.max() + 3600) // DAY_S) - first
         if known < 2 * STRETCH_DAYS or first * DAY_S + 3600 < series.wall_s.min():
             raise InputError(f"{prices.source}: it has no {2 * STRETCH_DAYS} days of prices from the period's start")
-        dates = first + np.minimum(
-            (days - np.arange(len(days)) % STRETCH_DAYS) * min(known, 365) // 365, known - STRETCH_DAYS
-        )
-        dates += np.arange(len(days)) % STRETCH_DAYS
+        in_stretch = np.arange(len(days)) % STRETCH_DAYS
+        dates = first + np.minimum((days - in_stretch) * min(known, 365) // 365, known - STRETCH_DAYS) + in_stretch
         wall_s = (dates[:, None] * DAY_S + 900 * np.arange(SLOTS)).ravel()
         rows = (np.searchsorted(np.maximum.accumulate(series.wall_s), wall_s, "right") - 1).clip(0)
         if (gaps := wall_s - series.wall_s[rows] >= 3 * 3600).any():

@@ -82,21 +82,16 @@ def _heat(limits: HomeLimits, outlook: Outlook) -> list[Array]:
 
 
 def _battery(limits: HomeLimits, outlook: Outlook, dearer: Array, surplus_kw: Array, deficit_kw: Array) -> list[Array]:
-    """The hold margin is positive when dearer hours need all that is stored, and the fill margin when they need more.
-
-    Filling must pay for the losses too.
-    """
+    """Dearer hours need all that is stored (the hold margin), or more, even after losses (the fill margin)."""
     now, soon = outlook.now, slice(0, 72)
     stored_kwh = (now["battery_pct"] - limits.battery_low_pct).clip(0) / 100 * now["battery_kwh"]
     free_kwh = (limits.battery_high_pct - now["battery_pct"]).clip(0) / 100 * now["battery_kwh"]
     loss = ((outlook.price[:, :1] + limits.buy_fee) * (EFFICIENCY**-2 - 1)).astype(np.float32)
     dearer, deficit_kw, surplus_kw = dearer[:, soon], deficit_kw[:, soon], surplus_kw[:, soon]
     rate_kw = np.minimum(now["battery_max_kw"], 0.7 * limits.peak_kw).astype(np.float32)[:, None]
-    hold, fill = (
-        STEP_H
-        * np.cumsum(deficit_kw * (dearer > worth) - surplus_kw - rate_kw * (dearer < cheaper), axis=1).max(axis=1)
-        for worth, cheaper in ((1e-4, -loss), (loss, -1e-4))
-    )
+    hold_kw = deficit_kw * (dearer > 1e-4) - surplus_kw - rate_kw * (dearer < -loss)
+    fill_kw = deficit_kw * (dearer > loss) - surplus_kw - rate_kw * (dearer < -1e-4)
+    hold, fill = (STEP_H * np.cumsum(needed_kw, axis=1).max(axis=1) for needed_kw in (hold_kw, fill_kw))
     sun_kwh = STEP_H * (surplus_kw * (dearer < -1e-4))[:, :40].sum(axis=1)
     margins = hold - stored_kwh, fill - stored_kwh, sun_kwh - free_kwh
     return [now["battery_pct"] / 100, free_kwh, *(each * (now["battery_kwh"] > 0) for each in margins)]
@@ -119,7 +114,6 @@ def _appliance(limits: HomeLimits, outlook: Outlook, dearer: Array, surplus_kw: 
     """The margin is what the best later start costs more than starting now, for a kWh."""
     run, ready = limits.appliance_slots, outlook.now["appliance_ready"] > 0
     total = np.cumsum(dearer - (limits.buy_fee + limits.sell_fee) * np.minimum(surplus_kw / 2, 0.7), axis=1)
-    later = np.where(
-        _AHEAD[1 : SLOTS + 1 - run] <= outlook.appliance_slots[:, None], total[:, run:] - total[:, :-run], run
-    )
+    in_time = _AHEAD[1 : SLOTS + 1 - run] <= outlook.appliance_slots[:, None]
+    later = np.where(in_time, total[:, run:] - total[:, :-run], run)
     return [(later.min(axis=1) - total[:, run - 1]) / run * ready, outlook.appliance_slots * ready]

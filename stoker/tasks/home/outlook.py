@@ -75,12 +75,10 @@ class HomeHabits(State):
             return known_or(curve, _column(unseen))
 
         fading, prices = 0.9 ** np.arange(SLOTS, dtype=np.float32), readings["prices"]
-        self.car_due_s, car_slots = _deadline(
-            self.car_due_s, readings["car_need_kwh"], readings["departure_h"], local_s
-        )
-        self.appliance_due_s, appliance_slots = _deadline(
-            self.appliance_due_s, readings["appliance_ready"], readings["appliance_by_h"], local_s
-        )
+        need_kwh = readings["car_need_kwh"]
+        self.car_due_s, car_slots = _deadline(self.car_due_s, need_kwh, readings["departure_h"], local_s)
+        ready, by_h = readings["appliance_ready"], readings["appliance_by_h"]
+        self.appliance_due_s, appliance_slots = _deadline(self.appliance_due_s, ready, by_h, local_s)
         return Outlook(
             price=np.where(np.isnan(prices[:, :1]), np.nan, known_or(prices, ahead(self.usual_price, prices[:, 0]))),
             load_kw=ahead(self.usual_load_kw, np.minimum(now["load_kw"], 1)),

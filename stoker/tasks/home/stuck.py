@@ -29,10 +29,9 @@ class StuckEvidence(State):
         gained_pct = known_or(100 * stored_kwh / np.fmax(readings["battery_kwh"], 0.1), 0.0)
         self.unseen_pct = (self.unseen_pct + gained_pct) * ~changed["battery_pct"]
         self.unseen_kwh = (self.unseen_kwh + hours * known_or(readings["car_kw"], 0.0)) * ~changed["car_need_kwh"]
+        metered_kw = powers_kw + known_or(readings["battery_kw"], 0.0)
         return {
-            "grid_kw": self._grid(
-                readings, powers_kw + known_or(readings["battery_kw"], 0.0), changed["grid_kw"], sent.car_set_kw
-            ),
+            "grid_kw": self._grid(readings, metered_kw, changed["grid_kw"], sent.car_set_kw),
             "solar_kw": readings["solar_kw"] > 0.2,  # it must fall at night
             "room_c": (sent.boost > 0) & (readings["room_c"] < limits.comfort_low_c + 1),
             "battery_pct": np.abs(self.unseen_pct) > BATTERY_MOVES_PCT,

@@ -63,15 +63,13 @@ class HomeEnergy(Task):
     rules = safety.RULES
     limits_type = HomeLimits
     limits: HomeLimits
+    state_type = HomeState
+    state: HomeState
     hidden = (32,)
     round_ticks, usual_agents, refinement = 2 * SLOTS, 6, 0.02
     tuning: ClassVar[Tuning] = {"gamma": 0.98, "rate": 0.004, "entropy": 0.0, "hindsight": 0.1, "stride": 3}
 
     outlook: Outlook  # of this tick
-
-    def __init__(self, agents: int = 1, limits: HomeLimits | None = None) -> None:
-        super().__init__(agents, limits)
-        self.state: HomeState = HomeState(agents)
 
     def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
         return self.state.stuck.should_move(self.limits, readings, changed, HomeCommands(*self.state.sent.T), elapsed_s)
@@ -101,9 +99,6 @@ class HomeEnergy(Task):
         at = self.outlook.now
         usual_kw = self.outlook.load_kw[:, 0] + at["heat_pump_kw"] - at["solar_kw"]
         return self.limits.peak_kw - usual_kw - at["appliance_kw"] * (self.state.appliance_left_s > 0)
-
-    def mask(self, readings: Arrays) -> Array:
-        return np.ones((self.agents, 1), bool)
 
     def command(self, action: Array) -> Array:
         """Actions map to steps of power: none, the solar surplus, the most without a peak, and the device's maximum."""
@@ -152,10 +147,8 @@ class HomeEnergy(Task):
         return handover.held
 
     def doubts(self, readings: Arrays) -> Arrays:
-        cramped = self._cramped(present(readings))
-        return {
-            "fuse_kw, less heat_pump_max_kw and limits.reserve_kw, leaves the car or the appliance no room": cramped
-        }
+        doubt = "fuse_kw, less heat_pump_max_kw and limits.reserve_kw, leaves the car or the appliance no room"
+        return {doubt: self._cramped(present(readings))}
 
     def _cramped(self, now: Arrays) -> Array:
         needed_kw = np.maximum(now["appliance_kw"], now["car_min_kw"])

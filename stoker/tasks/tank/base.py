@@ -47,10 +47,8 @@ class Tank(Task):
     parts = ("valve", "heat_request")
     limits_type = TankLimits
     limits: TankLimits
-
-    def __init__(self, agents: int = 1, limits: TankLimits | None = None) -> None:
-        super().__init__(agents, limits)
-        self.state: TankState = TankState(agents)
+    state_type = TankState
+    state: TankState
 
     def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
         """A warm tank cools unless a hot supply tops it up. A supply is stuck only if the tank contradicts it."""

@@ -14,7 +14,7 @@ from stoker.control.state import nested, stored
 from stoker.tasks.arithmetic import known_or
 from stoker.tasks.tank.base import SIGNALS, Tank, TankState
 from stoker.tasks.tank.habits import Habits
-from stoker.tasks.tank.limits import ACCEPT, ASK, HOT_SUPPLY_C, MAINS_C, TAP_C, TankLimits
+from stoker.tasks.tank.limits import ACCEPT, ASK, HOT_SUPPLY_C, MAINS_C, TAP_C
 from stoker.tasks.tank.thermometers import LOWER, TOP
 from stoker.tasks.task import Span, Tuning
 
@@ -76,11 +76,9 @@ class HotWaterTank(Tank):
     choices = ("accept", "ask")
     hidden = (16,)
     refinement = 0.05
+    state_type = DwellingState
+    state: DwellingState
     tuning: ClassVar[Tuning] = {"gamma": 0.98, "rate": 0.005, "entropy": 0.0}
-
-    def __init__(self, agents: int = 1, limits: TankLimits | None = None) -> None:
-        super().__init__(agents, limits)
-        self.state: DwellingState = DwellingState(agents)
 
     def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
         super().advance(readings, now, elapsed_s)
