@@ -1,7 +1,7 @@
 """One dwelling's or one machine's controller, for use from Python."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -16,7 +16,13 @@ from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import validate
 from stoker.tasks import find_task
-from stoker.tasks.task import Handover, Task
+from stoker.tasks.task import Handover, Limits, Task
+
+
+def new_control(task: type[Task], limits: Limits, constants: Sequence[Iterable[str]], explore: float = 0.0) -> Control:
+    """The agent, `replay` and `Controller` all get theirs here. `constants` names each dwelling's fixed signals."""
+    fixed = [(dwelling, name) for dwelling, names in enumerate(constants) for name in names]
+    return Control(task(len(constants), limits), explore, constants=fixed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +48,7 @@ class Controller:
         """The shipped policy, or the one in a folder. `limits` has the keys of a site file's `[limits]`."""
         kind = find_task(task)
         checked = validate(kind.limits_type, dict(limits or {}), "Controller.load", "limits")
-        return cls(Control(kind(1, checked)), Runtime(policy_for(kind.spec(), policy).onnx))
+        return cls(new_control(kind, checked, constants=[[]]), Runtime(policy_for(kind.spec(), policy).onnx))
 
     def step(self, readings: Mapping[str, Any], now: datetime, held: Mapping[str, Any] | None = None) -> Decision:
         """Call it once a period. A reading that is None or absent is missing. Times of day are in `now`'s zone.

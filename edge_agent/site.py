@@ -9,9 +9,10 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
-from edge_agent.fleet.budget import Privacy
-from edge_agent.local.settings import HomeAssistant, LocalBroker, PriceSource
-from edge_agent.modbus.points import Device, Input, Output, Point
+from edge_agent.controller import new_control
+from edge_agent.drivers.driver import Device, Point
+from edge_agent.points.settings import Dwelling, Input
+from edge_agent.site_tables import HomeAssistant, LocalBroker, PriceSource, Privacy
 from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.policy.runtime import CPU
@@ -27,10 +28,6 @@ def _label(name: str) -> str:
 
 
 Label = Annotated[str, AfterValidator(_label)]
-
-
-def qualified(dwelling: str, name: str) -> str:
-    return f"{dwelling}.{name}" if dwelling else name
 
 
 class Wiring(Table):
@@ -61,16 +58,6 @@ class SiteFile(Wiring):
 
 
 @dataclass(frozen=True)
-class Dwelling:
-    signals: dict[str, Input]
-    commands: dict[str, list[Output]]
-
-    @property
-    def constants(self) -> list[str]:
-        return [name for name, point in self.signals.items() if point.value is not None]
-
-
-@dataclass(frozen=True)
 class Site:
     path: Path
     file: SiteFile
@@ -91,9 +78,8 @@ class Site:
 
     def new_control(self, explore: float = 0.0, only: str | None = None) -> Control:
         """For all its dwellings, or only one."""
-        dwellings = [dwelling for name, dwelling in self.dwellings.items() if only in (None, name)]
-        constants = [(index, name) for index, dwelling in enumerate(dwellings) for name in dwelling.constants]
-        return Control(self.task(max(len(dwellings), 1), self.limits), explore, constants=constants)
+        constants = [dwelling.constants for name, dwelling in self.dwellings.items() if only in (None, name)]
+        return new_control(self.task, self.limits, constants or [[]], explore)
 
     @property
     def active(self) -> bool:

@@ -1,23 +1,29 @@
 """Reads a site file, and refuses what could not work or would not be safe."""
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
-from edge_agent.modbus.points import Device, Input, Output, Place, Point
-from edge_agent.modbus.profiles import Profile, load_profile
-from edge_agent.site import Dwelling, Site, SiteFile, Wiring
+from edge_agent.drivers.connections import driver_for
+from edge_agent.drivers.driver import Device
+from edge_agent.drivers.profiles import Profile, load_profile
+from edge_agent.points.settings import Dwelling, Input, Output
+from edge_agent.site import Site, SiteFile, Wiring
 from stoker.errors import InputError
 from stoker.forecasts import find_model
-from stoker.settings import read_toml, suggest, validate
+from stoker.settings import Table, read_toml, suggest, validate
 from stoker.tasks.task import Span
 
-P = TypeVar("P", bound=Point)
-_LINE_KEYS = ("baudrate", "parity", "stopbits", "keep_open")
+Use = TypeVar("Use", Input, Output)
 
 
 def load_site(path: Path) -> Site:
     return _Reader(path).site()
+
+
+def _keys(*tables: type[Table]) -> set[str]:
+    return {field.alias or name for table in tables for name, field in table.model_fields.items()}
 
 
 class _Reader:
@@ -30,7 +36,9 @@ class _Reader:
             self._refuse("task", str(error))
         self._profiles: dict[str, Profile] = {}
         self._devices = {name: self._device(name, values) for name, values in self._file.devices.items()}
-        self._written: list[tuple[str, Place, Point]] = []
+        self._written: dict[
+            Hashable, tuple[str, Output]
+        ] = {}  # the first output that writes to each place, and its key
 
     def site(self) -> Site:
         file = self._file
@@ -44,18 +52,18 @@ class _Reader:
             self._refuse("prices", f"{self._task.name} uses none")
         if (file.home_assistant or (file.prices and file.prices.topic)) and not file.local_broker:
             self._refuse("local_broker", "this table is required for [home_assistant], and for a price topic")
-        self._check_lines()
+        self._check_shared_addresses()
         shared = self._wiring(file, "")
         dwellings = {name: self._wiring(own, f"dwellings.{name}.", shared) for name, own in file.dwellings.items()}
         for name, dwelling in (dwellings := dwellings or {"": shared}).items():
             self._check_complete(dwelling, f"dwellings.{name}." if name else "")
-        watchdog = None if file.watchdog in (None, "none") else self._point(Point, file.watchdog, "watchdog")
-        if watchdog:
-            self._check_writable(watchdog, "watchdog")
-        override, meter = (
-            None if values is None else self._point(Input, values, key)
-            for key, values in (("override", file.override), ("report_meter", file.report_meter))
-        )
+        watchdog = None
+        if file.watchdog not in (None, "none"):
+            heartbeat = self._point(Output, file.watchdog, "watchdog", own_keys=False)
+            self._check_unshared(heartbeat, "watchdog")
+            watchdog = heartbeat.point
+        override = None if file.override is None else self._point(Input, file.override, "override")
+        meter = None if file.report_meter is None else self._point(Input, file.report_meter, "report_meter")
         limits = validate(self._task.limits_type, file.limits, self._path, "limits")
         return Site(
             self._path, file, self._task, limits, self._zone(), self._devices, dwellings, watchdog, override, meter
@@ -78,50 +86,58 @@ class _Reader:
             except InputError as error:
                 self._refuse(f"devices.{name}.profile", str(error))
             values = self._profiles[name].device | values
-        return validate(Device, values, self._path, "devices", name)
+        address = values.get("address")
+        if not isinstance(address, str):
+            self._refuse(f"devices.{name}.address", "this key is required, as text")
+        try:
+            driver = driver_for(address)
+        except ValueError as error:
+            self._refuse(f"devices.{name}.address", str(error))
+        return validate(driver.device_type, values, self._path, "devices", name)
 
-    def _check_lines(self) -> None:
+    def _check_shared_addresses(self) -> None:
         first: dict[str, str] = {}
         for name, device in self._devices.items():
             other = first.setdefault(device.address, name)
-            for key in _LINE_KEYS:
+            for key in device.shared_keys:
                 if getattr(device, key) != getattr(self._devices[other], key):
                     self._refuse(
                         f"devices.{name}.{key}", f"it differs from devices.{other}, which has the same address"
                     )
 
-    def _point(self, kind: type[P], values: Any, key: str) -> P:
+    def _point(self, use: type[Use], values: Any, key: str, own_keys: bool = True) -> Use:
+        """Split a point's table into the keys of its use as an input or output, and those of its device's driver."""
         if not isinstance(values, dict):
-            self._refuse(
-                key, f'expected a table such as {{ device = "...", table = "...", register = 0 }}, not {values!r:.40}'
-            )
-        point = validate(kind, values, self._path, key)
-        if "value" in values:
+            self._refuse(key, f'expected a table such as {{ device = "...", ... }}, not {values!r:.40}')
+        if "value" in values and use is Input:
             if len(values) > 1:
                 self._refuse(key, "a constant `value` takes no other key")
-            return point
-        if point.device is None:
+            return validate(use, values, self._path, key)
+        if (device := values.get("device")) is None:
             self._refuse(f"{key}.device", "this key is required")
-        if point.device not in self._devices:
-            self._refuse(f"{key}.device", f"there is no [devices.{point.device}]{suggest(point.device, self._devices)}")
-        if point.point is not None:
-            if point.device not in self._profiles:
-                self._refuse(f"{key}.point", f"devices.{point.device} has no profile")
-            points = self._profiles[point.device].points
-            if point.point not in points:
-                self._refuse(f"{key}.point", f"the profile has no {point.point!r}{suggest(point.point, points)}")
-            # A point that can be read and written has keys for both uses.
-            others = (Input.model_fields.keys() | Output.model_fields.keys()) - kind.model_fields.keys()
-            supplied = {name: value for name, value in points[point.point].items() if name not in others}
-            point = validate(kind, supplied | values, self._path, key)
-        for name, value in (("table", point.table), ("register", point.address)):
-            if value is None:
-                self._refuse(f"{key}.{name}", "this key is required")
-        if point.is_bit and "type" in point.model_fields_set:
-            self._refuse(f"{key}.type", f"a {point.table} is one bit, and has no type")
-        if point.place.register + point.place.words > 65_536:
-            self._refuse(f"{key}.register", "a 32-bit value does not fit in the last register")
-        return point
+        if not isinstance(device, str) or device not in self._devices:
+            self._refuse(f"{key}.device", f"there is no [devices.{device}]{suggest(str(device), self._devices)}")
+        driver = driver_for(self._devices[device].address)
+        point_type = driver.input_type if use is Input else driver.output_type
+        known = _keys(point_type) | (_keys(use) if own_keys else {"point"})
+        if "point" in values:
+            # A profile's point may be both read and written, and then it has keys for the other use too.
+            unused = _keys(Input, Output, driver.input_type, driver.output_type) - known
+            supplied = self._profile_point(device, str(values["point"]), key)
+            values = {name: value for name, value in supplied.items() if name not in unused} | values
+        for name in sorted(values.keys() - known):
+            self._refuse(f"{key}.{name}", f"unknown key{suggest(name, known)}")
+        of_driver = {name: value for name, value in values.items() if name not in use.model_fields}
+        of_use = {name: value for name, value in values.items() if name in use.model_fields}
+        return validate(use, of_use | {"point": validate(point_type, of_driver, self._path, key)}, self._path, key)
+
+    def _profile_point(self, device: str, name: str, key: str) -> dict[str, Any]:
+        if device not in self._profiles:
+            self._refuse(f"{key}.point", f"devices.{device} has no profile")
+        points = self._profiles[device].points
+        if name not in points:
+            self._refuse(f"{key}.point", f"the profile has no {name!r}{suggest(name, points)}")
+        return points[name]
 
     def _wiring(self, wiring: Wiring, prefix: str, shared: Dwelling | None = None) -> Dwelling:
         """Top-level signals and commands belong to every dwelling."""
@@ -135,23 +151,24 @@ class _Reader:
             name: self._point(Input, values, f"{prefix}signals.{name}") for name, values in wiring.signals.items()
         }
         for signal in self._task.signals:
-            value = signals[signal.name].value if signal.name in signals else None
-            if value is not None and not signal.low <= value <= signal.high:
+            given = signals.get(signal.name)
+            if given and not given.point and not signal.low <= given.value <= signal.high:
                 self._refuse(
-                    f"{prefix}signals.{signal.name}.value", f"{value:g} is outside {signal.low:g}..{signal.high:g}"
+                    f"{prefix}signals.{signal.name}.value",
+                    f"{given.value:g} is outside {signal.low:g}..{signal.high:g}",
                 )
         commands = {name: list(outputs) for name, outputs in shared.commands.items()} if shared else {}
         for name, values in wiring.commands.items():
             several = isinstance(values, list)
             for index, entry in enumerate(values if several else [values]):
-                key = f"{prefix}commands.{name}" + f".{index}" * several
+                key = f"{prefix}commands.{name}.{index}" if several else f"{prefix}commands.{name}"
                 commands.setdefault(name, []).append(self._output(entry, key, spans[name]))
         return Dwelling((shared.signals if shared else {}) | signals, commands)
 
     def _output(self, values: Any, key: str, span: Span) -> Output:
         if isinstance(values, dict) and "feedback" in values:
             feedback = self._point(Input, values["feedback"], f"{key}.feedback")
-            if feedback.value is not None or feedback.counter:
+            if not feedback.point or feedback.counter:
                 self._refuse(f"{key}.feedback", "give a point that shows what the actuator has")
             values = values | {"feedback": feedback}
         output = self._point(Output, values, key)
@@ -169,29 +186,27 @@ class _Reader:
             self._refuse(f"{key}.refresh_s", f"outputs are written once a period, which is {self._task.period_s:g} s")
         if output.max_change_per_s and self._task.choices and not output.map:
             self._refuse(f"{key}.max_change_per_s", "a rate needs a quantity, such as a set point given by `map`")
-        for name, needed in (("", possible), (".release", [output.release or output.offset])):
-            for value in needed:
-                try:
-                    output.words(value)
-                except ValueError as error:
-                    self._refuse(key + name, f"{error}{'' if name else '; use `part`, `map` or another type'}")
-        self._check_writable(output, key)
+        for value in possible:
+            self._check_fits(output, value, key, "; use `part`, `map` or another type")
+        if output.release is not None:
+            self._check_fits(output, output.release, f"{key}.release")
+        self._check_unshared(output, key)
         return output
 
-    def _check_writable(self, point: Point, key: str) -> None:
-        if point.table not in ("coil", "holding"):
-            self._refuse(f"{key}.table", f'only "coil" and "holding" can be written, not {point.table!r}')
-        device = self._devices[str(point.device)]
-        place = point.place._replace(device=f"{device.address} {device.unit}")
-        for other_key, at, other in self._written:
-            overlaps = at[:2] == place[:2] and -place.words < place.register - at.register < at.words
-            # Only on/off parts and mapped values can be combined: the highest of two raw commands means nothing.
-            combines = isinstance(point, Output) and (point.part or point.map) and point == other
-            if overlaps and not combines:
+    def _check_fits(self, output: Output, value: float, key: str, hint: str = "") -> None:
+        try:
+            output.point.raw_for(value)
+        except ValueError as error:
+            self._refuse(key, f"{error}{hint}")
+
+    def _check_unshared(self, output: Output, key: str) -> None:
+        """Only on/off parts and mapped values can be combined: the highest of two plain commands means nothing."""
+        for place in output.point.occupies(self._devices[output.point.device]):
+            first_key, first = self._written.setdefault(place, (key, output))
+            if first_key != key and not ((output.part or output.map) and output == first):
                 self._refuse(
-                    key, f"{other_key} writes there too; a shared output needs `part` or `map`, and equal keys"
+                    key, f"{first_key} writes there too; a shared output needs `part` or `map`, and equal keys"
                 )
-        self._written.append((key, place, point))
 
     def _check_complete(self, dwelling: Dwelling, prefix: str) -> None:
         for signal in self._task.signals:

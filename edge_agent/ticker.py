@@ -16,10 +16,11 @@ class Tick:
     time_s: float  # Unix time at which it was due
     elapsed_s: float  # since the last tick, on the monotonic clock
     deadline_s: float  # monotonic: when the next is due
+    missed: int = 0  # ticks that were skipped just before this one
 
 
 class Part(Protocol):
-    """What works beside a loop, on threads of its own."""
+    """Something that works beside the loop, on threads of its own."""
 
     def start(self) -> None: ...
 
@@ -31,7 +32,6 @@ class Ticker:
 
     def __init__(self, clock: Clock, period_s: float) -> None:
         self._clock, self._period_s = clock, period_s
-        self.missed = 0
 
     def run(
         self,
@@ -58,10 +58,10 @@ class Ticker:
         clock, period_s = self._clock, self._period_s
         stop.wait(clock.until_epoch_s())
         due_s = last_s = clock.monotonic()
-        time_s = clock.time()
+        time_s, missed = clock.time(), 0
         while not stop.is_set():
-            yield Tick(time_s, due_s - last_s, due_s + period_s)
-            last_s = due_s
+            yield Tick(time_s, due_s - last_s, due_s + period_s, missed)
+            last_s, missed = due_s, 0
             due_s += period_s
             # Off the grid at the start, and after the system clock is set. Moving back onto it never shortens a period.
             if 0.05 < (phase := (due_s + clock.offset()) / period_s % 1) < 0.95:
@@ -70,6 +70,6 @@ class Ticker:
                 # A tick may start late, but not so late that the next would follow at once.
                 if (skipped := int((clock.monotonic() - due_s) / period_s + 0.25)) <= 0:
                     break
-                self.missed += skipped
+                missed += skipped
                 due_s += skipped * period_s
             time_s = round((due_s + clock.offset()) / period_s) * period_s

@@ -1,1 +1,1 @@
-"""The installer's commands."""
+"""One module for each command of `stoker-agent`."""

@@ -12,13 +12,13 @@ from stoker.control.tick import Step
 from stoker.tasks.task import Task
 from stoker.wire.messages import Day
 
-LEAST_COVERAGE = 0.8  # of a day, under one channel's control
+LEAST_COVERAGE = 0.8  # a day counts if one channel drove the plant for this share of it
 
 
 class DailyMetrics:
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._intervenes = np.array([rule.intervention for rule in task.rules] + [False])  # the last is for -1
+        self._intervenes = np.array([rule.intervention for rule in task.rules] + [False])  # index -1: no rule
         self.days: deque[Day] = deque(maxlen=3)  # each is sent with every health message, until it drops out
         self._day = -1
         self._sums: dict[str, Counter[str]] = {}

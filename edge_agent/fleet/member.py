@@ -1,4 +1,4 @@
-"""The fleet as a loop sees it: a release to run, and somewhere to leave what it learns from. Nothing here waits."""
+"""The fleet as the loop sees it: it gives releases, and takes reports and training data. No call here blocks."""
 
 import logging
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class Member:
         base: Callable[[], LoadedPolicy | None] | None = None,
         learned: Callable[[LoadedPolicy, Arrays], None] | None = None,
     ) -> None:
-        """A policy learns from the candidate, for the fleet. A forecast says from what, and takes the result itself."""
+        """By default learning starts from the candidate and its delta goes to the fleet. A forecast overrides both."""
         self._uplink: Uplink | None = None
         self._training: Training | None = None
         self._alone = "it has not joined a fleet"
@@ -72,7 +72,7 @@ class Member:
 
     @property
     def candidate(self) -> LoadedPolicy | None:
-        return self._uplink.held.get("candidate") if self._uplink else None
+        return self._uplink.policies.get("candidate") if self._uplink else None
 
     def start(self) -> None:
         for part in (self._uplink, self._training):
@@ -88,10 +88,10 @@ class Member:
         return self._uplink.policy(now_s) if self._uplink else None
 
     def alarms(self) -> list[str]:
-        return (self._uplink.alarms() if self._uplink else []) + [SPENT] * bool(self._budget.trouble)
+        return (self._uplink.alarms() if self._uplink else []) + ([SPENT] if self._budget.trouble else [])
 
     def report(self, running: int, alarms: list[str], days: list[Day]) -> None:
-        """With noise, the days' means stay at home: ε would not cover them."""
+        """A device that adds noise does not send its daily means, since ε would not cover them."""
         if self._uplink:
             epsilon = self._budget.epsilon
             self._uplink.report(running, alarms, days if epsilon is None else [], epsilon)
@@ -102,7 +102,8 @@ class Member:
 
     def deliver(self, base: LoadedPolicy, reply: Arrays) -> None:
         if self._uplink and self._budget.pay(reply):
-            self._uplink.deliver(base, reply["delta"], float(reply["reward"][0]) * (self._budget.epsilon is None))
+            reward = float(reply["reward"][0]) if self._budget.epsilon is None else 0.0  # ε does not cover it
+            self._uplink.deliver(base, reply["delta"], reward)
 
     def neighbours(self, size: int) -> Arrays:
         return self._uplink.neighbours(size) if self._uplink else Neighbours("", "").models({}, size, 0.0)
@@ -111,21 +112,21 @@ class Member:
         if self._uplink:
             self._uplink.share(weights, constants)
 
-    def status(self, hindrance: str = "") -> dict[str, Any]:
-        """`hindrance` is the loop's own reason why nothing is being learned."""
+    def status(self, hindrance: str, progress: dict[str, int]) -> dict[str, Any]:
+        """`hindrance` is the loop's own reason why nothing is being learned, and `progress` what it has gathered."""
         uplink, training = self._uplink, self._training
         learning: dict[str, Any] = {"why_not": self._obstacle}
         if training:
-            passing = (hindrance, "no candidate release has arrived" * (not self._base()), training.trouble)
+            waiting = "" if self._base() else "no candidate release has arrived"
             mute = self._among_peers and uplink and uplink.private
             learning = {
                 "note": "privacy is on, so it shares no model with its neighbours" if mute else "",
-                "why_not": next(filter(None, (self._budget.trouble, *passing)), ""),
+                "why_not": self._budget.trouble or hindrance or waiting or training.trouble,
                 "rounds": training.rounds,
                 "learner_restarts": training.restarts,
                 "epsilon": self._budget.epsilon,
             }
         return {
             "link": uplink.status() if uplink else {"state": f"alone: {self._alone}"},
-            "learning": {"active": not learning["why_not"]} | learning,
+            "learning": {"active": not learning["why_not"]} | learning | progress,
         }

@@ -1,10 +1,15 @@
-"""The device's updates: one at a time, kept and sent again until the coordinator has committed it. It does no I/O.
+"""The updates that a device has yet to get to the coordinator. It does no I/O.
 
-In secure mode what is pending is an offer to join a cohort, or the answer to that cohort's latest call.
+These rules keep any work from being counted twice:
 
-No work may count twice. A saved state can be older than what the device went on to send, and a plain update that is
-withdrawn when masking begins may have arrived. In both cases nothing new leaves until an Ack has said how far the
-coordinator got. Work that was not counted is kept, and work that may have been is dropped.
+1. Nothing is sent until the coordinator's orders have said whether updates must be masked.
+2. One message is pending at a time: a plain update or, in secure mode, an offer to join a cohort or the answer to that
+   cohort's latest call. It is sent again until it is acknowledged, and deltas learned meanwhile go into the next.
+3. Each update or offer has a higher sequence number than any that the coordinator has seen from this device.
+4. A plain update that is pending when secure mode begins is withdrawn, and never sent again.
+5. A withdrawn update may have arrived, and a saved state may be older than what the device went on to send. In both
+   cases the device first asks how far the coordinator got, and sends nothing new until an Ack has told it.
+6. Work that was not counted is kept. Work that may have been counted is dropped.
 """
 
 from typing import Literal
@@ -36,8 +41,9 @@ class OutboxState(msgspec.Struct):
 
 class Outbox:
     def __init__(self, identity: Identity, model: str, saved: OutboxState | None) -> None:
-        self._identity, self._header = identity, (identity.membership.fleet, identity.membership.name, model)
-        owner = f"{identity.membership.fleet}/{identity.membership.name}"
+        self._identity, self._model = identity, model
+        self._fleet, self._name = identity.membership.fleet, identity.membership.name
+        owner = f"{self._fleet}/{self._name}"
         self._state = saved if saved and saved.owner == owner else OutboxState(owner)
         self._sender: Sender | None = None
         self._restored: Arrays | None = None  # the sender's state as it was loaded, until the first Ack
@@ -63,7 +69,7 @@ class Outbox:
         return self._state.outcomes
 
     def obey(self, secure: bool, longest_pause: int) -> None:
-        """A plain update that is pending when secure mode begins is never sent again."""
+        """Follow the coordinator's orders: whether to mask, and how many rounds one update may gather."""
         changed = (secure, max(longest_pause, 1)) != (self._secure, self._longest_pause)
         self._secure, self._longest_pause = secure, max(longest_pause, 1)
         if secure and self._state.pending:
@@ -111,7 +117,9 @@ class Outbox:
             parts = {call.device: words}
         else:
             parts = masker.reveal(call.parts)
-        self._cohort_message = seal(Answer(*self._header, call.sequence, call.stage, parts), self._identity.signing_key)
+        self._cohort_message = seal(
+            Answer(self._fleet, self._name, self._model, call.sequence, call.stage, parts), self._identity.signing_key
+        )
         return True
 
     def acknowledge(self, ack: Ack) -> bool:
@@ -120,13 +128,13 @@ class Outbox:
         if not self.pending or ack.sequence != state.sequence or ack.outcome == Busy.reason:
             return False
         masked = self._masker is not None
-        if state.pending or state.unsettled == "offer":  # otherwise it only asked
+        if state.pending or state.unsettled == "offer":  # a mere question (rule 5) has no outcome to count
             state.outcomes = state.outcomes | {ack.outcome: state.outcomes.get(ack.outcome, 0) + 1}
         if self._sender:
             self._settle(self._sender, ack)
         self._leave_cohort()
         state.pending, state.sequence, self._restored = b"", max(state.sequence, ack.highest), None
-        if not masked or ack.outcome in ("accepted", CohortFailed.reason):  # otherwise, not before the next delta
+        if not masked or ack.outcome in ("accepted", CohortFailed.reason):  # a refused offer waits for a delta
             self._prepare()
         return True
 
@@ -137,7 +145,7 @@ class Outbox:
 
     def _withdraw_update(self) -> None:
         state = self._state
-        update = open_up(state.pending, self._identity.signing_key.public_key(), self._header[0])
+        update = open_up(state.pending, self._identity.signing_key.public_key(), self._fleet)
         state.pending = b""
         if self._sender and isinstance(update, Update) and update.base == state.base:
             delta = codec.decode(update.delta, len(self._sender.state["residual"]))
@@ -164,9 +172,9 @@ class Outbox:
     def _keys(self, name: str, proof: bytes, base: bytes) -> bytes:
         """A member's keys, from the offer that it signed."""
         offer = len(proof) > KEY_BYTES and open_up(
-            proof[KEY_BYTES:], Ed25519PublicKey.from_public_bytes(proof[:KEY_BYTES]), self._header[0]
+            proof[KEY_BYTES:], Ed25519PublicKey.from_public_bytes(proof[:KEY_BYTES]), self._fleet
         )
-        if not isinstance(offer, Offer) or (offer.sender, offer.model, offer.base) != (name, self._header[2], base):
+        if not isinstance(offer, Offer) or (offer.sender, offer.model, offer.base) != (name, self._model, base):
             raise Forged(f"{name} has not offered to join this cohort")
         return offer.keys
 
@@ -175,15 +183,19 @@ class Outbox:
         if self._secure is None or self.pending or not sender:
             return
         if self._in_doubt:
-            self._cohort_message = seal(Answer(*self._header, state.sequence, stage=1, parts={}), key)
+            self._cohort_message = seal(
+                Answer(self._fleet, self._name, self._model, state.sequence, stage=1, parts={}), key
+            )
             return
         if not sender.due(self._longest_pause):
             return
         state.sequence += 1
         if self._secure:
             state.unsettled = "offer"
-            self._masker = Masker(self._header[1], state.base, len(sender.state["residual"]))
-            self._cohort_message = seal(Offer(*self._header, state.sequence, state.base, self._masker.keys), key)
+            self._masker = Masker(self._name, state.base, len(sender.state["residual"]))
+            self._cohort_message = seal(
+                Offer(self._fleet, self._name, self._model, state.sequence, state.base, self._masker.keys), key
+            )
         else:
             delta = sender.take(self._longest_pause)
-            state.pending = seal(Update(*self._header, state.sequence, state.base, delta), key)
+            state.pending = seal(Update(self._fleet, self._name, self._model, state.sequence, state.base, delta), key)

@@ -1,4 +1,4 @@
-"""The only door for a release into the agent. It does no I/O."""
+"""Checks a release before the agent may run it, and picks the channel for a day. It does no I/O."""
 
 from dataclasses import dataclass
 

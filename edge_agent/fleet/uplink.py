@@ -43,7 +43,7 @@ class Report(NamedTuple):
 
 
 class Received(msgspec.Struct):
-    """As signed, and checked again at each start."""
+    """What the coordinator has sent. Releases are kept as they were signed, and checked again at each start."""
 
     releases: dict[Channel, bytes] = {}
     orders: Orders | None = None
@@ -62,21 +62,21 @@ class Uplink:
         self._ordered = False
         self._health_wait_s = self._update_wait_s = FIRST_RESEND_S
         self._lock, self._wake, self._closing = threading.RLock(), threading.Event(), threading.Event()
-        self.held: dict[Channel, LoadedPolicy] = {}
+        self.policies: dict[Channel, LoadedPolicy] = {}
         self.refused: Counter[str] = Counter()
         self.bytes: Counter[str] = Counter()
 
-        self._outbox_slots = ABStore(site.state_dir / "outbox", OutboxState)
-        self._outbox = Outbox(identity, site.model.name, self._outbox_slots.load())
-        self._received_slots = ABStore(site.state_dir / "received", Received)
-        saved = self._received_slots.load() or Received()
+        self._outbox_store = ABStore(site.state_dir / "outbox", OutboxState)
+        self._outbox = Outbox(identity, site.model.name, self._outbox_store.load())
+        self._received_store = ABStore(site.state_dir / "received", Received)
+        saved = self._received_store.load() or Received()
         ours = saved.orders and (saved.orders.fleet, saved.orders.device) == (self._fleet, self._name)
         self._received = Received({}, saved.orders if ours else None, saved.ordered_day, saved.roster if ours else {})
         self._neighbours = Neighbours(self._fleet, site.model.name)
         self._link = Link(identity.membership.brokers, identity.credentials, self._on_message, self._on_connect)
         for data in saved.releases.values():
             self._on_message("", data)
-        self._obey()
+        self._apply_orders()
 
     def start(self) -> None:
         self._link.start()
@@ -91,7 +91,7 @@ class Uplink:
         """The release to run now, if there is one."""
         received = self._received
         channel = channel_for(received.orders, received.ordered_day, int(now_s // DAY_S))
-        return self.held.get(channel) or self.held.get("stable")
+        return self.policies.get(channel) or self.policies.get("stable")
 
     def report(self, running: int, alarms: list[str], days: list[Day], epsilon: float | None) -> None:
         """What the next health message says. It takes no lock, since the control loop calls it."""
@@ -112,7 +112,7 @@ class Uplink:
         peer = Peer(self._fleet, self._name, self._site.model.name, int(self._clock.time()), constants, weights)
         data = seal(peer, self._identity.signing_key)
         for name in self._received.roster if not self.private else ():
-            self.bytes["up"] += len(data) * self._link.publish(self._topics.peer(self._name, name), data)
+            self._publish(data, self._topics.peer(self._name, name))
 
     def neighbours(self, size: int) -> Arrays:
         return self._neighbours.models(self._received.roster, size, self._clock.time())
@@ -127,7 +127,7 @@ class Uplink:
             "state": self._link.state,
             "fleet": self._fleet,
             "name": self._name,
-            "releases": {channel: held.version for channel, held in self.held.items()},
+            "releases": {channel: policy.version for channel, policy in self.policies.items()},
             "updates": self._outbox.outcomes,
             "update_pending": bool(self._outbox.pending),
             "secure": self._secure,
@@ -150,18 +150,16 @@ class Uplink:
         if send_now:
             self._update_s, self._update_wait_s = -math.inf, FIRST_RESEND_S / 2
             self._wake.set()
-        self._writer.write("outbox", self._outbox_slots.save, self._outbox.state)
+        self._writer.write("outbox", self._outbox_store.save, self._outbox.state)
 
-    def _obey(self) -> None:
+    def _apply_orders(self) -> None:
         if orders := self._received.orders:
             before = self._outbox.pending
             self._outbox.obey(self._secure, orders.longest_pause)
             if self._outbox.pending != before:
                 self._outbox_changed()
-        canary = self._learns or (orders and orders.canary)
-        releases = [
-            self._topics.release(self._site.model.name, c) for c in ("stable", "candidate")[: 2 if canary else 1]
-        ]
+        channels = ["stable", "candidate"] if self._learns or (orders and orders.canary) else ["stable"]
+        releases = [self._topics.release(self._site.model.name, channel) for channel in channels]
         peers = [self._topics.peer("+", self._name)] if self._received.roster else []
         self._link.subscribe([self._topics.down(self._name), *releases, *peers])
 
@@ -169,11 +167,12 @@ class Uplink:
         # Retained releases arrive in this moment, so that the coordinator need not send them again.
         self._health_s = self._update_s = time.monotonic()
         self._health_wait_s = self._update_wait_s = 0.2
-        self._health_sequence += 1  # as if unanswered
+        self._health_sequence += 1  # so that a health message is sent at once, and brings new orders
         self._ordered = False
 
     def _on_message(self, topic: str, data: bytes) -> None:
-        self.bytes["down"] += len(data) * bool(topic)
+        """A release from the disk comes through here too, without a topic."""
+        self.bytes["down"] += len(data) if topic else 0
         if data in self._received.releases.values():  # retained, and so repeated at each connection
             return
         try:
@@ -189,20 +188,25 @@ class Uplink:
                 elif isinstance(message, Orders):
                     self._take_orders(message)
                 elif isinstance(message, Roster):
-                    if (message.boot, message.sequence) == (self._boot, self._answered):  # it follows its orders
+                    if (message.boot, message.sequence) == (
+                        self._boot,
+                        self._answered,
+                    ):  # it belongs to the latest orders
                         self._keep(roster=message.keys)
-                        self._obey()
-                elif isinstance(message, Ack) and message.outcome == Plain.reason:  # so it needs new orders
+                        self._apply_orders()
+                elif (
+                    isinstance(message, Ack) and message.outcome == Plain.reason
+                ):  # the fleet now masks: ask for orders
                     self._health_sequence, self._ordered = self._health_sequence + 1, False
                 elif self._outbox.acknowledge(message) if isinstance(message, Ack) else self._outbox.answer(message):
                     self._outbox_changed()
         except Refusal as refusal:
             self.refused[refusal.reason] += 1
-            if (count := self.refused[refusal.reason]) & (count - 1) == 0:  # a flood must not fill the journal
+            if (count := self.refused[refusal.reason]).bit_count() == 1:  # only powers of two, in case of a flood
                 log.warning("refused a message (%s, %d so far): %s", refusal.reason, count, refusal)
 
     def _take_release(self, release: Release, data: bytes, new: bool) -> None:
-        held = admit(release, self._site.model, self.held.get(release.channel), self._site.file.provider)
+        policy = admit(release, self._site.model, self.policies.get(release.channel), self._site.file.provider)
         if new and release.channel == "candidate" and release.parent == NO_PARENT:
             self._outbox.start_afresh()
             self._outbox_changed(send_now=False)
@@ -210,7 +214,7 @@ class Uplink:
             before = self._outbox.pending
             self._outbox.follow(release.weights_hash)
             self._outbox_changed(self._outbox.pending != before)
-        self.held = self.held | {release.channel: held}
+        self.policies = self.policies | {release.channel: policy}
         self._keep(releases=self._received.releases | {release.channel: data})
 
     def _take_orders(self, orders: Orders) -> None:
@@ -223,12 +227,12 @@ class Uplink:
             log.error("another device uses the identity %s; was this SD card cloned?", self._name)
         # Without its sequence number, so that the card is written only when the orders or the day change.
         self._keep(orders=msgspec.structs.replace(orders, sequence=0), ordered_day=int(self._clock.time() // DAY_S))
-        self._obey()
+        self._apply_orders()
 
     def _keep(self, **changes: Any) -> None:
         if (received := msgspec.structs.replace(self._received, **changes)) != self._received:
             self._received = received
-            self._writer.write("received", self._received_slots.save, received)
+            self._writer.write("received", self._received_store.save, received)
 
     def _send(self) -> None:
         sent = self._report
@@ -242,15 +246,18 @@ class Uplink:
                 unanswered = self._answered < self._health_sequence
                 if now_s - self._health_s >= (self._health_wait_s if unanswered else self._health_gap_s(sent, report)):
                     self._health_s, self._health_wait_s = now_s, _longer(self._health_wait_s)
-                    self._publish(self._health(*(sent := report)))
+                    self._publish(self._health(report), self._topics.up(self._name))
+                    sent = report
                 # Orders come first after each connection, in case the fleet has turned to secure mode meanwhile.
                 if self._outbox.pending and self._ordered and now_s - self._update_s >= self._update_wait_s:
                     self._update_s, self._update_wait_s = now_s, _longer(self._update_wait_s)
-                    self._publish(self._outbox.pending)
+                    self._publish(self._outbox.pending, self._topics.up(self._name))
 
     def _health_gap_s(self, sent: Report, report: Report) -> float:
-        """How long after the last health message the next is due. Only aggregated candidates are too many to tell."""
-        rare_versions = [held.version for held in self.held.values() if held.channel == "stable" or held.afresh]
+        """When the next health message is due. News goes at once, except the frequent changes of candidate."""
+        rare_versions = [
+            policy.version for policy in self.policies.values() if policy.channel == "stable" or policy.afresh
+        ]
         new_version = report.running != sent.running
         other_news = report._replace(running=sent.running) != sent
         if other_news or (new_version and report.running in rare_versions):
@@ -258,21 +265,27 @@ class Uplink:
         gap_s = CANDIDATE_HEALTH_S if new_version else HEALTH_S
         return max(gap_s / self._clock.speed, SHORTEST_ROUTINE_HEALTH_S)
 
-    def _health(self, running: int, alarms: list[str], days: list[Day], epsilon: float | None) -> bytes:
+    def _health(self, report: Report) -> bytes:
         self._health_sequence += 1
         health = Health(
-            *(self._fleet, self._name, self._site.model.name, self._boot, self._health_sequence),
-            *(self._site.active, self._learns and SPENT not in alarms, running),
-            {channel: held.version for channel, held in self.held.items()},
-            alarms,
-            days,
-            self._site.file.privacy.secure,
-            epsilon,
+            fleet=self._fleet,
+            sender=self._name,
+            model=self._site.model.name,
+            boot=self._boot,
+            sequence=self._health_sequence,
+            active=self._site.active,
+            learns=self._learns and SPENT not in report.alarms,
+            running=report.running,
+            holds={channel: policy.version for channel, policy in self.policies.items()},
+            alarms=report.alarms,
+            days=report.days,
+            secure=self._site.file.privacy.secure,
+            epsilon=report.epsilon,
         )
         return seal(health, self._identity.signing_key)
 
-    def _publish(self, data: bytes) -> None:
-        self.bytes["up"] += len(data) * self._link.publish(self._topics.up(self._name), data)
+    def _publish(self, data: bytes, topic: str) -> None:
+        self.bytes["up"] += len(data) if self._link.publish(topic, data) else 0
 
 
 def _longer(wait_s: float) -> float:

@@ -46,5 +46,5 @@ class ABStore(Generic[T]):
         write_atomic(self._file(generation % 2), _MAGIC + hashlib.sha256(body).digest() + body)
         self._generation = generation
 
-    def _file(self, slot: int) -> Path:
-        return self.stem.with_suffix(f".{slot}")
+    def _file(self, copy: int) -> Path:
+        return self.stem.with_suffix(f".{copy}")

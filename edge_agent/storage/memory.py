@@ -4,37 +4,23 @@ from pathlib import Path
 
 import msgspec
 
-from edge_agent.modbus.outputs import Outputs
-from edge_agent.modbus.points import Place
-from edge_agent.modbus.wire import OutputState
+from edge_agent.points.actuator import ActuatorState
 from edge_agent.storage.ab_store import ABStore
 from stoker.control.tick import Control
-from stoker.policy.network import pack, unpack
+from stoker.policy.network import unpack
 
 
 class Remembered(msgspec.Struct):
     task: str
     dwellings: list[str]
     arrays: bytes  # safetensors
-    outputs: dict[str, OutputState]
+    outputs: dict[str, ActuatorState]  # by the point's location, such as "tank/holding/100"
     counters: dict[str, int]
     switch_on: bool  # the override switch, for a start at which it cannot be read
 
 
-def control_slots(state_dir: Path) -> ABStore[Remembered]:
+def control_store(state_dir: Path) -> ABStore[Remembered]:
     return ABStore(state_dir / "control", Remembered)
-
-
-def remember(
-    control: Control, dwellings: list[str], outputs: Outputs, counters: dict[str, int], switch_on: bool
-) -> Remembered:
-    states = {_key(place): msgspec.structs.replace(wire.state) for place, wire in outputs.wires.items()}
-    return Remembered(control.task.name, dwellings, pack(control.arrays()), states, dict(counters), switch_on)
-
-
-def recall_outputs(saved: Remembered, outputs: Outputs) -> None:
-    for place, wire in outputs.wires.items():
-        wire.state = saved.outputs.get(_key(place), wire.state)
 
 
 def recall_control(saved: Remembered, control: Control, dwellings: list[str]) -> None:
@@ -48,7 +34,3 @@ def recall_control(saved: Remembered, control: Control, dwellings: list[str]) ->
         if name in arrays and arrays[name].shape[1:] == array.shape[1:]:
             arrays[name][rows] = array[saved_rows]
     control.load(arrays)
-
-
-def _key(place: Place) -> str:
-    return f"{place.device}/{place.table}/{place.register}"

@@ -10,12 +10,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from edge_agent.site import Site
-from edge_agent.storage.decisions import Entry
 from edge_agent.storage.disk_writer import MIN_INTERVAL_S
 from stoker.errors import InputError
 from stoker.files import make_folder, write_atomic
@@ -52,21 +50,13 @@ class Stamp(msgspec.Struct):
         return age_s if self.boot_id == _boot_id() and age_s >= 0 else None
 
 
-_runs: dict[Path, Run] = {}  # this process's, by state folder
-
-
-def note_run(site: Site, speed: float) -> None:
-    """Have each later status say what this agent was started with."""
-    _runs[site.state_dir] = Run.of(site, speed)
-
-
-def write_status(state_dir: Path, status: dict[str, Any], entries: list[Entry]) -> None:
-    stamp = Stamp(_boot_id(), _uptime_s(), _runs.get(state_dir))
-    content = status | {"entries": entries, "stamp": stamp, "format": 1}
+def write_status(state_dir: Path, run: Run, status: dict[str, object]) -> None:
+    stamp = Stamp(_boot_id(), _uptime_s(), run)
+    content = status | {"stamp": stamp, "format": 1}
     write_atomic(state_dir / "status.json", msgspec.json.encode(content), sync=False)
 
 
-def read_status(state_dir: Path) -> dict[str, Any]:
+def read_status(state_dir: Path) -> dict[str, object]:
     """Empty if the agent has not run, or a power cut spoiled the file."""
     try:
         return msgspec.json.decode((state_dir / "status.json").read_bytes(), type=dict)
@@ -82,7 +72,7 @@ def exclusive(state_dir: Path) -> Iterator[None]:
         make_folder(state_dir)
         handle = os.open(state_dir, os.O_RDONLY)
     try:
-        if handle is not None and not _take(handle):
+        if handle is not None and not _lock(handle):
             raise InputError(f"an agent is running on {state_dir}; stop it first")
         yield
     finally:
@@ -114,7 +104,7 @@ def _boot_id() -> str:
         return ""
 
 
-def _take(handle: int) -> bool:
+def _lock(handle: int) -> bool:
     for _ in range(10):  # `is_running` holds the lock for an instant
         with suppress(BlockingIOError):
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)

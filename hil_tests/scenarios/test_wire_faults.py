@@ -1,14 +1,16 @@
 import pytest
+import tomli_w
 
-from edge_agent.modbus.bus import Bus, BusError
-from edge_agent.modbus.points import Device, Place
+from edge_agent.drivers.driver import DriverError
+from edge_agent.drivers.modbus.driver import Modbus
+from edge_agent.drivers.modbus.registers import ModbusDevice, Place
 from hil_tests.needs import need
 from hil_tests.scenarios.bench import TIMEOUT_S
 from hil_tests.wired.processes import Processes, wait_for
 from hil_tests.wired.proxy import Proxy
-from hil_tests.wired.rig import NO_SENSOR, REQUEST, TAKEN, VALVE, Rig, Wiring
+from hil_tests.wired.rig import NO_SENSOR, REQUEST, TAKEN, VALVE, Rig
 from hil_tests.wired.server import PlantServer
-from hil_tests.wired.sites import inline, point_table
+from hil_tests.wired.sites import signal_tables
 from stoker.clock import Clock
 from stoker.plants import make_plant
 from stoker.tasks.tank.task import HotWaterTank
@@ -91,21 +93,19 @@ def test_a_slow_and_lossy_link(local, bench):
 
 def test_one_agent_runs_several_dwellings_by_valves_and_a_shared_heat_request(open_bench):
     bench = open_bench(dwellings=3)
-    signals = Wiring.of(bench.rig.task).signals
 
     def coil(device, register, **keys):
         return {"device": device, "table": "coil", "register": register, "release": 0} | keys
 
     request = coil("unit1", REQUEST, part="heat_request", min_on_s=900, min_off_s=900)
-    lines = ['task = "hot-water-tank"', 'mode = "active"', 'timezone = "UTC"', 'watchdog = "none"']
-    lines.append(f"commands.charge = {inline(request)}")
+    site = {"task": "hot-water-tank", "mode": "active", "timezone": "UTC", "watchdog": "none"}
+    site |= {"commands": {"charge": request}, "devices": {}, "dwellings": {}}
     for unit in (1, 2, 3):
         name = f"unit{unit}"
         outputs = [coil(name, VALVE, part="valve"), coil(name, TAKEN, map=[1, 1, 1, 1])]
-        lines += [f"devices.{name} = {inline({'address': bench.address, 'unit': unit})}"]
-        lines += [f"dwellings.{name}.signals = {inline({key: point_table(p, name) for key, p in signals.items()})}"]
-        lines += [f"dwellings.{name}.commands.charge = {inline(outputs)}"]
-    bench.write_site("\n".join(lines))
+        site["devices"][name] = {"address": bench.address, "unit": unit}
+        site["dwellings"][name] = {"signals": signal_tables(bench.rig.wiring, name), "commands": {"charge": outputs}}
+    bench.write_site(tomli_w.dumps(site))
     bench.start()
     bench.until(
         lambda: any(sample.external.all() and (sample.commands == 3).any() for sample in list(bench.rig.history)),
@@ -120,11 +120,11 @@ def test_one_agent_runs_several_dwellings_by_valves_and_a_shared_heat_request(op
 def test_a_serial_adapter_that_comes_back_as_a_new_terminal_is_opened_again(local, tmp_path):
     need("socat")
     ends, place = (tmp_path / "plant.pty", tmp_path / "by-id"), Place("tank", "input", 4, 1)
-    bus = Bus({"tank": Device(address=f"rtu://{ends[1]}", timeout_s=TIMEOUT_S)}, 300)
+    bus = Modbus({"tank": ModbusDevice(address=f"rtu://{ends[1]}", timeout_s=TIMEOUT_S)}, 300)
     for _ in range(2):
         with Processes(tmp_path) as processes:
             processes.start("socat", "socat", *(f"pty,raw,echo=0,link={end}" for end in ends))
             wait_for(lambda: all(end.exists() for end in ends), "socat's terminals")
             with PlantServer(Rig(HotWaterTank, make_plant(HotWaterTank, 1, 101)), Clock(), f"rtu://{ends[0]}"):
-                wait_for(lambda: bus.read([place])[place] == [2], "the number of occupants")
-        assert isinstance(bus.read([place])[place], BusError)
+                wait_for(lambda: bus.read_words([place])[place] == [2], "the number of occupants")
+        assert isinstance(bus.read_words([place])[place], DriverError)

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from coordinator.config import BrokerKind
 from coordinator.enrolment import registry
 from coordinator.fleet import Fleet
@@ -16,7 +18,6 @@ from coordinator.overview import overview
 from edge_agent.fleet.identity import join
 from edge_agent.storage.status import read_status
 from hil_tests.wired.processes import Processes, wait_for
-from hil_tests.wired.sites import inline
 from stoker.policy.folder import Policy
 
 
@@ -36,8 +37,7 @@ class LocalFleet:
         found(self.root, policies, kind=broker, nodes=["127.0.0.1"] * nodes * (nodes > 1), usual_ports=False)
         text = (self.root / "fleet.toml").read_text()
         for name, table in tables.items():
-            keys = "".join(f"{key} = {inline(value)}\n" for key, value in table.items())
-            text = re.sub(rf"\[{name}\]\n(.+\n)*", "", text) + f"\n[{name}]\n{keys}"
+            text = re.sub(rf"\[{name}\]\n(.+\n)*", "", text) + "\n" + tomli_w.dumps({name: table})
         (self.root / "fleet.toml").write_text(text)
         with self.open() as fleet:
             self.config = fleet.config

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge_agent.modbus.points import Input, Output
+from edge_agent.drivers.modbus.registers import InputRegister, OutputRegister
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.control.tick import Control
@@ -29,33 +29,31 @@ TAKEN, VALVE, REQUEST = range(3)
 NO_SENSOR = -32768
 
 
-@dataclass
 class Wiring:
-    signals: dict[str, Input]
-    commands: dict[str, Output]
+    """Tanks have the registers that such controllers really have. Other tasks use floats."""
 
-    @classmethod
-    def of(cls, task: type[Model]) -> "Wiring":
-        """Tanks have the registers that such controllers really have. Other tasks use floats."""
-        signals: dict[str, Input] = {}
-        commands: dict[str, Output] = {}
+    def __init__(self, task: type[Model]) -> None:
+        tank = issubclass(task, Tank)
+        self.signals: dict[str, InputRegister] = {}
+        self.commands: dict[str, OutputRegister] = {}
+        self.feedback: dict[str, InputRegister] = {}
+        self.counted = {signal.name for signal in task.signals if signal.counted}
+        self.release = 9 if tank else -9999
+        inputs, holding = {"device": "plant", "table": "input"}, {"device": "plant", "table": "holding"}
         register = 0
         for signal in task.signals:
-            form: dict[str, object] = {"type": "float32"}
-            if issubclass(task, Tank):
-                form = {"type": "int16", "scale": 0.1, "missing": [NO_SENSOR]} if signal.name.endswith("_c") else {}
-                form |= {"type": "uint16", "scale": 0.1} if signal.counted else {}
-            form |= {"counter": True} if signal.counted else {}
-            signals[signal.name] = Input.model_validate({"table": "input", "register": register} | form)
-            register += signals[signal.name].place.words
-        for span in task.commands:
-            kind, release = ("uint16", 9) if issubclass(task, Tank) else ("float32", -9999)
-            feedback = Input.model_validate({"table": "input", "register": register, "type": kind})
-            register += feedback.place.words
-            at = COMMANDS + len(commands) * feedback.place.words
-            form = {"table": "holding", "register": at, "type": kind, "release": release, "feedback": feedback}
-            commands[span.name] = Output.model_validate(form)
-        return cls(signals, commands)
+            form: dict[str, object] = {"type": "uint16" if tank else "float32"}
+            if tank and signal.counted:
+                form["scale"] = 0.1
+            elif tank and signal.name.endswith("_c"):
+                form = {"type": "int16", "scale": 0.1, "missing": [NO_SENSOR]}
+            self.signals[signal.name] = InputRegister.model_validate(inputs | {"register": register} | form)
+            register += self.signals[signal.name].place.words
+        kind, words = ("uint16", 1) if tank else ("float32", 2)
+        for index, span in enumerate(task.commands):
+            shown_at, written_at = register + index * words, COMMANDS + index * words
+            self.feedback[span.name] = InputRegister.model_validate(inputs | {"register": shown_at, "type": kind})
+            self.commands[span.name] = OutputRegister.model_validate(holding | {"register": written_at, "type": kind})
 
 
 @dataclass
@@ -77,7 +75,7 @@ class Sample:
 
 class Rig:
     def __init__(self, task: type[Model], plant: Plant, keep_history: bool = False) -> None:
-        self.task, self.plant, self.wiring = task, plant, Wiring.of(task)
+        self.task, self.plant, self.wiring = task, plant, Wiring(task)
         self.steps = 0
         self.history: list[Sample] = []
         self._keep_history = keep_history
@@ -106,7 +104,7 @@ class Rig:
         """A unit forgets all that was written to it."""
         unit.coils, unit.beat_step, unit.holding = [False] * 3, None, {HEARTBEAT: 0}
         for output in self.wiring.commands.values():
-            unit.holding |= enumerate(output.words(output.release or 0), output.place.register)
+            unit.holding |= enumerate(output.words(self.wiring.release), output.place.register)
 
     def write(self, unit: Unit, register: int, words: list[int]) -> None:
         if register == HEARTBEAT and words[0] != unit.holding[HEARTBEAT]:
@@ -138,7 +136,7 @@ class Rig:
         values = []
         for output in self.wiring.commands.values():
             words = [unit.holding[output.place.register + offset] for offset in range(output.place.words)]
-            if (value := output.scaled(output.raw(words))) == output.release:
+            if (value := output.sample(words).value) == self.wiring.release:
                 return None
             values.append(value)
         return values
@@ -150,10 +148,10 @@ class Rig:
             unit.inputs = []
         for name, point in self.wiring.signals.items():
             values = self._readings[name]
-            if point.counter:
+            if name in self.wiring.counted:
                 values = self._totals[name] = self._totals.get(name, 0) + np.nan_to_num(values)
-            if point.counter and point.type == "uint16":
-                values = np.floor(values / point.scale + 1e-6) % 65_536 * point.scale
+                if point.type == "uint16":
+                    values = np.floor(values / point.scale + 1e-6) % 65_536 * point.scale
             for unit, value in zip(self.units, values.tolist(), strict=True):
                 unit.inputs += point.words(value)
         for unit, commands in zip(self.units, self._in_force().commands.tolist(), strict=True):

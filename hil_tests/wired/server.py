@@ -87,14 +87,14 @@ class PlantServer:
             self.address = (
                 f"{self._url.scheme}://{self._url.hostname}:{self._server.transport.sockets[0].getsockname()[1]}"
             )
-        self._pacer = asyncio.create_task(self._rate_scale())
+        self._pacer = asyncio.create_task(self._keep_pace())
 
     async def _stop(self) -> None:
         await self._server.shutdown()
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()
 
-    async def _rate_scale(self) -> None:
+    async def _keep_pace(self) -> None:
         while True:
             self._catch_up()
             await asyncio.sleep(0.02)

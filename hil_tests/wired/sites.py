@@ -1,25 +1,23 @@
 """Site files for a rig."""
 
-import json
 from typing import Any
 
-from edge_agent.modbus.points import Point
+import tomli_w
+
+from edge_agent.drivers.driver import Point
 from hil_tests.wired.rig import HEARTBEAT, Wiring
 from stoker.tasks.task import Model
 
 
-def inline(values: Any) -> str:
-    """A value as TOML."""
-    if isinstance(values, dict):
-        return "{ " + ", ".join(f"{key} = {inline(value)}" for key, value in values.items()) + " }"
-    if isinstance(values, list):
-        return "[" + ", ".join(map(inline, values)) + "]"
-    return json.dumps(int(values) if isinstance(values, float) and values.is_integer() else values)
+def signal_tables(wiring: Wiring, device: str = "plant") -> dict[str, dict[str, Any]]:
+    tables = {name: _keys(point) | {"device": device} for name, point in wiring.signals.items()}
+    for name in wiring.counted:
+        tables[name]["counter"] = True
+    return tables
 
 
-def point_table(point: Point, device: str) -> dict[str, Any]:
-    table: dict[str, Any] = {"device": device} | point.model_dump(by_alias=True, exclude_unset=True)
-    return table | ({"feedback": {"device": device} | table["feedback"]} if "feedback" in table else {})
+def _keys(point: Point) -> dict[str, Any]:
+    return point.model_dump(by_alias=True, exclude_unset=True)
 
 
 def site_text(
@@ -32,22 +30,15 @@ def site_text(
     **settings: Any,
 ) -> str:
     """An active site for one unit. `settings` are top-level keys."""
-    wiring = Wiring.of(task)
+    wiring = Wiring(task)
     heartbeat = {"device": "plant", "table": "holding", "register": HEARTBEAT}
     control = {"mode": "active", "watchdog": heartbeat} if task.commands else {}
     top = {"task": task.name, "state_dir": "state", "timezone": "UTC"} | control | settings
     device = {"address": address, "unit": unit} | ({"timeout_s": timeout_s} if timeout_s else {})
-    tables: dict[str, dict[str, Any]] = {
-        "": top,
-        "[devices.plant]": device,
-        "[signals]": {name: point_table(point, "plant") for name, point in wiring.signals.items()},
-        "[commands]": {
-            name: point_table(point, "plant") | ({} if readback else {"readback": False})
-            for name, point in wiring.commands.items()
-        },
+    shared = {"release": wiring.release} | ({} if readback else {"readback": False})
+    commands = {
+        name: _keys(point) | shared | {"feedback": _keys(wiring.feedback[name])}
+        for name, point in wiring.commands.items()
     }
-    blocks = [
-        "\n".join([title, *(f"{key} = {inline(value)}" for key, value in table.items())])
-        for title, table in tables.items()
-    ]
-    return "# For a simulated plant." + "\n\n".join(blocks) + "\n"
+    tables = {"devices": {"plant": device}, "signals": signal_tables(wiring), "commands": commands}
+    return "# For a simulated plant.\n" + tomli_w.dumps(top | tables)

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from edge_agent.commands import check, trial
-from edge_agent.commands.template import site_template
+from edge_agent.commands import check, output_test
+from edge_agent.commands.init import site_template
 from edge_agent.site_reader import load_site
 from hil_tests.needs import need
 from hil_tests.wired.processes import wait_for
@@ -24,7 +24,7 @@ from stoker.tasks import TASKS
     ],
 )
 def test_check_hints_at_the_likely_mistake(site, device, old, new, hint):
-    result = check.check(site(old, new))
+    result = check.report(site(old, new))
     assert len(result["faults"]) == 1 and list(result["signals"].values()).count(None) == 1
     assert f"hint: {hint}" in check.as_text(result)
     assert not device.writes
@@ -32,7 +32,7 @@ def test_check_hints_at_the_likely_mistake(site, device, old, new, hint):
 
 def test_check_doubts_sensors_that_are_swapped(site, device):
     device.inputs |= {0: 401, 1: 523}
-    assert "may be swapped" in check.check(site())["doubts"][0]
+    assert "may be swapped" in check.report(site())["doubts"][0]
 
 
 def test_exit_statuses(run, site_file, device):
@@ -46,17 +46,17 @@ def test_exit_statuses(run, site_file, device):
 
 
 def test_an_output_is_driven_only_after_confirmation_and_always_released(site, device):
-    assert trial.test_outputs(site(), None, None, lambda question: False, int) == {"charge": "skipped"}
+    assert output_test.drive_each(site(), None, None, lambda question: False, int) == {"charge": "skipped"}
     assert not device.writes
     with pytest.raises(ZeroDivisionError):
-        trial.test_outputs(site(), "charge", 3, lambda question: True, lambda least_s: 1 / 0)
+        output_test.drive_each(site(), "charge", 3, lambda question: True, lambda least_s: 1 / 0)
     assert device.writes == [(100, [3]), (100, [9])]
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_template_is_valid_with_its_comments_on_or_off(tmp_path, task):
     file = tmp_path / "site.toml"
-    text = site_template(file, TASKS[task], task, "tcp://127.0.0.1:5020", 1, "UTC", None)
+    text = site_template(file, task, "tcp://127.0.0.1:5020", 1, "UTC", None)
     file.write_text(text)
     limits = load_site(file).limits
     file.write_text(re.sub(r"(?m)^# (?!watchdog = \{)(\w+ = )", r"\1", text).replace('"shadow"', '"active"'))

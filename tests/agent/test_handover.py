@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from edge_agent.agent import Agent
-from edge_agent.commands import check, history
+from edge_agent.commands import check, log, replay
 from edge_agent.site_reader import load_site
 from edge_agent.ticker import Tick
 from hil_tests.wired.rig import Rig
@@ -45,7 +45,7 @@ class Running:
         """The log, as `log --csv` gives it."""
         self.agent._finish()
         self.agent._writer.close()
-        history.export(self.site, text := io.StringIO())
+        log.export(self.site, text := io.StringIO())
         return list(csv.DictReader(text.getvalue().splitlines()))
 
     def status(self):
@@ -72,7 +72,7 @@ def live(rig, running, ticks):
 
 
 def without_feedback(text):
-    return re.sub(r", feedback = \{.*?\}", "", text)
+    return re.sub(r"\[commands\.\w+\.feedback\]\n(.+\n)*", "", text)
 
 
 @pytest.mark.parametrize("name", ["thermal-process", "smart-grid"])
@@ -102,12 +102,12 @@ def test_a_shadow_log_has_what_the_plants_own_controller_did(on_plant):
 
 
 def test_the_log_and_the_task_have_the_command_after_an_outputs_own_rate(on_plant):
-    rig, running = on_plant("thermal-process", lambda text: text.replace("release", "max_change_per_s = 50, release"))
+    rig, running = on_plant("thermal-process", lambda text: text.replace("release", "max_change_per_s = 50\nrelease"))
     live(rig, running, 30)
-    assert running.agent._task.memory["last"] == pytest.approx(rig.history[-1].commands, abs=1e-3)
+    assert running.agent._role._task.memory["last"] == pytest.approx(rig.history[-1].commands, abs=1e-3)
     rows = running.stop()
     assert [float(row["heater_v"]) for row in rows] == pytest.approx([s.commands[0, 0] for s in rig.history], abs=1e-3)
-    assert history.replay(running.site, None, None)["same_pct"] == 100
+    assert replay.compare(running.site, None, None)["same_pct"] == 100
 
 
 def test_a_request_that_a_minimum_time_held_off_is_not_logged_as_one(site, device):
@@ -136,7 +136,7 @@ def test_replay_agrees_with_the_agent_on_a_signal_that_is_a_constant(site, devic
         device.inputs[0] = 520 + tick % 2
         running.tick()
     assert {row["source"] for row in running.stop()} == {"policy"}
-    assert history.replay(running.site, None, None)["by_policy"] == 250
+    assert replay.compare(running.site, None, None)["by_policy"] == 250
 
 
 def test_a_wired_optional_sensor_that_reports_no_sensor_raises_an_alarm(site, device):
@@ -156,5 +156,5 @@ def test_status_and_check_say_what_to_set_for_a_supply_that_reaches_only_60(site
         device.inputs |= {0: 594 + tick % 2, 1: 592 + tick % 2}
         running.tick()
     running.stop()
-    for faults in (running.status()["faults"], check.check(running.site)["faults"]):
+    for faults in (running.status()["faults"], check.report(running.site)["faults"]):
         assert "set in [limits]: supply_c = 60, disinfection.temperature_c = 58" in faults[0]

@@ -6,10 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.modbus.bus import Bus, BusError, Rejected
-from edge_agent.modbus.outputs import Outputs
-from edge_agent.modbus.points import Device, Input, Place
-from edge_agent.modbus.sensors import Counter
+from edge_agent.drivers.connections import Connections
+from edge_agent.drivers.driver import DriverError
+from edge_agent.drivers.modbus.driver import Modbus, Rejected
+from edge_agent.drivers.modbus.registers import InputRegister, ModbusDevice, Place
+from edge_agent.points.actuators import Actuators
+from edge_agent.points.sensors import Counter
+from edge_agent.points.settings import Input
+
+
+def register(**keys):
+    return InputRegister(device="a", table="input", register=0, **keys)
 
 
 @given(
@@ -18,28 +25,28 @@ from edge_agent.modbus.sensors import Counter
     st.integers(0, 32_767),
 )
 def test_values_survive_the_round_trip(kind, order, raw):
-    point = Input(type=kind, word_order=order, scale=0.1, offset=-40.0)
-    assert point.judge(point.words(raw / 10 - 40))[0] == pytest.approx(raw / 10 - 40, abs=1e-3)
+    point = register(type=kind, word_order=order, scale=0.1, offset=-40.0)
+    assert point.sample(point.words(raw / 10 - 40)).value == pytest.approx(raw / 10 - 40, abs=1e-3)
 
 
 def test_sentinels_ranges_and_nan_are_missing():
     cases = [
         ({"missing": [0x8000], "type": "int16"}, [0x8000]),
         ({"missing": [-1]}, [0xFFFF]),
-        ({"max": 100}, [192]),
         ({"type": "float32"}, [0x7FC0, 0]),
     ]
-    assert all(math.isnan(Input(**keys).judge(words)[0]) for keys, words in cases)
+    assert all(math.isnan(register(**keys).sample(words).value) for keys, words in cases)
+    assert math.isnan(Input(point=register(), max=100).sample({register(): register().sample([192])}).value)
 
 
 def test_a_counter_wraps_and_is_unknown_after_a_gap_or_reset():
-    counter = Counter(Input(scale=0.1, counter=True))
+    counter = Counter(register(scale=0.1).wraps_at)
     grown = [counter.growth(total) for total in (6550.0, 6553.0, 2.4, math.nan, 900.0, 904.0, 0.0, 1.0)]
     np.testing.assert_allclose(grown, [np.nan, 3, 3, np.nan, np.nan, 4, np.nan, np.nan])  # a zero may be a glitch
 
 
 def bus_for(device, **keys):
-    return Bus({"a": Device(address=f"tcp://127.0.0.1:{device.port}", **keys)}, 300)
+    return Modbus({"a": ModbusDevice(address=f"tcp://127.0.0.1:{device.port}", **keys)}, 300)
 
 
 def test_reads_are_batched_but_never_across_a_gap(device):
@@ -47,53 +54,53 @@ def test_reads_are_batched_but_never_across_a_gap(device):
         Place("a", "holding", 10, 2),
         Place("a", "holding", 100, 1),
     ]
-    poll = bus_for(device).read(places)
+    poll = bus_for(device).read_words(places)
     assert [poll[place] for place in places] == [[7], [523], [401], [0, 0x420C], [9]]
     assert sorted(device.requests) == [(3, 10, 2), (3, 100, 1), (4, 0, 2), (4, 3, 1)]
 
 
 def test_one_unmapped_register_does_not_blank_its_neighbours(device):
     good, bad = Place("a", "input", 3, 1), Place("a", "input", 4, 1)
-    poll = bus_for(device).read([good, bad])
+    poll = bus_for(device).read_words([good, bad])
     assert poll[good] == [7] and isinstance(poll[bad], Rejected) and "illegal address" in str(poll[bad])
 
 
 def test_a_dead_device_is_backed_off_and_shares_one_connection_with_a_live_one(device):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         address = f"tcp://127.0.0.1:{device.port}"
-        devices = {"dead": Device(address=f"tcp://127.0.0.1:{mute.getsockname()[1]}", timeout_s=0.5)}
-        bus = Bus(devices | {name: Device(address=address) for name in "ab"}, 300)
-        poll = bus.read([Place(name, "input", at, 1) for name in ("dead", "a", "b") for at in (0, 3)])
-    assert [isinstance(words, BusError) for words in poll.values()] == [False] * 4 + [True] * 2
+        devices = {"dead": ModbusDevice(address=f"tcp://127.0.0.1:{mute.getsockname()[1]}", timeout_s=0.5)}
+        bus = Modbus(devices | {name: ModbusDevice(address=address) for name in "ab"}, 300)
+        poll = bus.read_words([Place(name, "input", at, 1) for name in ("dead", "a", "b") for at in (0, 3)])
+    assert [isinstance(words, DriverError) for words in poll.values()] == [False] * 4 + [True] * 2
     assert (bus.errors, list(bus.silent), device.connections) == (1, ["dead"], [True])
 
 
 def test_a_gateway_can_be_left_free_between_polls(device):
     bus = bus_for(device, keep_open=False)
     for _ in range(3):
-        bus.read([Place("a", "input", 0, 1)])
+        bus.read_words([Place("a", "input", 0, 1)])
         bus.rest()
     assert device.connections.count(True) == 3
 
 
 def test_a_connection_that_was_dropped_while_idle_costs_no_reading(device):
     bus, place = bus_for(device), Place("a", "input", 0, 1)
-    bus.read([place])
+    bus.read_words([place])
     next(iter(bus._lines.values())).client.socket.shutdown(socket.SHUT_RDWR)
-    assert (bus.read([place])[place], bus.errors) == ([523], 0)
+    assert (bus.read_words([place])[place], bus.errors) == ([523], 0)
 
 
-class Driver:
+class Driving:
     def __init__(self, site):
-        self.site, self.bus = site, Bus(site.devices, 300)
-        self.outputs = Outputs(site, self.bus)
+        self.site, self.bus = site, Connections(site.devices, 300)
+        self.outputs = Actuators(site.task, site.dwellings, site.watchdog, self.bus)
 
     def tick(self, *charges, urgent=False):
         task, commands = self.site.task(len(charges)), np.array(charges, float)[:, None]
         readings = {"tank_lower_c": np.full(len(charges), 40.0), "supply_c": np.full(len(charges), 35.0)}
         parts = task.split(readings, commands)
         self.outputs.age(300)
-        poll = self.bus.read(self.outputs.places)
+        poll = self.bus.read(self.outputs.points)
         self.outputs.handover(task, readings, poll, 300)
         if self.outputs.budget_spent:
             return self.outputs.hand_back(poll)
@@ -109,7 +116,7 @@ def test_a_shared_heat_request_is_combined_before_its_minimum_times(site, device
     shared = (
         f'[commands]\ncharge = {{ {coil}, register = 0, part = "heat_request", min_on_s = 900, min_off_s = 600 }}\n'
     )
-    driver, coils = Driver(site(commands=shared + flats)), []
+    driver, coils = Driving(site(commands=shared + flats)), []
     for charges in [(1, 2), (2, 1), (2, 2), (2, 2), (1, 2), (1, 2)]:
         driver.tick(*charges)
         coils.append("".join(str(int(on)) for on in device.coils[:3]))
@@ -119,7 +126,7 @@ def test_a_shared_heat_request_is_combined_before_its_minimum_times(site, device
 
 
 def test_a_set_point_is_mapped_and_rate_limited(site, device):
-    driver = Driver(site("release = 9", "release = 9, scale = 0.1, map = [35, 65, 35, 65], max_change_per_s = 0.04"))
+    driver = Driving(site("release = 9", "release = 9, scale = 0.1, map = [35, 65, 35, 65], max_change_per_s = 0.04"))
     for charge in (2, 1, 1, 1, 1):
         driver.tick(charge)
     assert [words[0] for _, words in device.writes] == [129, 249, 369, 489, 609]  # from the 0.9 that it held
@@ -127,7 +134,7 @@ def test_a_set_point_is_mapped_and_rate_limited(site, device):
 
 def test_a_register_that_expires_is_refreshed_and_others_are_not(site, device):
     for keys, writes in (("", 1), (", refresh_s = 900", 3)):
-        driver, device.holding[100] = Driver(site("release = 9", "release = 9" + keys)), 9
+        driver, device.holding[100] = Driving(site("release = 9", "release = 9" + keys)), 9
         device.requests.clear()
         for _ in range(9):
             driver.tick(2)
@@ -135,7 +142,7 @@ def test_a_register_that_expires_is_refreshed_and_others_are_not(site, device):
 
 
 def test_word_order_can_differ_by_direction(site, device):
-    driver = Driver(
+    driver = Driving(
         site(
             'register = 100, type = "uint16"',
             'register = 101, type = "uint32", word_order = "little", write_word_order = "big"',
@@ -146,7 +153,7 @@ def test_word_order_can_differ_by_direction(site, device):
 
 
 def test_a_spent_write_budget_hands_control_back_for_a_while(site, device):
-    driver, held = Driver(site("release = 9", "release = 9, writes_per_day = 12")), []
+    driver, held = Driving(site("release = 9", "release = 9, writes_per_day = 12")), []
     for tick in range(288 * 3):
         driver.tick(1 + tick % 2)
         held.append(device.holding[100])
@@ -158,7 +165,7 @@ REQUEST = 'release = 9, part = "heat_request", min_on_s = 900, min_off_s = 900'
 
 
 def test_a_hand_back_is_not_taken_for_on(site, device):
-    driver = Driver(site("release = 9", REQUEST))
+    driver = Driving(site("release = 9", REQUEST))
     driver.tick(2)
     driver.outputs.hand_back_for_good()
     driver.tick(2)
@@ -166,7 +173,7 @@ def test_a_hand_back_is_not_taken_for_on(site, device):
 
 
 def test_a_compressor_that_a_crash_or_reboot_stopped_keeps_its_minimum_off_time(site, device):
-    driver, held = Driver(site("release = 9", REQUEST)), []
+    driver, held = Driving(site("release = 9", REQUEST)), []
     driver.tick(1)
     device.holding[100] = 0
     for _ in range(4):
@@ -176,15 +183,15 @@ def test_a_compressor_that_a_crash_or_reboot_stopped_keeps_its_minimum_off_time(
 
 
 def test_an_outage_spends_no_budget_and_one_lost_reply_does_not_cancel_the_hand_back(site, device):
-    driver = Driver(site("release = 9", "release = 9, readback = false, writes_per_day = 10"))
+    driver = Driving(site("release = 9", "release = 9, readback = false, writes_per_day = 10"))
     driver.tick(1)
-    line = next(iter(driver.bus._lines.values()))
+    line = next(iter(driver.bus.driver_of["tank"]._lines.values()))
     ask, lost = line.ask, [True]
 
     def lossy(*request):
         if lost[0]:
             lost[0] = lost[0] is True
-            raise BusError("no reply")
+            raise DriverError("no reply")
         return ask(*request)
 
     line.ask = lossy

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from edge_agent.modbus.points import Input, Output
-from edge_agent.modbus.profiles import load_profile, shipped_profiles
+from edge_agent.drivers.modbus.registers import InputRegister
+from edge_agent.drivers.profiles import load_profile, shipped_profiles
+from edge_agent.points.settings import Input, Output
 from edge_agent.site_reader import load_site
 from stoker.errors import InputError
 
@@ -38,6 +39,13 @@ MISTAKES = [
     ('"holding", register = 100', '"input", register = 100', "commands.charge.table"),
     (", release = 9", "", "commands.charge.release: this key is required"),
     ("release = 9", "release = 70000", "commands.charge.release: 70000 does not fit"),
+    ("release = 9", "release = 0, offset = 1, map = [1, 2, 3, 4]", "commands.charge.release: 0 does not fit"),
+    ("release = 9", "release = 9, min_on = 600", "commands.charge.min_on: unknown key; did you mean 'min_on_s'?"),
+    ("release = 9", "release = 9, missing = [0]", "commands.charge.missing: unknown key"),
+    ("register = 0,", "regster = 0,", "signals.tank_top_c.regster: unknown key; did you mean 'register'?"),
+    ("register = 10,", "register = 65535,", "signals.supply_c.register: a 32-bit value does not fit"),
+    ('"holding", register = 100', '"coil", register = 100', "commands.charge.type: a coil is one bit"),
+    ("tcp://127.0.0.1:5020", "ftp://127.0.0.1:5020", "is not tcp://HOST:PORT, rtu+tcp://HOST:PORT or rtu://"),
     ("release = 9", "release = 9, min_on_s = 600", "minimum times need an output that is 0 or 1"),
     ("release = 9", "release = 9, map = [0, 1]", "commands.charge.map"),
     ("[signals]", "[limits]\nsupply_c = 55\n[signals]", "target_c = 58 cannot be reached from supply_c = 55"),
@@ -73,8 +81,19 @@ def test_a_profile_supplies_a_points_keys_and_the_site_can_change_them(site):
         top,
         '{ device = "tank", point = "tank_top_c", offset = 1 }',
     )
-    point = loaded.dwellings[""].signals["tank_top_c"]
-    assert (point.place.register, point.judge([523]), loaded.devices["tank"].write_multiple) == (8, (53.3, ""), True)
+    point = loaded.dwellings[""].signals["tank_top_c"].point
+    sample = point.sample([523])
+    assert (point.place.register, (sample.value, sample.fault), loaded.devices["tank"].write_multiple) == (
+        8,
+        (53.3, ""),
+        True,
+    )
+
+
+def split(keys):
+    """A profile's point as a register, and the keys that are not Modbus's."""
+    rules = {key: keys[key] for key in keys.keys() & (Input.model_fields | Output.model_fields)}
+    return InputRegister(device="a", **{key: keys[key] for key in keys.keys() - rules.keys()}), rules
 
 
 @pytest.mark.parametrize(
@@ -90,8 +109,9 @@ def test_a_profile_supplies_a_points_keys_and_the_site_can_change_them(site):
     ],
 )
 def test_profiles_decode_register_values(tmp_path, profile, point, words, value):
-    result, fault = Input.model_validate(load_profile(profile, tmp_path).points[point]).judge(words)
-    assert (None if fault else result) == value
+    register, rules = split(load_profile(profile, tmp_path).points[point])
+    sample = Input(point=register, **rules).sample({register: register.sample(words)})
+    assert (None if sample.fault else sample.value) == value
 
 
 @pytest.mark.parametrize("name", shipped_profiles())
@@ -101,7 +121,8 @@ def test_profiles_agree_with_the_register_lists(tmp_path, data, name):
         listed = {(row["table"], int(row["wire_address"])): row for row in csv.DictReader(file)}
     assert not profile.checked_on_hardware
     for label, keys in profile.points.items():
-        point = Output.model_validate({key: value for key, value in keys.items() if key != "missing"})
+        point, rules = split(keys)
+        Output(point=point, **rules)
         row = listed[point.table, point.address]
         assert point.scale == pytest.approx(float(row["scale"]) / (1000 if label.endswith("_kw") else 1)), label
         assert ("32" in point.type, point.type[0] == "u") == ("32" in row["type"], row["type"][0] == "u"), label

@@ -26,9 +26,9 @@ def entry(number):
     "spoil", [lambda data: b"", lambda data: bytes(len(data)), lambda data: data[:-1], lambda data: data[:-1] + b"!"]
 )
 def test_a_spoiled_copy_gives_the_one_before(tmp_path, spoil):
-    slots = ABStore(tmp_path / "state", str)
+    store = ABStore(tmp_path / "state", str)
     for value in ("first", "second", "third"):
-        slots.save(value)
+        store.save(value)
     (tmp_path / "state.1").write_bytes(spoil((tmp_path / "state.1").read_bytes()))
     again = ABStore(tmp_path / "state", str)
     assert again.load() == "second"
@@ -78,9 +78,9 @@ def test_disinfection_habits_and_budgets_are_remembered_over_a_restart(site, dev
     assert 3 not in live(0, 10)
     assert list(live(100, 20)).count(3) == 15  # the slot passed while it was off, so it catches up
     assert 3 not in live(200, 20)  # and does not repeat a cycle that it has confirmed
-    assert live.agent._task.state.habits.visits.sum() > 10
-    assert next(iter(live.agent._outputs.wires.values())).state.writes == len(device.writes)
-    assert live.agent._counters["ticks"] == 50
+    assert live.agent._role._task.state.habits.visits.sum() > 10
+    assert next(iter(live.agent._role._actuators.by_point.values())).state.writes == len(device.writes)
+    assert live.agent._role.counters["ticks"] == 50
 
 
 def test_a_missed_deadline_gives_the_fallback(site):
@@ -93,14 +93,15 @@ def test_a_missed_deadline_gives_the_fallback(site):
 
 
 def test_a_long_run_leaves_memory_and_disk_flat(site, device):
-    """The whole tick and its disk work, with the bus answering from memory. STOKER_SOAK_DAYS=365 runs a year."""
+    """The whole tick and its disk work, with the driver answering from memory. STOKER_SOAK_DAYS=365 runs a year."""
     fifth = int(os.environ.get("STOKER_SOAK_DAYS", 60)) * 288 // 5
     loaded = site('mode = "active"', 'mode = "shadow"\nlog_mb = 1')
     agent, samples = Agent(loaded, Clock(1e6)), []
-    poll = agent._bus.read(agent._places)
+    driver = agent._connections.driver_of["tank"]
+    poll = driver.read_words(point.place for point in agent._points)
     agent._writer._folder.mkdir()
     for tick in range(5 * fifth):
-        agent._bus.read = lambda places, tick=tick: {
+        driver.read_words = lambda places, tick=tick: {
             place: [words[0] + tick % 7, *words[1:]] for place, words in poll.items()
         }
         agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
@@ -158,7 +159,7 @@ def test_a_constant_is_never_frozen_and_an_unreadable_switch_stays_on_over_a_res
         device.inputs |= {0: 520 + tick % 2, 1: 400 + tick % 2}
         agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
     agent._writer.close()
-    assert agent._counters["fallback"] == 0
+    assert agent._role.counters["fallback"] == 0
     device.inputs[3] = 0xFFFF
     Agent(loaded, Clock()).tick(Tick(MONDAY_S, 0, float("inf")))
     assert not device.writes

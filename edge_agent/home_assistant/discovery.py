@@ -12,7 +12,7 @@ LONGEST_STATE = 255  # characters, as Home Assistant allows
 _UNITS = {
     "c": ("°C", "temperature"),
     "kw": ("kW", "power"),
-    "kwh": ("kWh", None),  # amounts, where its class for energy wants a running total
+    "kwh": ("kWh", None),  # Home Assistant's energy class is for running totals, and these are amounts
     "hz": ("Hz", "frequency"),
     "v": ("V", "voltage"),
     "kg": ("kg", "weight"),
@@ -48,7 +48,7 @@ class Discovery:
             switch = {"command_topic": self.command_topic, "options": self.modes, "entity_category": "config"}
             entities += [("select", "mode", "Mode", switch), ("sensor", "control", "In control", {})]
         for dwelling, wiring in self._site.dwellings.items():
-            numbers = [name for name, point in wiring.signals.items() if point.value is None] + list(wiring.commands)
+            numbers = [name for name, signal in wiring.signals.items() if signal.point] + list(wiring.commands)
             for name in (*numbers, "source", "reason"):
                 unit, kind = _UNITS.get(name.rpartition("_")[2], (None, None))
                 keys = {"unit_of_measurement": unit, "device_class": kind, "state_class": "measurement"}
@@ -69,12 +69,12 @@ class Discovery:
             for component, key, title, keys in entities
         }
 
-    def state(self, entries: list[Entry], alarms: list[str], holder: str, paused: bool) -> dict[str, Any]:
+    def state(self, entries: list[Entry], alarms: list[str], handed_back: str, paused: bool) -> dict[str, Any]:
         state: dict[str, Any] = {
             "alarm": "ON" if alarms else "OFF",
             "alarms": ", ".join(alarms)[:LONGEST_STATE] or "none",
             "mode": self.modes[0 if paused else -1],
-            "control": f"the plant: {holder}" if holder else "Stoker",
+            "control": f"the plant: {handed_back}" if handed_back else "Stoker",
         }
         for entry in entries:
             numbers = (entry.readings | entry.commands).items()

@@ -17,7 +17,7 @@ class History:
         return len(self.arrays["local_s"])
 
     def add(self, readings: dict[str, float], now: Moment) -> None:
-        """For the step that ends now. A long outage or a wrong clock costs two weeks of room, and never the past."""
+        """Add the step that ends now. A gap is stored as two weeks at most, so that it cannot push out the past."""
         period_s = self._model.period_s
         steps, week = round((now.utc_s - self.end_s) / period_s) if len(self) else 1, round(WEEK_S / period_s)
         if -DAY_S < steps * period_s <= 0:  # the clock was set back a little

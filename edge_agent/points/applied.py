@@ -5,28 +5,28 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from edge_agent.modbus.wire import Source, Wire
+from edge_agent.points.actuator import Actuator, Source
 from stoker.arrays import Array, Arrays
 from stoker.tasks.task import Task
 
 
-def commands_held(task: Task, wires: Iterable[Wire], readings: Arrays, decided: Array | None = None) -> Array:
+def commands_held(task: Task, actuators: Iterable[Actuator], readings: Arrays, decided: Array | None = None) -> Array:
     """(dwellings, commands), with NaN where an actuator's value is not known.
 
     Several commands may give the same outputs. Then the one that was `decided` counts, or else the one nearest
     the middle of the range, which for a tank is asking or accepting heat.
     """
-    outputs: dict[tuple[int, int], list[tuple[Wire, Source]]] = {}
-    for wire in wires:
-        for source in wire.sources:
-            outputs.setdefault((source.dwelling, source.command), []).append((wire, source))
+    outputs: dict[tuple[int, int], list[tuple[Actuator, Source]]] = {}
+    for actuator in actuators:
+        for source in actuator.sources:
+            outputs.setdefault((source.dwelling, source.command), []).append((actuator, source))
     held = np.full((task.agents, len(task.commands)), np.nan)
     parts: dict[int, Arrays] = {}
     for (dwelling, command), own in outputs.items():
-        direct = [wire.actual for wire, source in own if not (source.output.part or source.output.map)]
+        direct = [actuator.actual for actuator, source in own if not (source.output.part or source.output.map)]
         if direct:
             held[dwelling, command] = next((value for value in direct if not math.isnan(value)), math.nan)
-        elif not any(math.isnan(wire.actual) for wire, _ in own):
+        elif not any(math.isnan(actuator.actual) for actuator, _ in own):
             choices = range(round(task.commands[command].high) + 1)
             for choice in set(choices) - parts.keys():
                 parts[choice] = task.split(readings, np.full(held.shape, float(choice)))
@@ -36,12 +36,12 @@ def commands_held(task: Task, wires: Iterable[Wire], readings: Arrays, decided: 
     return held
 
 
-def _distance(own: list[tuple[Wire, Source]], choice: int, parts: Arrays) -> float:
+def _distance(own: list[tuple[Actuator, Source]], choice: int, parts: Arrays) -> float:
     """How far the actuators are from what a choice would give. One that a limit held back counts double."""
     total = 0.0
-    for wire, source in own:
-        excess = source.value(choice, parts) - wire.actual
-        if len(wire.sources) > 1:  # a neighbour may be the one that holds it higher
+    for actuator, source in own:
+        excess = source.value(choice, parts) - actuator.actual
+        if len(actuator.sources) > 1:  # a neighbour may be the one that holds it higher
             excess = max(excess, 0.0)
-        total += abs(excess) / (wire.high - wire.low or 1) * (2 if wire.held_back else 1)
+        total += abs(excess) / (actuator.high - actuator.low or 1) * (2 if actuator.held_back else 1)
     return total

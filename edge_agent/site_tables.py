@@ -1,4 +1,4 @@
-"""The site file's `[local_broker]`, `[home_assistant]` and `[prices]`."""
+"""The site file's `[privacy]`, `[local_broker]`, `[home_assistant]` and `[prices]`."""
 
 from typing import Self
 
@@ -9,11 +9,21 @@ from stoker.settings import Table
 _TOPIC = r"^[^+#\x00$][^+#\x00]{0,199}\Z"
 
 
+class Privacy(Table):
+    secure: bool = False  # never send a plain delta, whatever the fleet says
+    epsilon: float | None = Field(None, ge=0.01, le=1e4)  # for the device's whole life; without it there is no noise
+    delta: float = Field(1e-5, ge=1e-12, le=0.01)
+    rounds: int = Field(30, ge=1, le=10**6)  # that the budget is spread over
+    clip: float = Field(1.0, ge=0.01, le=100)  # in the learner's usual steps
+
+
 class LocalBroker(Table):
     host: str = Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9._:-]{0,252}\Z")
     port: int | None = Field(None, ge=1, le=65535)  # 1883, or 8883 with TLS
     username: str | None = None
-    password_file: str | None = None  # relative to the site file, which others may read
+    password_file: str | None = (
+        None  # relative to the site file; the password stays out of that, since others may read it
+    )
     tls: bool = False
     ca_file: str | None = None  # by default the system's
 

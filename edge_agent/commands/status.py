@@ -1,19 +1,25 @@
-"""`status` and `forecast`: what the agent last saw and did, why, and whether that is still so."""
+"""`status`: what the agent last saw and did, why, and whether that is still so."""
 
-from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
 
+from edge_agent.commands.arguments import SiteArgument
 from edge_agent.site import Site
+from edge_agent.site_reader import load_site
 from edge_agent.storage.status import Run, Stamp, is_running, read_status
 from stoker.clock import DAY_S
-from stoker.errors import InputError
+from stoker.commands import Json, show
 
 
-def status(site: Site) -> dict[str, Any]:
-    saved = read_status(site.state_dir)
-    freshness, run = _freshness(site, saved), _run(site, saved)
+def status(site: SiteArgument, as_json: Json = False) -> None:
+    """Show the last readings, the last decision and its reason, the policy, the link, the counters and their age."""
+    show(report(load_site(site)), as_json, as_text)
+
+
+def report(site: Site) -> dict[str, Any]:
+    saved: dict[str, Any] = read_status(site.state_dir)
+    freshness, run = freshness_of(site, saved), _run(site, saved)
     saved.pop("stamp", None)
     dwellings = {
         entry["dwelling"]: {
@@ -36,23 +42,8 @@ def status(site: Site) -> dict[str, Any]:
     return result | dwellings.pop("", {}) | ({"dwellings": dwellings} if dwellings else {})
 
 
-def forecast(site: Site) -> dict[str, Any]:
-    if site.model.commands:
-        raise InputError(f"{site.path}: {site.model.name} is a control task, and makes no forecast")
-    saved = read_status(site.state_dir)
-    freshness = _freshness(site, saved)
-    why_not = "the agent has reported none" if freshness["running"] else "the agent has not run yet"
-    result = saved.get("forecast", {"why_not": why_not}) | freshness
-    if "start" in result:  # after a pause, it goes on from the old history until the next whole step
-        behind = datetime.fromisoformat(saved["entries"][0]["time"]) - datetime.fromisoformat(result["start"])
-        if behind.total_seconds() > result["step_s"]:
-            result["stale"] = True
-            result["why_stale"].append(f"it starts from readings that were {_duration(behind.total_seconds())} old")
-    return result
-
-
 def _stamp(saved: dict[str, Any]) -> Stamp | None:
-    """Stoker 0.2.0 wrote none."""
+    """None in a status that Stoker 0.2.0 wrote."""
     return msgspec.convert(saved.get("stamp"), Stamp | None)
 
 
@@ -61,7 +52,7 @@ def _run(site: Site, saved: dict[str, Any]) -> Run:
     return stamp.run if stamp and stamp.run else Run.of(site)
 
 
-def _freshness(site: Site, saved: dict[str, Any]) -> dict[str, Any]:
+def freshness_of(site: Site, saved: dict[str, Any]) -> dict[str, Any]:
     """How old the saved status is, and each reason why it may no longer hold."""
     running, stamp, run = is_running(site.state_dir), _stamp(saved), _run(site, saved)
     age_s = stamp.age_s() if stamp else None
@@ -77,7 +68,7 @@ def _freshness(site: Site, saved: dict[str, Any]) -> dict[str, Any]:
         reasons.append("this is from before the machine last started")
     elif age_s > run.longest_silence_s:
         reasons.append(
-            f"the agent has written nothing for {_duration(age_s)}; it hangs, or its disk is full or read-only"
+            f"the agent has written nothing for {duration(age_s)}; it hangs, or its disk is full or read-only"
         )
     if running and run.settings_hash != Run.of(site).settings_hash:
         reasons.append(f"{site.path.name} has changed since the agent started; restart the agent to apply it")
@@ -89,34 +80,24 @@ def _freshness(site: Site, saved: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, unit_s in (("days", DAY_S), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * unit_s:
             return f"{seconds / unit_s:.0f} {unit}"
     return f"{seconds:.0f} s"
 
 
-def _freshness_lines(result: dict[str, Any]) -> list[str]:
+def freshness_lines(result: dict[str, Any]) -> list[str]:
     lines = [f"Out of date: {reason}." for reason in result["why_stale"]]
     if result["age_s"] is not None:
-        lines.append(f"Written {_duration(result['age_s'])} ago.")
+        lines.append(f"Written {duration(result['age_s'])} ago.")
     return lines
-
-
-def forecast_text(result: dict[str, Any]) -> str:
-    if "values" not in result:
-        return "\n".join([f"No forecast: {result['why_not']}.", *_freshness_lines(result)])
-    lines = [f"{'from':<24}{result['signal']:>10}{'low':>10}{'high':>10}"]
-    for step, row in enumerate(zip(result["values"], result["low"], result["high"], strict=True)):
-        start = datetime.fromisoformat(result["start"]) + timedelta(seconds=step * result["step_s"])
-        lines.append(f"{start.isoformat(' ', 'minutes'):<24}" + "".join(f"{value:>10.2f}" for value in row))
-    return "\n".join(lines + _freshness_lines(result))
 
 
 def as_text(result: dict[str, Any]) -> str:
     lines = [
         f"{result['task']}, {result['mode']} mode; the agent is {'running' if result['running'] else 'not running'}",
-        *_freshness_lines(result),
+        *freshness_lines(result),
     ]
     if not result["policy"]:
         return "\n".join(lines if result["running"] else [*lines, "It has decided nothing yet."])
@@ -127,10 +108,11 @@ def as_text(result: dict[str, Any]) -> str:
         readings = ", ".join(
             f"{key} {'-' if value is None else f'{value:g}'}" for key, value in dwelling["readings"].items()
         )
-        lines += [f"{name}:"] * bool(name)
+        if name:
+            lines.append(f"{name}:")
         lines.append(f"readings  {readings}")
         if commands:
-            lines.append(f"decision  {commands} at {decision['time']}{unwritten * (not decision['written'])}")
+            lines.append(f"decision  {commands} at {decision['time']}{'' if decision['written'] else unwritten}")
             lines.append(f"because   {decision['reason']} (source: {decision['source']})")
         else:
             lines.append(f"forecast  at {decision['time']}: {decision['reason']}")

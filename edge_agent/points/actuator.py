@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from edge_agent.modbus.points import Output
+from edge_agent.points.settings import Output
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
 
 
-class OutputState(msgspec.Struct):
+class ActuatorState(msgspec.Struct):
     """It is stored, so that a restart resets neither a minimum time nor a budget."""
 
     value: float | None = None  # the last command; None while the plant has control
@@ -35,13 +35,13 @@ class Source:
 
 
 @dataclass
-class Wire:
+class Actuator:
     output: Output
     low: float  # the range of the values that commands can give it
     high: float
     sources: list[Source] = field(default_factory=list)
-    state: OutputState = field(default_factory=OutputState)
-    sent: list[int] | None = None
+    state: ActuatorState = field(default_factory=ActuatorState)
+    sent: float | None = None  # the raw value of the last write, if that succeeded
     actual: float = math.nan  # what the actuator has, as far as that is known
     held_back: bool = False  # in this tick, by a minimum time or the rate
     trouble: str = ""
@@ -51,7 +51,7 @@ class Wire:
         return max(source.value(commands[source.dwelling, source.command], parts) for source in self.sources)
 
     def found(self, value: float) -> None:
-        """Someone else set it. A release value that no command gives does not say what the actuator has."""
+        """Note a value that someone else set. A release value outside the commands' range says nothing about it."""
         unknown = value == self.output.release and not self.low <= value <= self.high
         self.actual = math.nan if unknown else value
 

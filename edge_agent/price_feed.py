@@ -1,21 +1,26 @@
 """The prices that a live agent knows. When new ones cannot be read, the old ones last until they run out."""
 
 import logging
+import math
+import threading
 from datetime import datetime
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
+from edge_agent.local_broker import link_faults, local_link
 from edge_agent.site import Site
-from stoker.arrays import Array
+from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.series.prices import Prices, read_prices
 from stoker.series.table import Reading, Series
+from stoker.wire.link import Link
 
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 256 * 1024
+POLL_S = 0.5  # between looks at the file
 
 
 class Price(msgspec.Struct):
@@ -28,14 +33,39 @@ class PriceFeed:
         self._site, self._source = site, site.file.prices
         self._prices: Prices | None = None
         self._stamp: object = None
+        self._link: Link | None = None
+        self._closing = threading.Event()
         self.trouble = ""
-        self.look_at_file()
+        self._look_at_file()
 
-    def ahead(self, time_s: float, count: int) -> Array:
-        period_s, prices = self._site.model.period_s, self._prices
-        return prices.at(time_s + period_s * np.arange(count)) if prices else np.full(count, np.nan)
+    def start(self) -> None:
+        if self._source and self._source.topic:
+            self._link = local_link(self._site, self._take_message)
+            self._link.subscribe([self._source.topic])
+            self._link.start()
+        elif self._source:
+            threading.Thread(target=self._watch_file, name="prices", daemon=True).start()
 
-    def look_at_file(self) -> None:
+    def close(self) -> None:
+        self._closing.set()
+        if self._link:
+            self._link.close()
+
+    def feeds(self, time_s: float) -> Arrays:
+        """The price for each period from now on, or NaN."""
+        model, prices = self._site.model, self._prices
+        times = {feed.name: time_s + model.period_s * np.arange(feed.length)[None] for feed in model.feeds}
+        return {name: prices.at(each) if prices else np.full(each.shape, np.nan) for name, each in times.items()}
+
+    def faults(self, feeds: Arrays) -> list[str]:
+        lacking = [f"no {name} are known" for name, values in feeds.items() if math.isnan(values[0, 0])]
+        return ([self.trouble] if self.trouble else []) + lacking + link_faults(self._link)
+
+    def _watch_file(self) -> None:
+        while not self._closing.wait(POLL_S):
+            self._look_at_file()
+
+    def _look_at_file(self) -> None:
         if not self._source or self._source.file is None:
             return
         file = self._site.path.parent / self._source.file
@@ -46,8 +76,8 @@ class PriceFeed:
         except (InputError, OSError) as error:
             self._complain(f"{file}: {error.strerror}" if isinstance(error, OSError) else str(error))
 
-    def take_message(self, data: bytes) -> None:
-        """A list of prices. Those that are known from before its first stay."""
+    def _take_message(self, topic: str, data: bytes) -> None:
+        """A message replaces the prices from its first on. Those of the two days before that are kept."""
         try:
             if len(data) > MAX_MESSAGE_BYTES:
                 raise msgspec.DecodeError(f"it is larger than {MAX_MESSAGE_BYTES // 1024} KiB")

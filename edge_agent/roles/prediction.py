@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from edge_agent.forecasting.history import History
+from edge_agent.roles.history import History
 from stoker.clock import DAY_S
 from stoker.forecasts import Forecast, band
 from stoker.policy.runtime import Runtime
 
 
 def forecast_now(model: type[Forecast], history: History, runtime: Runtime, zone: tzinfo) -> dict[str, Any]:
-    """Its band comes from forecasts made at this time on earlier days."""
+    """The forecast, or why there is none. Its band comes from the errors at this time on earlier days."""
     origins = len(history) - round(DAY_S / model.period_s) * np.arange(band.DAYS, -1, -1)
     windows = model.windows(history.arrays, origins[origins > 0]) if len(history) else None
     if not windows or not (windows.usable[-1] or (windows.base[-1] == 0).all()):
@@ -20,13 +20,13 @@ def forecast_now(model: type[Forecast], history: History, runtime: Runtime, zone
     forecast, error = windows.read(runtime(windows.features))
     forecast = forecast.clip(model.signals[0].low)
     truth = np.where(windows.usable[:, None], windows.truth, np.nan)
-    outlook = band.outlook(forecast[-1], error[-1], (forecast[:-1], error[:-1], truth[:-1]))
-    rows = {"values": forecast[-1], "low": outlook.low.clip(model.signals[0].low), "high": outlook.high}
+    spread = band.outlook(forecast[-1], error[-1], (forecast[:-1], error[:-1], truth[:-1]))
+    rows = {"values": forecast[-1], "low": spread.low.clip(model.signals[0].low), "high": spread.high}
     return {
         "signal": model.signals[0].name,
         "start": datetime.fromtimestamp(history.end_s, zone).isoformat(),
         "step_s": model.period_s,
-        "peak": round(outlook.peak, 3),
+        "peak": round(spread.peak, 3),
     } | {name: row.astype(float).round(3).tolist() for name, row in rows.items()}
 
 

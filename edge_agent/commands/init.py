@@ -1,0 +1,106 @@
+"""`init`: a commented site file to edit."""
+
+import os
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+import tomli_w
+import typer
+from pydantic import BaseModel
+
+from edge_agent.drivers.connections import driver_for
+from edge_agent.site_reader import load_site
+from stoker.errors import InputError
+from stoker.forecasts import find_model
+
+_CONTROL = """\
+mode = "shadow"        # decides and logs, and writes nothing; "active" drives the plant
+explore = 0.0          # the largest share of ticks that may try something else; 0.02 lets a joined device learn
+
+# Required when active: the point that the plant watches, so that it can take over from a dead agent...
+# watchdog = {heartbeat}
+# ...or, if it watches none:
+# watchdog = "none"
+"""
+_PRICES = """
+[prices]
+file = "prices.csv"    # such as an ENTSO-E export; or topic = "..." on a [local_broker]
+"""
+
+
+def init(
+    site: Annotated[Path, typer.Argument(help="The file to write.")] = Path("site.toml"),
+    task: Annotated[
+        str, typer.Option(help="A built-in task or forecast, or your own as module:Name.")
+    ] = "hot-water-tank",
+    address: Annotated[
+        str, typer.Option(help="tcp://HOST:PORT, rtu+tcp://HOST:PORT or rtu:///dev/...")
+    ] = "tcp://127.0.0.1:5020",
+    unit: Annotated[int, typer.Option(help="The Modbus unit number.")] = 1,
+    timezone: Annotated[str | None, typer.Option(help="Such as Europe/Brussels; by default this machine's.")] = None,
+    profile: Annotated[str | None, typer.Option(help="A device profile; see `profiles`.")] = None,
+    policy: Annotated[Path | None, typer.Option(help="A policy folder; by default the shipped policy.")] = None,
+) -> None:
+    """Write a commented site file, in shadow mode."""
+    if site.exists():
+        raise InputError(f"{site}: it exists already, and is left as it is")
+    text = site_template(site, task, address, unit, timezone, profile, policy)
+    site.parent.mkdir(parents=True, exist_ok=True)
+    site.write_text(text, "utf-8", "surrogateescape")  # the reader then refuses a name that is not UTF-8
+    try:
+        load_site(site)
+    except InputError:
+        site.unlink()
+        raise
+    print(f"Wrote {site}. Enter your device's registers, then run: stoker-agent check {site}")
+
+
+def site_template(
+    file: Path, task: str, address: str, unit: int, zone: str | None, profile: str | None, policy: Path | None = None
+) -> str:
+    model = find_model(task, file.parent)
+    try:
+        driver = driver_for(address)
+    except ValueError as error:
+        raise InputError(f"--address: {error}") from error
+    other_forms = [form for scheme, form in driver.address_forms.items() if not address.startswith(f"{scheme}:")]
+    parts = [
+        f"# A Stoker site. Edit the device and its points, then run: stoker-agent check {file.name}\n",
+        _line("task", task),
+        _line("state_dir", "state", "relative to this file"),
+        _line("timezone", zone or _local_zone()),
+        _line("policy", policy and os.path.relpath(policy, file.parent)),
+    ]
+    if model.commands:
+        parts += [_CONTROL.format(heartbeat=driver.example_heartbeat), _defaults("limits", model.limits_type())]
+    if model.feeds:
+        parts.append(_PRICES)
+    parts += ["\n[devices.plant]\n", _line("address", address, "or " + ", or ".join(other_forms))]
+    return "".join([*parts, _line("unit", unit), _line("profile", profile), driver.example(model)])
+
+
+def _line(key: str, value: object, comment: str | None = None) -> str:
+    """A key and its value as TOML, or nothing if there is no value."""
+    if value is None:
+        return ""
+    return tomli_w.dumps({key: value}).rstrip() + (f"    # {comment}\n" if comment else "\n")
+
+
+def _defaults(title: str, table: BaseModel) -> str:
+    """A table and those within it, with each default in a comment."""
+    own, inner = f"\n[{title}]\n", ""
+    for key, value in table.model_dump(mode="json").items():
+        if isinstance(value, dict):
+            inner += _defaults(f"{title}.{key}", getattr(table, key))
+        else:
+            own += textwrap.indent(_line(key, value, type(table).model_fields[key].description), "# ")
+    return own + inner
+
+
+def _local_zone() -> str:
+    with suppress(OSError, KeyError, ValueError):
+        return ZoneInfo(os.environ.get("TZ") or str(Path("/etc/localtime").readlink()).partition("zoneinfo/")[2]).key
+    return "UTC"

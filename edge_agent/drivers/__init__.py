@@ -1,0 +1,1 @@
+"""One module or folder for each protocol. `driver.py` says what a driver does, and `connections.py` lists them."""

@@ -1,1 +1,0 @@
-"""Modbus as it is found: points, connections, readings and outputs."""

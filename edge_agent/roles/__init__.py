@@ -1,0 +1,1 @@
+"""What an agent does with its readings: it controls a plant, or it forecasts."""

@@ -1,0 +1,177 @@
+"""The agent as a controller: it decides, and then drives the plant or leaves it to its own controller."""
+
+import logging
+import math
+
+import msgspec
+import numpy as np
+
+from edge_agent.controller import Decision, by_name
+from edge_agent.drivers.connections import Connections, Samples
+from edge_agent.fleet.daily_metrics import DailyMetrics
+from edge_agent.fleet.member import Member
+from edge_agent.points.actuators import Actuators
+from edge_agent.points.settings import points_of, qualified
+from edge_agent.roles.role import Outcome, Role, Situation
+from edge_agent.site import Site
+from edge_agent.storage.decisions import Entry
+from edge_agent.storage.disk_writer import DiskWriter
+from edge_agent.storage.memory import Remembered, control_store, recall_control
+from edge_agent.ticker import Tick
+from stoker.arrays import Array
+from stoker.clock import Clock, Moment
+from stoker.control.tick import Step
+from stoker.control.trajectory import Recorder
+from stoker.policy.network import pack
+from stoker.tasks.task import Handover
+
+log = logging.getLogger(__name__)
+
+SAVE_S = 900.0
+
+
+class ControlRole(Role[Remembered]):
+    def __init__(self, site: Site, clock: Clock, writer: DiskWriter, connections: Connections) -> None:
+        super().__init__(site)
+        self._site, self._clock, self._writer, self._names = site, clock, writer, list(site.dwellings)
+        self.member = Member(site, clock, writer)
+        self._control = site.new_control(site.file.explore if self.member.learns else 0.0)
+        self._task = task = self._control.task
+        self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # index -1: no rule
+        self._actuators = Actuators(site.task, site.dwellings, site.watchdog, connections)
+        self.points = self._actuators.points + points_of(site.override, site.meter)
+        self._recorder, self._daily_metrics = Recorder(task), DailyMetrics(task)
+        self.days = self._daily_metrics.days
+        self.counters.update(policy=0, safety=0, fallback=0, starts=1)
+        self.store = control_store(site.state_dir)
+        if saved := self.store.load():
+            recall_control(saved, self._control, self._names)
+            for point, actuator in self._actuators.by_point.items():
+                actuator.state = saved.outputs.get("/".join(point.location), actuator.state)
+            self.counters.update(saved.counters)
+        self._switch_on = bool(saved and saved.switch_on)
+        self._unsaved_s, self._saved_facts = math.inf, (0, False)
+
+    def decide(self, situation: Situation) -> Outcome:
+        tick, samples, readings = situation.tick, situation.samples, situation.readings
+        self._actuators.age(tick.elapsed_s)
+        handover = self._actuators.handover(self._task, readings, samples, tick.elapsed_s)
+        trouble = "the deadline was missed" if self._clock.monotonic() > tick.deadline_s else ""
+        now, actor = Moment.of(situation.now), situation.policy.runtime
+        step = self._control.step(readings | situation.feeds, now, actor, trouble, handover)
+        handed_back = self._why_hand_back(situation)
+        applied = self._drive(step, handed_back, samples) if self._site.active else None
+        if self.member.joined:
+            self._gather_for_fleet(situation, step, applied)
+        return self._outcome(self._entries(situation, step, handover, applied), step, handed_back)
+
+    def must_save(self, tick: Tick) -> bool:
+        """Every quarter of an hour, and at once when the override changes or a write counts towards a limit."""
+        self._unsaved_s += tick.elapsed_s
+        writes = sum(
+            each.state.writes
+            for each in self._actuators.by_point.values()
+            if each.output.writes_per_day or each.output.min_on_s or each.output.min_off_s
+        )
+        facts = writes, self._switch_on
+        due = self._unsaved_s >= max(SAVE_S - 1, 0.4 * self._clock.speed) or facts != self._saved_facts
+        if due:
+            self._unsaved_s, self._saved_facts = 0.0, facts
+        return due
+
+    def snapshot(self) -> Remembered:
+        actuators = self._actuators.by_point.items()
+        return Remembered(
+            task=self._task.name,
+            dwellings=self._names,
+            arrays=pack(self._control.arrays()),
+            outputs={"/".join(point.location): msgspec.structs.replace(each.state) for point, each in actuators},
+            counters=dict(self.counters),
+            switch_on=self._switch_on,
+        )
+
+    def finish(self) -> None:
+        if self._site.active:
+            failures = self._actuators.hand_back_for_good()
+            for failure in failures:
+                log.error("control was not handed back at %s", failure)
+            if not failures:
+                log.info("control is handed back")
+
+    def _why_hand_back(self, situation: Situation) -> str:
+        if self._site.override and not (switch := self._site.override.sample(situation.samples)).fault:
+            self._switch_on = switch.value != 0  # a switch that cannot be read stays as it was
+        reasons = {
+            "shadow mode": not self._site.active,
+            "manual override": self._switch_on or self._writer.overridden,
+            "Home Assistant's switch": situation.paused,
+            "the write budget is spent": self._actuators.budget_spent,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), "")
+
+    def _drive(self, step: Step, handed_back: str, samples: Samples) -> Array:
+        """Write the commands, or hand back. Returns what acts on the plant from now on."""
+        task, actuators, observation = self._task, self._actuators, step.observation
+        if handed_back:
+            actuators.hand_back(samples)
+        else:
+            parts = task.split(observation.readings, step.commands)
+            actuators.drive(step.commands, parts, self._urgent[step.rule], samples, observation.taken_over)
+        applied = actuators.applied(task, observation.readings, step.commands)
+        if applied is not step.commands:
+            task.applied(np.where(actuators.driven[:, None], applied, np.nan))
+        return applied
+
+    def _gather_for_fleet(self, situation: Situation, step: Step, applied: Array | None) -> None:
+        meter_kwh = self._site.meter.sample(situation.samples).value if self._site.meter else math.nan
+        self._daily_metrics.add(step, self._actuators.driven, situation.policy, meter_kwh)
+        trajectory = self.member.learns and self._recorder.add(step, self._actuators.driven, applied)
+        if trajectory and (trajectory["valid"] & trajectory["sampled"]).any():
+            self.member.submit(trajectory)
+
+    def _entries(
+        self, situation: Situation, step: Step, handover: Handover | None, applied: Array | None
+    ) -> list[Entry]:
+        entries, time = [], situation.now.isoformat()
+        feeds = {name: values[0].round(5).tolist() for name, values in situation.feeds.items()}
+        for index, name in enumerate(self._names):
+            decision = Decision.of(self._control, step, index)
+            entry = Entry(
+                time=time,
+                dwelling=name,
+                readings={signal: float(value[index]) for signal, value in situation.readings.items()},
+                commands=decision.commands,
+                source=decision.source,
+                reason=decision.reason,
+                written=bool(self._actuators.driven[index]),
+                version=situation.policy.version,
+                feeds=feeds,
+            )
+            if handover and handover.which[index]:
+                entry.held = dict(by_name(self._task, handover.held[index]))
+            if applied is not None and not (entry.written and (applied[index] == step.commands[index]).all()):
+                entry.applied = dict(by_name(self._task, applied[index]))
+            entries.append(entry)
+        return entries
+
+    def _outcome(self, entries: list[Entry], step: Step, handed_back: str) -> Outcome:
+        outcome = Outcome(entries, status={"handed_back": handed_back}, handed_back=handed_back)
+        for index, entry in enumerate(entries):
+            self.counters[entry.source] += 1
+            for signal, word in self._control.failed_sensors(step.observation, index).items():
+                outcome.failed_sensors[qualified(entry.dwelling, signal)] = f"the reading is {word}"
+            outcome.faults += self._task.advice(index)
+        outcome.faults += self._actuators.troubles
+        if self._site.active:  # in shadow mode the plant does not answer the commands, so these would be false
+            outcome.alarms = {name: bool(which.any()) for name, which in self._task.alarms().items()}
+        outcome.alarms |= {
+            "clock_wrong": self._control.clock_wrong,
+            "fallback": not step.by_policy.all(),
+            "output_failed": bool(self._actuators.troubles),
+            "write_budget_spent": self._actuators.budget_spent,
+            "manual_override": handed_back == "manual override",
+        }
+        if not (self._actuators.driven & step.by_policy).any():
+            outcome.why_not_learning = "the policy is not driving the plant"
+        outcome.learning_progress = {"ticks_gathered": len(self._recorder)}
+        return outcome
