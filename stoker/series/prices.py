@@ -18,13 +18,30 @@ class Prices:
     source: str
     series: Series  # for a kWh
 
+    @property
+    def holds_s(self) -> Array:
+        """How long each price holds: as long as its nearest neighbour is away, and an hour at most."""
+        gaps = np.diff(self.series.utc_s, prepend=-np.inf, append=np.inf)
+        return np.minimum(np.minimum(gaps[:-1], gaps[1:]), 3600)
+
     def at(self, utc_s: Array) -> Array:
-        """NaN where none is known. A price lasts as long as its neighbours are apart, and an hour at most."""
+        """NaN where no price holds."""
         times = self.series.utc_s
-        gaps = np.diff(times, prepend=-np.inf, append=np.inf)
-        lasts_s = np.minimum(np.minimum(gaps[:-1], gaps[1:]), 3600)
         rows = np.searchsorted(times, utc_s, "right") - 1
-        return np.where((rows >= 0) & (utc_s - times[rows] < lasts_s[rows]), self.series.values[rows], np.nan)
+        return np.where((rows >= 0) & (utc_s - times[rows] < self.holds_s[rows]), self.series.values[rows], np.nan)
+
+    def rows_on_wall_clock(self, wall_s: Array) -> Array:
+        """The row whose price holds at each local time. Raises InputError where none does.
+
+        Simulated days all have 24 hours, so a price also holds through the hour that the clocks skip after it.
+        """
+        series, offsets = self.series, self.series.wall_s - self.series.utc_s
+        # Without a zone, the clocks may have changed after any row.
+        skipped_s = np.diff(offsets, append=offsets[-1]).clip(0) if series.zoned else 3600
+        rows = (np.searchsorted(np.maximum.accumulate(series.wall_s), wall_s, "right") - 1).clip(0)
+        if (gaps := wall_s - series.wall_s[rows] >= (self.holds_s + skipped_s)[rows]).any():
+            raise InputError(f"{self.source}: prices are missing on {np.datetime64(int(wall_s[gaps.argmax()]), 's')}")
+        return rows
 
 
 def read_prices(path: Path, reading: Reading, column: str | None = None) -> Prices:

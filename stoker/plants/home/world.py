@@ -72,9 +72,7 @@ def with_files(world: World, days: Array, prices: Prices | None, year: int | Non
         in_stretch = np.arange(len(days)) % STRETCH_DAYS
         dates = first + np.minimum((days - in_stretch) * min(known, 365) // 365, known - STRETCH_DAYS) + in_stretch
         wall_s = (dates[:, None] * DAY_S + 900 * np.arange(SLOTS)).ravel()
-        rows = (np.searchsorted(np.maximum.accumulate(series.wall_s), wall_s, "right") - 1).clip(0)
-        if (gaps := wall_s - series.wall_s[rows] >= 3 * 3600).any():
-            raise InputError(f"{prices.source}: prices are missing on {np.datetime64(int(wall_s[gaps.argmax()]), 's')}")
+        rows = prices.rows_on_wall_clock(wall_s)
         price, offsets = series.values[rows][None], series.wall_s - series.utc_s
         summer_s = offsets[rows[::SLOTS]] - offsets.min()
         days = (dates.astype("datetime64[D]") - dates.astype("datetime64[D]").astype("datetime64[Y]")).astype(int) % 365
