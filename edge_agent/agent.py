@@ -48,7 +48,9 @@ class Agent:
     def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
         """Run until stopped, or for some ticks. Whatever ends it, the plant gets control back first."""
         site = self._site
-        log.info("%s in %s mode, every %g s", site.model.name, "active" if site.active else "shadow", site.model.period_s)
+        log.info(
+            "%s in %s mode, every %g s", site.model.name, "active" if site.active else "shadow", site.model.period_s
+        )
         parts = (self._prices, self._writer, self._role.member, self._assistant)
         self._ticker.run(self.tick, self._finish, [part for part in parts if part], stop, ticks)
         return dict(self._role.counters)

@@ -55,7 +55,7 @@ def init(
     except InputError:
         site.unlink()
         raise
-    print(f"Wrote {site}. Enter your device's registers, then run: stoker-agent check {site}")
+    print(f"Wrote {site}. Enter your device's points, then run: stoker-agent check {site}")
 
 
 def site_template(

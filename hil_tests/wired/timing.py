@@ -95,9 +95,21 @@ def agent_timing() -> dict[str, float]:
     policy, name, fleet = policy_for(task.spec()), "flat-12", "0" * 8
     days = [Day(22_000, "candidate", 1000, -0.3, {"cold": 0.1, "hot_supply": 0.1, "interventions": 0.1})] * 3
     health = Health(
-        fleet, name, task.name, bytes(16), 1000, True, True, 1000, {"stable": 900, "candidate": 1000}, [], days
+        fleet,
+        name,
+        task.name,
+        boot=bytes(16),
+        sequence=1000,
+        active=True,
+        learns=True,
+        running=1000,
+        holds={"stable": 900, "candidate": 1000},
+        alarms=[],
+        days=days,
     )
-    orders = Orders(fleet, name, bytes(16), 1000, True, 3, 0, 4, False)
+    orders = Orders(
+        fleet, name, bytes(16), 1000, canary=True, stable_every=3, stable_offset=0, longest_pause=4, duplicate=False
+    )
     delta = codec.encode(np.random.default_rng(0).normal(size=Layout(policy.weights).size).astype(np.float32))
     release = Release(
         fleet, task.name, "candidate", 1000, NO_PARENT, NO_PARENT, NO_PARENT, policy.onnx, pack(policy.weights)

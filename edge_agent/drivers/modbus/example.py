@@ -37,4 +37,5 @@ def example_points(model: type[Model]) -> str:
     ]
     if issubclass(model, Tank):
         signals[:5], commands = [_TANK_SIGNALS], [_TANK_COMMANDS]
-    return "\n".join([_SIGNALS, *signals, *([_COMMANDS, *commands] if commands else []), ""])
+    lines = [_SIGNALS, *signals, _COMMANDS, *commands] if commands else [_SIGNALS, *signals]
+    return "\n".join(lines) + "\n"

@@ -34,7 +34,7 @@ class ModbusDevice(Device):
         serial = url.scheme == "rtu" and url.path.startswith("/") and not url.netloc
         network = url.scheme in ("tcp", "rtu+tcp") and url.hostname and url.port != 0 and url.path in ("", "/")
         if not (serial or network) or url.query or url.fragment:
-            raise ValueError(f"{address!r} is not {' or '.join(ADDRESS_FORMS.values())}")
+            raise ValueError(f"{address!r} is not one of {', '.join(ADDRESS_FORMS.values())}")
         return address if serial else f"{url.scheme}://{url.netloc}{'' if url.port else ':502'}"
 
 
