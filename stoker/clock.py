@@ -16,7 +16,7 @@ FIRST_MONDAY_S = 4 * DAY_S  # 5 January 1970
 
 @dataclass(frozen=True, slots=True)
 class Moment:
-    """An instant, twice: for durations, and for schedules."""
+    """One instant on two clocks: UTC for measuring durations, and local time for schedules."""
 
     utc_s: float
     local_s: float  # wall-clock seconds since a Monday at 00:00
@@ -41,10 +41,11 @@ class Clock:
         if not 0 < speed <= 1e6:
             raise InputError(f"--speed must be above 0 and at most 1000000, not {speed}")
         self.speed = speed
-        self._real_s, self._shown_s = epoch or (time.time(),) * 2
+        now_s = time.time()
+        self._real_s, self._shown_s = epoch or (now_s, now_s)
 
     def until_epoch_s(self) -> float:
-        """Real seconds. A bench sets the epoch a little ahead, so that all its processes can start together."""
+        """The real seconds until the epoch. A bench sets it a little ahead, so that its processes start together."""
         return max(self._real_s - time.time(), 0.0)
 
     def time(self) -> float:
@@ -55,11 +56,11 @@ class Clock:
         return time.monotonic() * self.speed
 
     def wait_until(self, monotonic_s: float, stop: threading.Event) -> bool:
-        """True if it was stopped."""
+        """Wait until this monotonic time. Return True if `stop` was set first."""
         return stop.wait(max(monotonic_s - self.monotonic(), 0) / self.speed)
 
     def offset(self) -> float:
-        """`time()` less `monotonic()`. The process may be paused between two readings, so the closest pair counts."""
+        """`time()` minus `monotonic()`. A pause between the two calls lowers it, so take the highest of three."""
         return max(self.time() - self.monotonic() for _ in range(3))
 
 

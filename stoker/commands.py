@@ -60,7 +60,7 @@ def run_app(app: typer.Typer) -> None:
 
 
 def _flush_output() -> None:
-    """Standard output may be a file on a full disk. Left to itself, Python finds that out too late to say so."""
+    """Flush now, so that a full disk under standard output is reported. At exit it would be too late."""
     try:
         print(end="", flush=True)
     except OSError:
@@ -76,17 +76,16 @@ def show(result: dict[str, Any], as_json: bool, text: Callable[[dict[str, Any]],
         print(text(result), flush=True)
     else:
         for key, value in result.items():
-            if not isinstance(value, dict | list):
-                print(
-                    f"{key:<30}{value:.{4 if abs(value) < 1 else 2}f}"
-                    if isinstance(value, float)
-                    else f"{key:<29} {value}"
-                )
+            if isinstance(value, float):
+                decimals = 4 if abs(value) < 1 else 2
+                print(f"{key:<30}{value:.{decimals}f}")
+            elif not isinstance(value, dict | list):
+                print(f"{key:<29} {value}")
 
 
 def stop_on_signals() -> threading.Event:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # From a thread, since the main one may hold the event's lock when the signal arrives.
+        # Set the event from a new thread, since the main one may hold its lock when the signal arrives.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop

@@ -12,14 +12,14 @@ def make_folder(path: Path) -> None:
 
 
 def _keep_owner(path: Path) -> None:
-    """What root writes into a service's folder must stay that service's."""
+    """When running as root, give the path to its folder's owner, so that the service can still use it."""
     if os.geteuid() == 0:
         owner = path.parent.stat()
         os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def write_atomic(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) -> None:
-    """If it fails, as on a full disk, no partial file is left and the error names `path`."""
+    """Replace a file in one step. If that fails, no partial file is left, and the error names `path`."""
     temporary = path.with_name(f".{path.name}.new")
     try:
         temporary.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ T = TypeVar("T", bound=BaseModel)
 class Table(BaseModel):
     """A table that refuses unknown keys, so that a typing error is never a silent default."""
 
-    # The last two save a device some MiB. With Python's regex engine, end a pattern with \Z, not $.
+    # `regex_engine` and `defer_build` save a device some MiB. With this engine, end a pattern with \Z, not $.
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, regex_engine="python-re", defer_build=True
     )

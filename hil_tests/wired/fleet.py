@@ -31,10 +31,11 @@ class LocalFleet:
         nodes: int = 1,
         **tables: dict[str, Any],
     ) -> None:
-        """`tables` replace those of fleet.toml, such as `aggregation`."""
+        """Each keyword in `tables`, such as `aggregation`, replaces that table of fleet.toml."""
         self.folder, self.root, self.processes = folder, folder / "fleet", processes
         self._model = policies[0].spec.name
-        found(self.root, policies, kind=broker, nodes=["127.0.0.1"] * nodes * (nodes > 1), usual_ports=False)
+        cluster = ["127.0.0.1"] * nodes if nodes > 1 else []
+        found(self.root, policies, kind=broker, nodes=cluster, usual_ports=False)
         text = (self.root / "fleet.toml").read_text()
         for name, table in tables.items():
             text = re.sub(rf"\[{name}\]\n(.+\n)*", "", text) + "\n" + tomli_w.dumps({name: table})
@@ -46,7 +47,7 @@ class LocalFleet:
         return closing(Fleet(self.root))
 
     def start_broker(self, node: int = 1) -> None:
-        """Mosquitto or a NATS node. The coordinator starts the embedded broker itself."""
+        """Start Mosquitto or a NATS node. The coordinator starts the embedded broker itself."""
         if self.config.broker.kind == "mosquitto":
             self.processes.start("broker", "mosquitto", "-c", self.root / "broker/mosquitto.conf")
         elif self.config.broker.kind == "nats":

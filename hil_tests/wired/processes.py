@@ -21,13 +21,12 @@ _LIBC = ctypes.CDLL(None)
 
 
 def find_program(program: str) -> str | None:
-    return shutil.which(program) or shutil.which(
-        program, path="/usr/sbin:/usr/local/sbin"
-    )  # Debian's brokers are there
+    """Look on the PATH, and then in sbin, where Debian puts its brokers."""
+    return shutil.which(program) or shutil.which(program, path="/usr/sbin:/usr/local/sbin")
 
 
 def command(program: str, *arguments: object) -> list[str]:
-    """Through this interpreter, so that it works whether or not its environment is on the PATH."""
+    """Build a command line. Stoker's own commands use this interpreter, so they need not be on the PATH."""
     if program in MODULES:
         return [sys.executable, "-P", "-m", MODULES[program], *map(str, arguments)]
     if not (found := find_program(program)):
@@ -50,7 +49,7 @@ def _die_with_parent() -> None:
 
 
 class Processes:
-    """Each runs in a process group of its own, with its output in `logs/NAME.log`.
+    """Named child processes. Each has a process group of its own, with its output in `logs/NAME.log`.
 
     They share one session: Linux splits the CPU evenly between sessions, which would undo the learners' low priority.
     """
@@ -67,11 +66,7 @@ class Processes:
         self.stop(*self.running)
 
     def start(self, name: str, program: str, *arguments: object, **environment: str) -> "subprocess.Popen[bytes]":
-        options: dict[str, Any] = {
-            "process_group": 0,
-            "preexec_fn": _die_with_parent,
-            "stdin": subprocess.DEVNULL,
-        }
+        options: dict[str, Any] = {"process_group": 0, "preexec_fn": _die_with_parent, "stdin": subprocess.DEVNULL}
         variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | environment
         with (self.logs / f"{name}.log").open("ab") as log:
             self.running[name] = subprocess.Popen(
@@ -88,7 +83,7 @@ class Processes:
                 raise RuntimeError(f"{name} ended with status {process.returncode}:\n{self.log(name)[-2000:]}")
 
     def kill(self, name: str) -> None:
-        """kill -9, of that process alone."""
+        """Send SIGKILL to that process, but not to its children."""
         process = self.running.pop(name)
         process.kill()
         process.wait()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 
 class Proxy:
-    """TCP turns lost packets into delay, and long losses into broken connections, so those are its two faults."""
+    """Delays data and breaks connections, since those are the two ways in which packet loss shows over TCP."""
 
     def __init__(self, port: int, delay_s: float, break_share: float = 0.0, host: str = "127.0.0.1") -> None:
         self._target, self._delay_s, self._break_share = (host, port), delay_s, break_share
@@ -28,12 +28,13 @@ class Proxy:
     def _accept(self) -> None:
         with suppress(OSError):
             while True:
-                threading.Thread(target=self._serve, args=self._listener.accept()[:1], daemon=True).start()
+                client, _address = self._listener.accept()
+                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
-    def _serve(self, near: socket.socket) -> None:
-        with suppress(OSError), near, socket.create_connection(self._target) as far:
-            threading.Thread(target=self._pass_on, args=(far, near), daemon=True).start()
-            self._pass_on(near, far)
+    def _serve(self, client: socket.socket) -> None:
+        with suppress(OSError), client, socket.create_connection(self._target) as server:
+            threading.Thread(target=self._pass_on, args=(server, client), daemon=True).start()
+            self._pass_on(client, server)
 
     def _pass_on(self, source: socket.socket, sink: socket.socket) -> None:
         with suppress(OSError):

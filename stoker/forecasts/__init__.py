@@ -12,5 +12,5 @@ FORECASTS: dict[str, type[Forecast]] = {model.name: model for model in (HeatLoad
 
 
 def find_model(name: str, folder: Path = Path()) -> type[Model]:
-    """A forecast, or a task."""
+    """Find the forecast or the task with this name."""
     return FORECASTS.get(name) or find_task(name, folder)

@@ -1,4 +1,4 @@
-"""What a forecast defines: how a history becomes windows, each of which knows only its past."""
+"""The base of forecasts. It cuts a history into windows, whose inputs come only from before the time to forecast."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from stoker.arrays import Array, Arrays
 from stoker.policy.network import new_network
 from stoker.tasks.task import Model
 
-HELD_OUT_EVERY = 5  # days; spread over the seasons, where a last stretch would show only one
+HELD_OUT_EVERY = 5  # days; holding out the end of the history instead would validate on only one season
 
 
 @dataclass(frozen=True)
 class Windows:
-    """A row for each origin. The network gives a change from `base`, and the log of its usual error, in `scale`s."""
+    """One row per forecast. The network gives a change from `base` and its log expected error, in units of `scale`."""
 
     origins: Array  # the index of the first step to forecast
     features: Array  # within -1..1
@@ -34,20 +34,20 @@ class Windows:
             return np.where(self.usable[:, None], (self.truth - self.base) / self.scale[:, None], np.nan)
 
     def read(self, outputs: Array) -> tuple[Array, Array]:
-        """The forecast and its usual error, in the signal's unit."""
+        """Turn the network's outputs into the forecast and its expected error, in the signal's unit."""
         change, log_error = np.hsplit(outputs, 2)
         scale = self.scale[:, None]
         return self.base + scale * change * self.usable[:, None], scale * np.exp(log_error.clip(-4, 2))
 
 
 class Forecast(Model):
-    """It forecasts its first signal. A history has an array for each signal, and each step's `local_s`."""
+    """A model that forecasts its first signal. A history has an array for each signal, and each step's `local_s`."""
 
     learner = "stoker.learning.forecast_learner:ForecastLearner"
     horizon: ClassVar[int]  # steps
     squared: ClassVar[bool]  # it is judged by squared errors, and not absolute ones
-    kept_days: ClassVar[int]  # on a device
-    rate: ClassVar[float]  # of learning
+    kept_days: ClassVar[int]  # how much history a device keeps
+    rate: ClassVar[float]  # the learning rate
     batch: ClassVar[int]
     among_peers: ClassVar[bool] = False  # devices train it with their neighbours, and not through the coordinator
 
@@ -57,13 +57,13 @@ class Forecast(Model):
 
     @classmethod
     def new_weights(cls, random: np.random.Generator) -> Arrays:
-        """They forecast `base`."""
+        """Make untrained weights, whose forecast is close to `base`."""
         return new_network("actor", (len(cls.features), *cls.hidden, cls.outputs()), random, 0.01)
 
     @classmethod
     @abstractmethod
     def windows(cls, history: Arrays, origins: Array) -> Windows:
-        """Nothing at or after an origin may reach its features, base or scale."""
+        """Make a window for each origin. Its features, base and scale may use only steps before that origin."""
 
     @classmethod
     def datasets(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
@@ -86,7 +86,7 @@ def around(values: Array, origins: Array, start: int, stop: int) -> Array:
 
 
 def known_mean(values: Array, axis: int = -1) -> Array:
-    """NaN where nothing is known."""
+    """The mean of the values that are not NaN, or NaN if there are none."""
     count = np.isfinite(values).sum(axis=axis)
     return np.where(count, np.nansum(values, axis=axis), np.nan) / np.maximum(count, 1)
 
@@ -96,7 +96,7 @@ def fill(values: Array, others: Array | float) -> Array:
 
 
 def habit(values: Array, period: int, keep: float) -> Array:
-    """At each step, the fading mean of that step and those whole periods before it."""
+    """For each step, the exponentially weighted mean of its value and those a whole number of periods earlier."""
     table = np.append(values, np.full(-len(values) % period, np.nan)).reshape(-1, period)
     sums, weights = np.nan_to_num(table), np.isfinite(table).astype(float)
     for row in range(1, len(table)):

@@ -18,7 +18,7 @@ _GROUPS = {"load": PAST, "usual_day": DAY, "usual_week": DAY, "level": 5, "outdo
 
 
 def doubted_from(load: Array) -> Array:
-    """For each hour, the first at which its zero is known not to be a load; infinite for all other hours.
+    """For each hour with a false zero, the first hour at which that can be known. All other hours get infinity.
 
     Outages are often written as zeros. So are summers, which teach nothing. A zero is doubted at once if the meter
     had hardly any in the week before, and otherwise when its run has lasted a day.
@@ -30,7 +30,7 @@ def doubted_from(load: Array) -> Array:
         week = week[~np.isnan(week)]
         steady = len(week) >= DAY and (week == 0).mean() < 0.02 and week[-1] > 0.3 * week.mean()
         if steady or end - start >= DAY:
-            doubted[start:end] = np.maximum(np.arange(start, end), start + (DAY - 1) * (not steady))
+            doubted[start:end] = np.maximum(np.arange(start, end), start if steady else start + DAY - 1)
     return doubted
 
 
@@ -49,7 +49,7 @@ class HeatLoad(Forecast):
 
     @classmethod
     def datasets(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
-        """With hindsight, so that not even an outage's first hours pass for measured."""
+        """Remove every doubted zero first, so that even the first hours of an outage are not trained on."""
         load = np.where(np.isinf(doubted_from(history["heat_kwh"])), history["heat_kwh"], np.nan)
         return super().datasets(history | {"heat_kwh": load}, most, random)
 
@@ -59,7 +59,7 @@ class HeatLoad(Forecast):
         doubted = doubted_from(raw)
         load = np.where(np.isinf(doubted), raw, np.nan)
         seen = np.where(around(doubted, origins, -PAST, 0) < origins[:, None], np.nan, around(raw, origins, -PAST, 0))
-        # Habits end two days before the hour that they foretell, by when every doubt about a zero is settled.
+        # The usual day uses data up to two days before the forecast hour, when every false zero is known.
         daily = around(habit(load, DAY, 0.9), origins, -2 * DAY, -DAY)
         weekly = around(habit(load, WEEK, 0.75), origins, -WEEK, DAY - WEEK)
         by_hour = known_mean(seen.reshape(count, 3, DAY), axis=1)
@@ -93,7 +93,7 @@ class HeatLoad(Forecast):
             local_s[:, None] // DAY_S % 7 == np.arange(7),
         ]
         features = np.nan_to_num(np.column_stack(columns).astype(np.float32)).clip(-1, 1)
-        # Doubted zeros up to now: is the heating off, or the meter? Mild weather tells, or else three days of them.
+        # Doubted zeros up to now mean that the heating is off in mild weather. Without weather data, it takes 3 days.
         zeros = around(raw, origins, -PAST, 0) == 0
         off = (
             zeros[:, -1] & np.isnan(seen[:, -1]) & np.where(np.isnan(outdoor_c), zeros.all(axis=1), outdoor_c > MILD_C)
@@ -110,7 +110,7 @@ def _shape(day: Array) -> Array:
 
 
 def _flow(flow: Array) -> list[Array]:
-    """Two days by eight hours, and the last day by four."""
+    """The relative flow in 8-hour means for two days and 4-hour means for the last, and the share measured."""
     ratio, count = _shape(flow) - 1, len(flow)
     older, newer = ratio[:, :-DAY].reshape(count, 6, 8), ratio[:, -DAY:].reshape(count, 6, 4)
     return [older.mean(axis=2), newer.mean(axis=2), np.isfinite(flow).mean(axis=1)]

@@ -7,22 +7,22 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 
 NEIGHBOURS = 10
-FARTHEST = 3.0  # times the neighbours' median distance
-LARGEST_RMS = 0.5  # holds even where one neighbour sets the median
+FARTHEST = 3.0  # a model is refused beyond this many times the neighbours' median distance
+LARGEST_RMS = 0.5  # a fixed limit on that distance, in case one neighbour sets the median
 CONSTANTS = 3
 
 
 def neighbours(names: Sequence[str], name: str) -> list[str]:
-    """Those nearest on a ring, so that the choice is mutual and the fleet connected."""
+    """The names nearest to `name` on a ring. A ring makes the choice mutual, and connects the whole fleet."""
     at = names.index(name)
     near = (names[(at + step) % len(names)] for step in range(-NEIGHBOURS // 2, NEIGHBOURS // 2 + 1))
     return [other for other in dict.fromkeys(near) if other != name]
 
 
 def thermal_constants(history: Arrays) -> Array:
-    """How far a room moves in a step, how long a change lasts, and how fast it loses heat. One unit is much.
+    """How far a room moves in a step, how long a change lasts, and how fast it loses heat.
 
-    They stand in for the paper's floor area and age, and are rounded, since neighbours see them.
+    They replace the paper's floor area and age. A difference of 1 is large. Neighbours see them, so they are rounded.
     """
     change = np.diff(history["room_c"])
     gap = np.nan_to_num(history["outdoor_c"] - history["room_c"])[1:-1]
@@ -36,9 +36,9 @@ def thermal_constants(history: Arrays) -> Array:
 
 
 def merge(own: Array, constants: Array, others: Array, their_constants: Array) -> Array:
-    """Weights are Wᵢⱼ/Dᵢᵢ. The printed rule divides by the number of updates too, which would shrink the model.
+    """Average a model with its neighbours', weighed by likeness (the paper's Wᵢⱼ/Dᵢᵢ), leaving out distant ones.
 
-    A model that lies much farther off than the others is not accepted.
+    The paper's rule also divides by the number of updates. That would shrink the model, so it is not done here.
     """
     if not len(others):
         return own

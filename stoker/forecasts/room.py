@@ -50,7 +50,7 @@ class RoomTemperature(Forecast):
         day = round(DAY_S / (np.median(np.diff(local_s[:9])) if len(local_s) > 1 else cls.period_s))  # in steps
         change = np.diff(room_c, prepend=np.nan)
         unit = fill(_trailing_mean(np.abs(change), 7 * day)[origins - 1], 0.05) + 0.005
-        # Each as it was known a day, or a week, before that step.
+        # Each usual value is delayed by its period of a day or a week, so that it uses only what was known before.
         usual, weekly, usual_c = (
             np.append(np.full(period, np.nan), habit(values, period, keep))
             for values, period, keep in ((change, day, 0.85), (change, 7 * day, 0.75), (room_c, day, 0.6))
@@ -59,20 +59,20 @@ class RoomTemperature(Forecast):
         def past(values: Array, ahead: int = 0) -> Array:
             return around(values, origins, ahead - PAST, ahead)
 
-        def eased(values: Array) -> Array:
+        def compressed(values: Array) -> Array:
             return np.arcsinh(values / unit[:, None]) / 3
 
         inputs = [
-            eased(past(change)),
-            eased(past(room_c - _trailing_mean(room_c, day)) / 6),
+            compressed(past(change)),
+            compressed(past(room_c - _trailing_mean(room_c, day)) / 6),
             past(history["outdoor_c"] - room_c) / 30,
             past(heating_c - room_c) / 40,
             np.tanh(past(np.diff(heating_c, prepend=np.nan)) / 8),
             past(np.sin(2 * np.pi * local_s / DAY_S)),
             past(np.cos(2 * np.pi * local_s / DAY_S)),
-            eased(past(usual, 1)),
-            *(eased(np.mean([past(each, ahead) for ahead in (2, 3, 4)], axis=0)) for each in (usual, weekly)),
-            eased((past(usual_c, 4) - past(room_c)) / 6),
+            compressed(past(usual, 1)),
+            *(compressed(np.mean([past(each, ahead) for ahead in (2, 3, 4)], axis=0)) for each in (usual, weekly)),
+            compressed((past(usual_c, 4) - past(room_c)) / 6),
         ]
         features = np.nan_to_num(np.stack(inputs, axis=2).astype(np.float32)).clip(-1, 1)
         seen = past(room_c)

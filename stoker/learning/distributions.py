@@ -10,7 +10,7 @@ from stoker.policy.distribution import LEAST_LOG_SPREAD, LOG_SPREAD, MOST_LOG_SP
 class Choice:
     def __init__(self, outputs: Tensor, mask: Tensor) -> None:
         self.log_probs = outputs.masked_fill(~mask, -1e9).log_softmax(dim=-1)
-        self.mean = self.log_probs.exp()  # of the action as a one-hot vector
+        self.mean = self.log_probs.exp()  # the mean of the action, seen as a one-hot vector
 
     def log_prob(self, action: Tensor) -> Tensor:
         return pick(self.log_probs, action)
@@ -28,7 +28,7 @@ class Gaussian:
         self.log_spread = (spread + LOG_SPREAD).clamp(LEAST_LOG_SPREAD, MOST_LOG_SPREAD)
 
     def log_prob(self, action: Tensor) -> Tensor:
-        """Up to a constant, like the entropy."""
+        """The log density without its constant term, which `entropy` leaves out too."""
         return -(((action - self.mean) * (-self.log_spread).exp()).square() / 2 + self.log_spread).sum(dim=-1)
 
     def entropy(self) -> Tensor:

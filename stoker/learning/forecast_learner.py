@@ -40,7 +40,7 @@ class ForecastLearner(Learner):
             kept["constants"] = peers.thermal_constants(experience)
             merged = peers.merge(start[0], kept["constants"], experience["others"], experience["their_constants"])[None]
         forecaster, validation = Forecaster(model, layout, Dataset([windows]), random), Dataset([held_out])
-        # A new optimiser's first steps are its largest, and these weights are trained already.
+        # Use a low rate, because a new optimiser's first steps are its largest and these weights are trained already.
         learned = merged + forecaster.train(merged, STEPS, 0.3 * rate_scale, batches=4)
         (personal,) = forecaster.personalise(merged, validation)
         kept["onnx"] = np.frombuffer(build_onnx(layout.split(personal)), np.uint8)

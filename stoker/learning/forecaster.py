@@ -17,7 +17,7 @@ PERSONAL_RATE_SCALES = (0.3, 0.5, 0.5, 0.5, 0.3, 0.15, 0.1)
 
 
 class Dataset:
-    """Each device's windows, end to end. With `pooled`, they are one learner's."""
+    """All devices' windows, laid end to end. With `pooled`, they all belong to a single learner."""
 
     def __init__(self, parts: Sequence[Windows], pooled: bool = False) -> None:
         def joined(arrays: list[Array]) -> Tensor:  # the last row stands in for a device that has none
@@ -26,7 +26,7 @@ class Dataset:
 
         self.features = joined([part.features for part in parts])
         self.targets = joined([np.nan_to_num(part.targets).clip(-20, 20) for part in parts])
-        # A window counts by its size within its device, as it does in that device's error; all devices count alike.
+        # Weigh a window by its scale relative to its device's mean, so that large and small devices count alike.
         sizes = [part.scale / (part.scale.mean() if len(part.scale) else 1) for part in parts]
         self.weights = joined([np.isfinite(p.targets) * size[:, None] for p, size in zip(parts, sizes, strict=True)])
         counts = torch.tensor([len(part.scale) for part in parts])
@@ -34,7 +34,7 @@ class Dataset:
         self._starts = self.counts.cumsum(dim=0) - self.counts
 
     def at(self, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The rows at these shares of each device's windows."""
+        """Pick windows by position: a share of 0 is a device's first window, and a share of 1 its last."""
         counts = self.counts[:, None]
         index = torch.where(counts > 0, self._starts[:, None] + (shares * counts).long().clamp(max=counts - 1), -1)
         return self.features[index], self.targets[index], self.weights[index]
@@ -44,12 +44,12 @@ class Forecaster:
     def __init__(
         self, model: type[Forecast], layout: Layout, dataset: Dataset, random: torch.Generator, momentum: float = 0.9
     ) -> None:
-        """Where a server adds momentum, a device must not: the two together overshoot."""
+        """Pass `momentum=0` if the server adds momentum, because the two together overshoot."""
         self._model, self._layout, self._dataset, self._random = model, layout, dataset, random
         self._optimiser = nn.Optimiser(len(dataset.counts), layout.size, 1.0, momentum)
 
     def train(self, start: Array, steps: int, rate_scale: float = 1.0, batches: int = 1) -> Array:
-        """Each device's delta from its row of `start`."""
+        """Train each device from its row of `start`, and return the deltas."""
         flat = torch.tensor(start).requires_grad_()
         for _ in range(steps):
             shares = torch.rand(len(start), batches * self._model.batch, generator=self._random)
@@ -66,7 +66,7 @@ class Forecaster:
         return self._losses(torch.tensor(weights).expand(len(held_out.counts), -1), *rows)[0].numpy()
 
     def personalise(self, start: Array, held_out: Dataset) -> Array:
-        """Each device goes on from its row, and keeps what does clearly better on its own validation days."""
+        """Train each device further, and keep new weights only if they are clearly better on its validation days."""
         best, weights = start.copy(), start
         least = self.errors(start, held_out) * (1 - 0.1 / np.maximum(held_out.counts.numpy(), 1))
         for rate_scale in PERSONAL_RATE_SCALES:
@@ -77,7 +77,7 @@ class Forecaster:
         return best
 
     def _losses(self, flat: Tensor, features: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """Of the forecast, and of its guess of its own error (Laplace's likelihood)."""
+        """Return the loss of the forecast, and that of its expected error (a Laplace negative log-likelihood)."""
         change, log_error = nn.forward(nn.split(self._layout, flat), features, "actor").chunk(2, dim=-1)
         missed = (change - targets).abs()
         spread = missed.detach() * (-log_error.clamp(-4, 2)).exp() + log_error.clamp(min=-4)

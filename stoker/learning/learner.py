@@ -1,4 +1,4 @@
-"""What every learner offers. The learner process and simulated fleets know no more of one than this."""
+"""The interface of every learner. The learner process and simulated fleets use nothing else of one."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Learner(ABC):
 
     @classmethod
     def for_device(cls, model: type[Model], layout: Layout) -> Self:
-        """With the settings that the model gives."""
+        """Make the learner for one device, with the model's own settings."""
         raise NotImplementedError(f"{cls.__name__} runs only on the bench")
 
     @abstractmethod
@@ -39,6 +39,6 @@ class Learner(ABC):
 
 
 def mean_rewards(trajectory: Arrays, agents: int) -> Array:
-    """Over each agent's valid ticks."""
+    """Each agent's mean reward over its valid ticks."""
     reward, valid = trajectory["reward"].reshape(agents, -1), trajectory["valid"].reshape(agents, -1)
     return (reward * valid).sum(axis=1) / valid.sum(axis=1).clip(min=1)

@@ -21,7 +21,8 @@ def split(layout: Layout, flat: Tensor) -> Tensors:
 
 def forward(weights: Tensors, x: Tensor, name: str) -> Tensor:
     """(agents, samples, inputs) -> (agents, samples, outputs)."""
-    x, index = _lstm(weights, x) if "lstm.input" in weights else x, 0
+    x = _lstm(weights, x) if "lstm.input" in weights else x
+    index = 0
     while f"{name}.{index}.weight" in weights:
         x = x.tanh() if index else x
         x = torch.baddbmm(weights[f"{name}.{index}.bias"][:, None], x, weights[f"{name}.{index}.weight"])
@@ -35,10 +36,10 @@ def _lstm(weights: Tensors, x: Tensor) -> Tensor:
     both = torch.cat([weights["lstm.input"], weights["lstm.state"]], dim=1)
     for step in x.split(inputs, dim=2):
         sums = torch.baddbmm(weights["lstm.bias"][:, None], torch.cat([step, state], dim=2), both)
-        gates, news = sums.split([3 * width, width], dim=2)
-        let_in, let_out, keep = gates.sigmoid().chunk(3, dim=2)
-        cell = torch.addcmul(keep * cell, let_in, news.contiguous().tanh())
-        state = let_out * cell.tanh()
+        gates, cell_input = sums.split([3 * width, width], dim=2)
+        input_gate, output_gate, forget_gate = gates.sigmoid().chunk(3, dim=2)
+        cell = torch.addcmul(forget_gate * cell, input_gate, cell_input.contiguous().tanh())
+        state = output_gate * cell.tanh()
     return state
 
 
@@ -60,7 +61,7 @@ def transitions(trajectory: Arrays) -> Tensors:
 
 
 def by_agent(data: Tensors, agents: int) -> Tensors:
-    """Lay end to end the lanes of an agent that has several, such as the dwellings on one bus."""
+    """Join the trajectories of an agent that has several, such as one for each dwelling on its bus."""
     return {name: value.reshape(agents, -1, *value.shape[2:]) for name, value in data.items()}
 
 

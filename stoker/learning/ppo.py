@@ -20,31 +20,31 @@ from stoker.tasks.task import Model
 @dataclass(frozen=True)
 class Settings:
     gamma: float = 0.99
-    lam: float = 0.95  # of generalised advantage estimation
+    lam: float = 0.95  # the λ of generalised advantage estimation
     rate: float = 1e-3
     critic_rate: float | None = None  # where the critic must learn faster than the actor
-    stride: float = 1.0  # a delta is this many times the local move, which stays short so as to fit little noise
+    stride: float = 1.0  # the delta is the local move times this; a short local move fits less noise
     hindsight: float = 0.0  # see `_critics_bias`; at 0, advantages are centred on their trajectory's mean instead
     outlier: float = 0.0  # a critic's error beyond this counts linearly (Huber); at 0, all count as squares
     epochs: int = 4
     minibatches: int = 2
     clip: float = 0.2
-    value: float = 0.5  # weights of the loss's terms
+    value: float = 0.5  # this and the next three weigh the terms of the loss
     entropy: float = 0.003
     kl: float = 0.0
-    mu: float = 0.01  # of the proximal term, which keeps a device near the fleet's weights
+    mu: float = 0.01  # the proximal term, which keeps a device near the fleet's weights
     mu_every: int = 0  # rounds between steps of 0.1 in μ: up if the loss rose, down if it fell; 0 keeps it fixed
     max_norm: float = 1.0
     stabiliser: Stabiliser = field(default_factory=Stabiliser)
 
 
 def settings_for(tuning: Mapping[str, Any]) -> Settings:
-    """From a task's `tuning`, whose `off_policy` entry is for the other learners."""
+    """Make the settings from a task's `tuning`, whose `off_policy` entry is for the other learners."""
     return Settings(**{name: value for name, value in tuning.items() if name != "off_policy"})
 
 
 class Ppo(Learner):
-    """Its experience is a trajectory."""
+    """The PPO learner. The experience that it learns from is a trajectory."""
 
     def __init__(self, layout: Layout, agents: int, settings: Settings) -> None:
         self._layout, self._settings = layout, settings
@@ -111,10 +111,10 @@ class Ppo(Learner):
         return data
 
     def _critics_bias(self, error: Tensor, advantage: Tensor) -> Tensor:
-        """The part of each advantage that the critic's errors before that tick foretell.
+        """Return a baseline: the part of each advantage that the critic's errors before that tick predict.
 
-        A trajectory's mean is no baseline for a slow plant: it holds most of each action's own effect, and so cancels
-        it. The past cannot. `hindsight` is the share that the newest error has in the running mean.
+        On a slow plant, the trajectory's mean contains most of each action's own effect, so subtracting it cancels
+        that effect. Earlier errors cannot contain it. `hindsight` is the newest error's weight in their running mean.
         """
         settings, most = self._settings, 3 * error.abs().mean(dim=1, keepdim=True)
         errors, past = error.clamp(-most, most).numpy(), torch.zeros_like(error)
@@ -139,11 +139,11 @@ class Ppo(Learner):
             gain = gain - settings.kl * (ratio - 1 - log_ratio)  # an unbiased estimate of KL(old ‖ new)
         value = nn.forward(weights, batch["features"], "critic")[..., 0]
         if settings.outlier:
-            missed = torch.nn.functional.smooth_l1_loss(value, batch["return"], reduction="none", beta=settings.outlier)
+            error = torch.nn.functional.smooth_l1_loss(value, batch["return"], reduction="none", beta=settings.outlier)
         else:
-            missed = (value - batch["return"]).square()
+            error = (value - batch["return"]).square()
         return (
-            settings.value * nn.mean_where(missed, batch["valid"])
+            settings.value * nn.mean_where(error, batch["valid"])
             - nn.mean_where(gain, batch["acts"])
             + settings.stabiliser.loss(flat, policy, log_prob, batch["before"], batch["acts"], step)
         )

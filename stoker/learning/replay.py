@@ -22,9 +22,9 @@ class Settings:
     updates: int = 32  # in a round
     batch: int = 64
     memory: int = 20_000  # samples
-    follow: float = 0.02  # how fast the target follows
-    scale: float = 0.01  # of an advantage, in units of value, which is a mean reward
-    temperature: float = 0.002  # SAC's, in the same units
+    follow: float = 0.02  # the share by which the target network moves towards the weights in each update
+    scale: float = 0.01  # the usual size of an advantage, in units of mean reward
+    temperature: float = 0.002  # the weight of SAC's entropy bonus, in the same units
     max_norm: float = 10.0
 
 
@@ -56,4 +56,4 @@ class OffPolicy(Learner):
 
     @abstractmethod
     def _loss(self, flat: Tensor, target: Tensors, batch: Tensors, random: torch.Generator) -> Tensor:
-        """For each agent and sample."""
+        """Return the loss for each agent and sample."""

@@ -45,7 +45,7 @@ class Sac(OffPolicy):
         policy = policy_of(nn.forward(actor, features, "actor"), batch | {"mask": batch[f"{when}mask"]})
         if isinstance(policy, Gaussian):
             action = policy.sample(random)
-            # Commands stop at -1..1, so Q is flat beyond; the last term leads a mean back from there.
+            # Commands stop at -1..1, so Q is flat beyond; the last term pulls a mean back into range.
             q = self._q(critic, features, action).amin(dim=0)[..., 0]
             q = q - self._settings.scale * (policy.mean.abs() - 1).relu().square().sum(dim=-1)
         else:

@@ -8,7 +8,7 @@ from torch import Tensor
 from stoker.learning.distributions import Choice, Gaussian
 from stoker.learning.networks import mean_where
 
-GRADIENT_EVERY = 4  # steps: that term needs a second backward pass, so it comes seldom and weighs more
+GRADIENT_EVERY = 4  # steps; the gradient term needs a second backward pass, so it is added seldom but weighs more
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Stabiliser:
     def loss(
         self, flat: Tensor, policy: Choice | Gaussian, log_prob: Tensor, before: Tensor, counts: Tensor, step: int
     ) -> Tensor:
-        """For each agent. `before` is the expected action a tick ago."""
+        """Return each agent's penalty. `before` is the expected action one tick earlier."""
         change = (policy.mean - before).square().sum(dim=-1)
         loss = mean_where(self.variance * policy.variance() + self.change * change, counts)
         if self.gradient and step % GRADIENT_EVERY == 0:

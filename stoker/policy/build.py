@@ -12,7 +12,7 @@ LEAST_AGREEMENT = 0.99
 
 
 def build_onnx(weights: Arrays) -> bytes:
-    """Features and tanh outputs both lie within -1..1, so activations have one fixed scale.
+    """Quantise the actor. Features and tanh outputs both lie within -1..1, so activations have one fixed scale.
 
     A scale taken from the data would make each row's result depend on the others in its batch.
     """
@@ -47,7 +47,7 @@ def build_onnx(weights: Arrays) -> bytes:
 
 
 def _lstm(weights: Arrays, constants: Arrays) -> list[NodeProto]:
-    """In fp32, since rounding would build up from step to step. It adds its weights to `constants`."""
+    """Return the LSTM's nodes, and add its weights to `constants`. It stays fp32, as rounding would build up."""
     inputs, width = len(weights["lstm.input"]), len(weights["lstm.state"])
     constants |= {
         "sequence": np.array([0, -1, inputs]),

@@ -6,8 +6,8 @@ import numpy as np
 
 from stoker.arrays import Array
 
-# An output of 0 gives the first. With less spread, a step of the usual size throws a policy far; with more, the
-# commands saturate, and the best action under noise is not the best without it.
+# An output of 0 gives LOG_SPREAD. Below the least spread, a learning step of the usual size changes a policy too much.
+# Above the most, the commands saturate, and the best action under noise is no longer the best without it.
 LOG_SPREAD, LEAST_LOG_SPREAD, MOST_LOG_SPREAD = math.log(0.25), math.log(0.1), math.log(0.3)
 
 
@@ -20,9 +20,8 @@ def log_softmax(logits: Array, mask: Array) -> Array:
 
 def _gaussian(outputs: Array) -> tuple[Array, Array]:
     half = outputs.shape[-1] // 2
-    return outputs[..., :half], np.minimum(
-        np.maximum(outputs[..., half:] + LOG_SPREAD, LEAST_LOG_SPREAD), MOST_LOG_SPREAD
-    )
+    log_spread = np.minimum(np.maximum(outputs[..., half:] + LOG_SPREAD, LEAST_LOG_SPREAD), MOST_LOG_SPREAD)
+    return outputs[..., :half], log_spread
 
 
 def best(outputs: Array, mask: Array | None) -> Array:

@@ -1,4 +1,4 @@
-"""Whether a policy's graph acts like its fp32 weights. It needs ONNX Runtime only, so the agent can ask too."""
+"""Whether a policy's graph acts like its fp32 weights. It needs only ONNX Runtime, so agents can check it."""
 
 import numpy as np
 

@@ -20,7 +20,7 @@ from stoker.tasks.task import Model, Spec
 from stoker.wire.messages import Name
 
 FORMAT = 1
-# A point below what building demands, since another processor may round a few close choices the other way.
+# One percentage point below what a build demands, since another processor may round a few close choices differently.
 LEAST_AGREEMENT_ON_LOAD = 0.98
 
 
@@ -48,9 +48,10 @@ def save_policy(folder: Path, policy: Policy) -> None:
     (folder / "weights.safetensors").write_bytes(pack(policy.weights))
     (folder / "probes.safetensors").write_bytes(pack(policy.probes))
     (folder / "policy.onnx").write_bytes(policy.onnx)
-    hashes = policy.spec.hash.hex(), weights_hash(policy.weights).hex(), hashlib.sha256(policy.onnx).hexdigest()
-    card = msgspec.to_builtins(Card(FORMAT, policy.spec.name, policy.spec.round_s, *hashes, policy.about))
-    (folder / "card.json").write_text(json.dumps(card, indent=2) + "\n")
+    weights_hex, onnx_hex = weights_hash(policy.weights).hex(), hashlib.sha256(policy.onnx).hexdigest()
+    spec = policy.spec
+    card = Card(FORMAT, spec.name, spec.round_s, spec.hash.hex(), weights_hex, onnx_hex, policy.about)
+    (folder / "card.json").write_text(json.dumps(msgspec.to_builtins(card), indent=2) + "\n")
 
 
 def shipped(model: str) -> Path:

@@ -23,7 +23,7 @@ def new_network(name: str, sizes: tuple[int, ...], random: np.random.Generator, 
 
 
 def new_weights(task: type[Task], random: np.random.Generator) -> Arrays:
-    """An actor that starts undecided, and a critic."""
+    """Make a critic, and an actor whose outputs start near zero, so that it prefers no action."""
     body = (len(task.features), *task.hidden)
     return new_network("actor", (*body, task.outputs()), random, 0.01) | new_network("critic", (*body, 1), random)
 
@@ -34,7 +34,7 @@ def layers(weights: Arrays, name: str) -> list[tuple[Array, Array]]:
 
 
 def forward(weights: Arrays, x: Array, name: str = "actor") -> Array:
-    """In fp32. Weights with a leading axis, as `Layout.split` gives for several vectors, run side by side."""
+    """Run a network in fp32. Weights with a leading axis, as from `Layout.split`, run as that many networks."""
     if "lstm.input" in weights:
         x = _lstm(weights, x)
     for index, (weight, bias) in enumerate(layers(weights, name)):
@@ -52,15 +52,15 @@ def new_lstm(inputs: int, width: int, random: np.random.Generator) -> Arrays:
 def _lstm(weights: Arrays, x: Array) -> Array:
     state = cell = np.zeros((len(x), len(weights["lstm.state"])), np.float32)
     for step in x.reshape(len(x), -1, len(weights["lstm.input"])).swapaxes(0, 1):
-        *gates, news = np.hsplit(step @ weights["lstm.input"] + state @ weights["lstm.state"] + weights["lstm.bias"], 4)
-        let_in, let_out, keep = (np.tanh(np.array(gates) / 2) + 1) / 2
-        cell = keep * cell + let_in * np.tanh(news)
-        state = let_out * np.tanh(cell)
+        sums = np.hsplit(step @ weights["lstm.input"] + state @ weights["lstm.state"] + weights["lstm.bias"], 4)
+        input_gate, output_gate, forget_gate = (np.tanh(np.array(sums[:3]) / 2) + 1) / 2  # the sigmoid
+        cell = forget_gate * cell + input_gate * np.tanh(sums[3])
+        state = output_gate * np.tanh(cell)
     return state
 
 
 def weights_hash(weights: Arrays) -> bytes:
-    """Names a set of weights. It covers names, shapes and values, and not the way that a file lays them out."""
+    """Identify a set of weights. The hash covers names, shapes and values, and not how a file lays them out."""
     digest = hashlib.sha256()
     for name in sorted(weights):
         digest.update(f"{name}{weights[name].shape}".encode() + weights[name].astype("<f4").tobytes())

@@ -25,27 +25,26 @@ class Masker:
         self._share_key = X25519PrivateKey.from_private_bytes(entropy(KEY_BYTES))
         self.keys = b"".join(key.public_key().public_bytes_raw() for key in (self._mask_key, self._share_key))
         self.stage = 0
-        self._held: dict[str, bytes] = {}  # of each member: a share of its mask key, then one of its own seed
+        self._held: dict[str, bytes] = {}  # for each member: a share of its key seed, then one of its own seed
 
     def share(self, keys: Mapping[str, bytes]) -> dict[str, bytes]:
-        """Given all members' keys: shares of both secrets, sealed for each of the others."""
-        from Crypto.Protocol.SecretSharing import Shamir  # an agent in plain mode does not pay for its memory
+        """Stage 1: take all members' keys, and return shares of both seeds, encrypted for each other member."""
+        from Crypto.Protocol.SecretSharing import Shamir  # imported late, to save memory in agents that never mask
 
         self._begin(1)
         if keys.get(self._name) != self.keys or not SMALLEST <= len(set(keys.values())) == len(keys) <= LARGEST:
             raise Malformed(f"a cohort needs {SMALLEST} to {LARGEST} members with their own keys, and this device")
         self._terms = terms = Terms(self.base, self._size, keys)
-        splits = (Shamir.split(terms.threshold, len(keys), seed, False) for seed in (self._key_seed, self._own_seed))
-        shares = {
-            name: of_key + of_seed for name, (_, of_key), (_, of_seed) in zip(terms.members, *splits, strict=True)
-        }
+        key_shares = dict(Shamir.split(terms.threshold, len(keys), self._key_seed, False))
+        own_shares = dict(Shamir.split(terms.threshold, len(keys), self._own_seed, False))
+        shares = {name: key_shares[number] + own_shares[number] for number, name in enumerate(terms.members, 1)}
         self._held[self._name] = shares.pop(self._name)
         sealed = {name: self._cipher(self._name, name).encrypt(_NONCE, both, None) for name, both in shares.items()}
         self.stage = 1
         return sealed
 
     def mask(self, sealed: Mapping[str, bytes], delta: Array) -> tuple[bytes, Array]:
-        """Given the others' shares: the masked words, and the part of the delta that they carry."""
+        """Stage 2: take the others' shares, and return the masked words and the part of the delta that they carry."""
         self._begin(2)
         terms = self._terms
         self._require({self._name, *sealed}, terms.members)
@@ -61,7 +60,7 @@ class Masker:
         return words.tobytes(), carried
 
     def reveal(self, survivors: Collection[str]) -> dict[str, bytes]:
-        """For each survivor a share of its own seed, and for each dropout a share of its mask key. Never both."""
+        """Stage 3: return a share of each survivor's own seed and each dropout's key seed. Both would unmask it."""
         self._begin(3)
         self._require(set(survivors), self._held)
         held, self._held, self.stage = self._held, {}, 3

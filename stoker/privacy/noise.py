@@ -17,7 +17,7 @@ from stoker.arrays import Array
 
 @cache
 def allowance(epsilon: float, delta: float) -> float:
-    """The ledger at which the budget is spent."""
+    """The value of the ledger at which the budget (ε, δ) is used up."""
     return float(get_sigma_gaussian(epsilon, delta) ** -2)
 
 
@@ -26,7 +26,7 @@ def epsilon_of(ledger: float, delta: float) -> float:
 
 
 def add_noise(delta: Array, clip: float, cost: float, entropy: Callable[[int], bytes] = os.urandom) -> Array:
-    """A delta that adds `cost` to the ledger."""
+    """Clip a delta, and add as much noise as makes sending it add `cost` to the ledger."""
     clipped = delta * min(1, clip / max(float(np.linalg.norm(delta)), 1e-30))
     uniform = ((np.frombuffer(entropy(8 * len(delta)), "<u8") >> 12) + 0.5) / 2**52
     return (np.nan_to_num(clipped) + clip * cost**-0.5 * ndtri(uniform)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""What a cohort adds up: shared coordinates, in fixed point that cannot overflow, under masks from shared seeds."""
+"""The arithmetic of a cohort's sum: which coordinates are sent, their fixed-point encoding, and the masks."""
 
 import hashlib
 from collections.abc import Mapping
@@ -14,10 +14,10 @@ from stoker.arrays import Array
 
 SMALLEST, LARGEST = 5, 9  # members of a cohort
 LEAST_OPENED = 4
-KEEP = 0.5  # of the coordinates
-SEED_BYTES = 16  # as Shamir's scheme shares them
+KEEP = 0.5  # the share of the coordinates that a cohort sends
+SEED_BYTES = 16  # the size of secret that PyCryptodome's Shamir scheme takes
 KEY_BYTES = 32
-_LOG_RANGE = 30.0  # norms lie within e to the ± this
+_LOG_RANGE = 30.0  # a norm is clipped to between exp(-30) and exp(30)
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Sum:
 
 
 class Terms:
-    """What all members derive alike from the base and from each other's public keys, which are new for each cohort."""
+    """The parameters of one cohort. Every member derives the same ones from the base and the members' public keys."""
 
     def __init__(self, base: bytes, size: int, keys: Mapping[str, bytes]) -> None:
         """Each member has two keys, end to end: one for masks, and one for the shares that it receives."""
@@ -44,26 +44,27 @@ class Terms:
         return HKDF(hashes.SHA256(), KEY_BYTES, self.name, use.encode()).derive(secret)
 
     def public(self, member: str, for_shares: bool = False) -> X25519PublicKey:
-        return X25519PublicKey.from_public_bytes(self._keys[member][KEY_BYTES * for_shares :][:KEY_BYTES])
+        start = KEY_BYTES if for_shares else 0
+        return X25519PublicKey.from_public_bytes(self._keys[member][start : start + KEY_BYTES])
 
     def own_mask(self, seed: bytes) -> Array:
         return np.frombuffer(_stream(self.derive(seed, "own mask"), 2 * self.length), "<u2")
 
     def pair_mask(self, key: X25519PrivateKey, member: str, other: str) -> Array:
-        """What `member` adds for `other`, who adds its opposite."""
+        """The mask that `member` adds for this pair. `other` adds its negative, so the two cancel in the sum."""
         seed = self.derive(key.exchange(self.public(other)), "pair mask")
         mask = np.frombuffer(_stream(seed, 2 * self.length), "<u2")
         return mask if member < other else -mask
 
     def encode(self, delta: Array) -> tuple[Array, Array]:
-        """Its direction and the log of its norm, as words; and the part of the delta that they carry."""
+        """Return a delta's direction and log norm as 16-bit words, and the part of the delta that they carry."""
         chosen = delta[self.index].astype(float)
         norm = float(np.clip(np.linalg.norm(chosen), np.exp(-_LOG_RANGE), np.exp(_LOG_RANGE)))
         words = (np.append(chosen / norm, np.log(norm) / _LOG_RANGE).clip(-1, 1) * self._levels).round()
         return words.astype("<i2").view("<u2"), self._spread(words[:-1] / self._levels * norm)
 
     def decode(self, total: Array, members: tuple[str, ...]) -> Sum:
-        """All members count with one norm, their geometric mean, so that none can outweigh the others."""
+        """Decode an unmasked sum. Each member gets the geometric mean of the norms, so none outweighs the others."""
         values, count = total.view("<i2") / self._levels, len(members)
         coherence = (values[:-1] @ values[:-1] - count) / (count * (count - 1))
         norm = np.exp(np.clip(values[-1] / count, -1, 0.5) * _LOG_RANGE)

@@ -35,7 +35,7 @@ class Cells:
         return InputError(f"{self.path}: line {self.lines[row]}: {cause}")
 
     def only(self, column: int, rows: Iterable[int]) -> "Cells":
-        """These rows of one column."""
+        """Keep only these rows of one column. The column keeps its index."""
         lines, texts = zip(*((self.lines[row], self.columns[column][row]) for row in rows), strict=True)
         return replace(self, lines=list(lines), columns=[()] * column + [texts])
 
@@ -64,9 +64,9 @@ def read_cells(path: Path, encoding: str) -> Cells:
         if header is not None and not any(_kind(cell) == "stamp" for cell in head[header][1]):
             start = next((i for i in range(header, len(head)) if is_data(head[i])), start)
     names, units = _header(rows[:start])
-    preamble = {tuple(cells) for _, cells in rows[:start]}  # exports that were joined repeat it
+    preamble = {tuple(cells) for _, cells in rows[:start]}  # a file made of several exports repeats these rows
     body = [row for row in rows[start:] if not row[1][0].startswith("#") and tuple(row[1]) not in preamble]
-    for _ in range(FOOTER):  # totals and notes; a damaged date is not one of them
+    for _ in range(FOOTER):  # drop totals and notes at the end, but keep a row with a damaged date, to report it
         if body and not is_data(body[-1]) and not re.match(r"\d+[-./]\d", "".join(body[-1][1][min(keys) :][:1])):
             body.pop()
     width = len(names) or max(len(cells) for _, cells in body)
@@ -87,9 +87,9 @@ def _text(path: Path, encoding: str) -> tuple[str, list[Row]]:
     text = read_text(path, encoding).replace("\ufeff", "").rstrip("\x1a\x00")
     lines = [line for line in text[:2_000_000].splitlines()[: 2 * PREAMBLE] if line.strip()]
     sample = [re.sub(r'"[^"]*"', "x", line).strip(" ") for line in lines[len(lines) // 2 :]]
-    # A comma comes late, since it is also a decimal mark.
+    # Try the comma after the other marks, since it may be a decimal mark.
     separator = next((mark for mark in ";\t|, " if 2 * sum(mark in line for line in sample) > len(sample)), ",")
-    if separator == " ":  # aligned columns; a date keeps its time
+    if separator == " ":  # join each date to its time with a no-break space, so that they stay in one cell
         text = re.sub(r"(?<=\d) (?=\d\d?:\d\d)| (?=[AP]M\b)", "\xa0", text)
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
@@ -103,7 +103,7 @@ def _text(path: Path, encoding: str) -> tuple[str, list[Row]]:
 
 
 def _sheet(path: Path) -> list[Row]:
-    """The sheet with the most rows."""
+    """Read the sheet that has the most rows."""
     try:
         import openpyxl
     except ImportError as error:
@@ -135,7 +135,7 @@ def _filled(row: Row) -> int:
 
 
 def _key_columns(rows: list[Row]) -> dict[int, str]:
-    """What marks a row as data: its first column of dates, or else of numbers."""
+    """Find the column that marks a row as data, and its kind: the first column of dates, or else of numbers."""
     sample = rows[len(rows) // 2 :][:40]
     kinds = Counter((index, _kind(cell)) for _, cells in sample for index, cell in enumerate(cells[:50]))
     usual = sorted(key for key, count in kinds.items() if 2 * count >= len(sample))

@@ -66,7 +66,7 @@ def _profile(path: Path, lines: list[tuple[int, str]]) -> Array:
 
 
 def _cycles(path: Path, lines: list[tuple[int, str]]) -> Array:
-    """Each profile is one day."""
+    """Read a table of tapping cycles. Each profile in it becomes one day."""
     separator = next((mark for mark in ";\t" if mark in lines[0][1]), ",")
     header, *rows = csv.reader((line for _, line in lines), delimiter=separator, skipinitialspace=True)
     days: dict[str, Array] = {}

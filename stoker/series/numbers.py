@@ -12,7 +12,7 @@ from stoker.series.cells import Cells
 
 _GAP = re.compile(r"[-–—?.*]*|n[/.]?[aev]\.?|nan|null|none|missing|unavailable|unknown|no data|#.*", re.I)
 _SENTINELS = (-999, -999.9, -9999, -9999.9, -99999, -32768, -3276.8)
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     r"""'?(?P<open>\()?(?P<sign>[-+−–])?\s?[€$£]?\s?(?P<late>-)?(?P<digits>[\d.,][\d.,\s'’]*?)(?P<power>[eE][-+]?\d+)?
     (?P<after>-)?\s?(?P<unit>(?:[€$£]|EUR|ct)(?:/[kM]Wh)?|%|[°º]\s?[CF]|[kMG]?(?:Wh?|J)|(?i:kwh?)|(?:m[3³]|[lL])(?:/h)?)?
     (?(open)\))""",
@@ -24,13 +24,13 @@ _OTHER = {".": ",", ",": "."}
 
 def is_numeric(texts: tuple[str, ...]) -> bool:
     given = [text for text in list(dict.fromkeys(texts))[:200] if not _GAP.fullmatch(text)]
-    return 2 * sum(bool(_DRESSED.fullmatch(text)) for text in given) >= max(len(given), 1)
+    return 2 * sum(bool(_FORMATTED.fullmatch(text)) for text in given) >= max(len(given), 1)
 
 
 def mark_shown(texts: Iterable[str]) -> str | None:
     """The decimal mark, from the first number that can be read in only one way."""
     for text in texts:
-        if ("." in text or "," in text) and (found := _DRESSED.fullmatch(text)):
+        if ("." in text or "," in text) and (found := _FORMATTED.fullmatch(text)):
             digits = found["digits"]
             last = max(".,", key=digits.rfind)
             if digits.count(last) > 1:
@@ -42,7 +42,7 @@ def mark_shown(texts: Iterable[str]) -> str | None:
 
 
 def parse_numbers(cells: Cells, column: int, mark: str | None) -> Array:
-    """NaN for a gap. Without a mark, a number that would need one is refused."""
+    """Parse a column, with NaN for each gap. If the decimal `mark` is not known, only whole numbers are accepted."""
     texts = cells.columns[column]
     values = None
     if mark == "." and "_" not in "".join(texts):
@@ -66,7 +66,7 @@ def parse_numbers(cells: Cells, column: int, mark: str | None) -> Array:
 def _number(text: str, mark: str | None, units: set[str]) -> float:
     if _GAP.fullmatch(text := unicodedata.normalize("NFKC", text)):
         return np.nan
-    if not (found := _DRESSED.fullmatch(text)):
+    if not (found := _FORMATTED.fullmatch(text)):
         raise ValueError("is not a number")
     if found["unit"]:
         units.add(found["unit"])

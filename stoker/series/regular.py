@@ -6,7 +6,7 @@ from stoker.arrays import Array
 from stoker.series.table import Series
 
 LONGEST_DIP = 3  # readings
-LONGEST_HOLD_S = 6 * 3600  # of a value that is logged only when it changes
+LONGEST_HOLD_S = 6 * 3600  # how long a value stays valid, if it is logged only when it changes
 
 
 def usual_step_s(series: Series) -> float:
@@ -15,7 +15,7 @@ def usual_step_s(series: Series) -> float:
 
 
 def looks_cumulative(series: Series) -> bool:
-    """From its first readings only, so that later data cannot change how earlier data are read."""
+    """Whether it is a running total. Only the first readings decide, so later data cannot change the answer."""
     steps = np.diff(series.values[series.values > 0][:200])
     return len(steps) >= 48 and (steps < 0).mean() < 0.02 and (steps > 0).sum() >= 12
 
@@ -47,14 +47,14 @@ def growth(series: Series) -> tuple[Array, Array, list[str]]:
     falls = np.flatnonzero(grown < 0)
     for fall in falls:
         to_wrap = 10 ** np.ceil(np.log10(max(values[fall], 1))) - values[fall]
-        wrapped = to_wrap * (to_wrap <= large < values[fall] / 100)
+        wrapped = to_wrap if to_wrap <= large < values[fall] / 100 else 0.0
         grown[fall] = values[fall + 1] + wrapped if 0 <= values[fall + 1] <= large else np.nan
     counts = {"glitches are left out": len(given) - len(values), "resets or changes of meter": len(falls)}
     return times, grown, [f"{count:,} {what}" for what, count in counts.items() if count]
 
 
 def means(series: Series, edges_s: Array) -> Array:
-    """Of the readings from each edge up to the next. A step that lacks a third of them counts as not measured."""
+    """Average the readings between each edge and the next. A step that lacks over a third of them is NaN."""
     utc_s, values, step_s = series.utc_s, series.values, edges_s[1] - edges_s[0]
     if series.on_change:
         minutes = np.arange(edges_s[0], edges_s[-1], 60.0)

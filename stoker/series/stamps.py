@@ -42,7 +42,7 @@ def parse_stamps(texts: Sequence[str], order: str | None) -> tuple[Array, Array]
         if not found or hour > (12 if found["half"] else 24) or minute > 59:
             raise StampError(row, f"{text[:40]!r} is not a date and time")
         if found["half"]:
-            hour = hour % 12 + 12 * (found["half"] in "pP")
+            hour = hour % 12 + (12 if found["half"] in "pP" else 0)
         dates.append(found["date"].lower())
         seconds.append(3600 * hour + 60 * minute + float((found["second"] or "0").replace(",", ".")))
         offsets.append(offset_s(found["zone"]) if found["zone"] else np.nan)
@@ -51,7 +51,7 @@ def parse_stamps(texts: Sequence[str], order: str | None) -> tuple[Array, Array]
 
 @cache
 def offset_s(zone: str) -> float:
-    """Of `CET` or `+01:00`, say."""
+    """The offset from UTC of a zone such as `CET` or `+01:00`."""
     if found := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
         return (-1 if found[1] == "-" else 1) * (3600.0 * int(found[2]) + 60 * int(found[3] or 0))
     return 3600.0 * _OFFSETS_H[zone.upper()]
@@ -62,11 +62,11 @@ def day_number(year: int, month: int, day: int) -> int:
 
 
 def _days(dates: list[str], order: str | None, has_times: bool) -> Array:
-    """Day or month first? The one that gives real dates; or else the one that lets the hours run on overnight."""
+    """Days since 1970. Without `order`, use the one that gives real dates, or else clearly the shortest span."""
     distinct = list(dict.fromkeys(dates))
     readings: dict[str, list[int | None]] = {}
     for each in [order] if order else ["dmy", "mdy", "ymd"]:
-        days = [_day(text, each, told=bool(order)) for text in distinct]
+        days = [_day(text, each, order_given=bool(order)) for text in distinct]
         if days not in readings.values():
             readings[each] = days
     whole = {each: np.array(days) for each, days in readings.items() if None not in days}
@@ -84,7 +84,7 @@ def _days(dates: list[str], order: str | None, has_times: bool) -> Array:
     return np.array([day_of[text] for text in dates], float)
 
 
-def _day(text: str, order: str, told: bool) -> int | None:
+def _day(text: str, order: str, order_given: bool) -> int | None:
     numbers = re.findall(r"\d+", text)
     if name := re.search(_MONTH, text):
         month = next(n for n, names in enumerate(_MONTHS.split(), 1) if re.match(names, name[0]))
@@ -93,7 +93,7 @@ def _day(text: str, order: str, told: bool) -> int | None:
         numbers, order = [text[:4], text[4:6], text[6:]], "ymd"
     elif len(numbers[0]) == 4:
         order = "ymd"
-    elif not told and (("." in text and order == "mdy") or (order == "ymd" and len(numbers[2]) == 4)):
+    elif not order_given and (("." in text and order == "mdy") or (order == "ymd" and len(numbers[2]) == 4)):
         order = "dmy"
     with suppress(ValueError):
         return day_number(*(int(numbers[order.index(part)]) for part in "ymd"))

@@ -21,7 +21,7 @@ _IDENTIFIER = re.compile(r"(entity|meter|sensor|device|statistic|customer)[ _]?(
 
 @dataclass(frozen=True)
 class Reading:
-    """What a user can settle, where a file is ambiguous."""
+    """The user's options for reading a file that is ambiguous."""
 
     zone: tzinfo | None = None
     date_order: str | None = None
@@ -78,7 +78,7 @@ class TimeTable:
         return list(self._sources)
 
     def matching(self, pattern: str) -> list[str]:
-        """By name or by glob, in any letter case. A name may leave out the unit that follows it in brackets."""
+        """Find series by name or glob, in any letter case. A name may leave out a unit that follows in brackets."""
         wanted = " ".join(pattern.lower().split())
         found = (
             [name for name in self.names if name == pattern]
@@ -91,7 +91,8 @@ class TimeTable:
         if len(found := self.matching(pattern)) != 1:
             listed = ", ".join((found or self.names)[:40]) or "none"
             cause = "names several columns:" if found else "is no column of numbers; those are"
-            raise InputError(f"{self.path}: {pattern!r} {cause} {listed}{suggest(pattern, self.names) * (not found)}")
+            hint = "" if found else suggest(pattern, self.names)
+            raise InputError(f"{self.path}: {pattern!r} {cause} {listed}{hint}")
         (column, rows), cells, times = self._sources[found[0]], self.cells, self.times
         rows = np.arange(len(cells.lines)) if rows is None else rows
         if len(rows) < len(cells.lines):  # other sensors in the column may report words
@@ -120,19 +121,17 @@ class TimeTable:
             raise InputError(f"{self.path}: {found[0]} holds no number")
         unit = cells.units[column] or "".join(re.findall(r"[\[(]([^\[(]*)[\])]$", cells.names[column]))
         notes = [f"{count:,} {what}" for what, count in counts.items() if count]
-        wall_s = times.wall_s[rows][kept]
-        return Series(
-            found[0], unit.strip("[]()"), utc_s[kept], wall_s, values[kept], times.zoned, self._on_change, notes
-        )
+        unit, wall_s = unit.strip("[]()"), times.wall_s[rows][kept]
+        return Series(found[0], unit, utc_s[kept], wall_s, values[kept], times.zoned, self._on_change, notes)
 
     def counts_rows(self, name: str) -> bool:
-        """A running number is no measurement."""
+        """Whether this column only numbers the rows, and so is not a measurement."""
         some = self.cells.columns[self._sources[name][0]][:50]
         return len(some) > 5 and all(map(str.isdigit, some)) and set(np.diff(list(map(int, some)))) in ({1}, {-1})
 
     @cached_property
     def _usual_mark(self) -> str | None:
-        """For a column that does not show its own: another column's. Where commas separate, a point is the mark."""
+        """The decimal mark for a column that shows none: another column's, or a point if commas separate the cells."""
         shown = next(filter(None, (mark_shown(self.cells.columns[index]) for index in self._numeric)), None)
         has_commas = any("," in text for index in self._numeric for text in self.cells.columns[index])
         return shown or ("." if self.cells.separator in (",", "xlsx") and not has_commas else None)

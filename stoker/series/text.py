@@ -1,4 +1,4 @@
-"""Text in users' files and in those that they get back."""
+"""Reading the text of users' files, and making text safe for the CSV files that Stoker writes."""
 
 import gzip
 import zlib
@@ -10,7 +10,7 @@ MAX_BYTES = 512 * 1024 * 1024  # after unpacking
 
 
 def read_text(path: Path, encoding: str = "utf-8-sig", errors: str = "strict") -> str:
-    """Unpacked, if its name ends in .gz."""
+    """Read a text file, and unpack it first if its name ends in .gz."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)

@@ -32,7 +32,7 @@ _FIRST_UNDATED_YEAR = 2001
 
 @dataclass(frozen=True)
 class Times:
-    """For each row. Without a zone, both clocks are the file's own."""
+    """The time of each row. If no zone is known, `utc_s` and `wall_s` both hold the time as the file writes it."""
 
     columns: list[int]
     utc_s: Array  # NaN for a time that the clocks skipped
@@ -88,7 +88,7 @@ def wall_at(utc_s: Array, zone: tzinfo) -> Array:
 
 
 def _written(cells: Cells, order: str | None) -> tuple[list[int], list[str], Array, Array] | None:
-    """A column of dates, with its times in it or in another."""
+    """Read times from a column of dates, with the time of day in it or in another. None if there is no such column."""
 
     def mostly(pattern: re.Pattern[str]) -> list[int]:
         samples = (column[:: len(column) // 20 + 1] for column in cells.columns)
@@ -111,7 +111,7 @@ def _written(cells: Cells, order: str | None) -> tuple[list[int], list[str], Arr
 
 
 def _counted(cells: Cells) -> tuple[list[int], list[str], Array, Array]:
-    """Columns of numbers: year, month and day; a day of the year; Unix time; or a spreadsheet's serial days."""
+    """Read times from numbers: year, month and day; a day of the year; Unix time; or a spreadsheet's serial days."""
     parts, offsets = _parts(cells), np.full(len(cells.lines), np.nan)
     used = [index for part, index in parts.items() if part != "moment"]
     if parts.keys() >= {"year", "month", "day"}:
@@ -154,7 +154,8 @@ def _numbers(cells: Cells, column: int) -> Array:
 
 def _time_of_day_s(cells: Cells, parts: dict[str, int]) -> Array:
     hour, minute = (_numbers(cells, parts[p]) if p in parts else np.zeros(len(cells.lines)) for p in ("hour", "minute"))
-    return 3600 * (hour - (hour.min() >= 1 and hour.max() == 24)) + 60 * minute  # hours 1 to 24 name their ends
+    first_hour = 1 if hour.min() >= 1 and hour.max() == 24 else 0  # hours numbered 1 to 24 are named by their ends
+    return 3600 * (hour - first_hour) + 60 * minute
 
 
 def _second_passes(wall_s: Array) -> Array:
@@ -168,7 +169,7 @@ def _second_passes(wall_s: Array) -> Array:
 
 
 def _clocks_go_back(wall_s: Array) -> Array:
-    """Sunday nights in autumn, north or south."""
+    """Which times may be in an hour that clocks repeat: early on a Sunday in autumn, in either hemisphere."""
     month = wall_s.astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1
     return (wall_s // DAY_S % 7 == 3) & np.isin(wall_s % DAY_S // 3600, (1, 2, 3)) & np.isin(month, (4, 10, 11))
 

@@ -48,7 +48,8 @@ def read_epw(path: Path) -> Weather:
                 if low <= value <= high:
                     sums[index, at] += value
                     counts[index, at] += 1
-    return Weather(*(_filled(path, *column) for column in zip(_COLUMNS, sums, counts, strict=True)))
+    outdoor_c, irradiance_w_m2 = (_filled(path, name, sums[i], counts[i]) for i, name in enumerate(_COLUMNS))
+    return Weather(outdoor_c, irradiance_w_m2)
 
 
 def _filled(path: Path, name: str, sums: Array, counts: Array) -> Array:

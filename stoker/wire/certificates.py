@@ -44,7 +44,7 @@ def public_point(key: ec.EllipticCurvePrivateKey) -> bytes:
 
 
 def first_certificate(pem: bytes) -> bytes:
-    """Without whatever follows it, which a fingerprint would not cover."""
+    """Return only the first certificate, because a fingerprint would not cover anything after it."""
     return x509.load_pem_x509_certificate(pem).public_bytes(serialization.Encoding.PEM)
 
 
@@ -75,10 +75,10 @@ def serial(pem: bytes) -> int:
 
 @dataclass(frozen=True)
 class Authority:
-    """What it signs stays valid at the true time, even if `now` comes from a wrong clock.
+    """The fleet's certificate authority. What it signs is valid at the true time, even if `now` is wrong.
 
-    Against a clock that is ahead, everything starts no later than the CA's own certificate. Against one that is behind,
-    a replacement lasts at least until `outlasts`, which is the end of what it replaces.
+    In case the clock is ahead, everything starts no later than the CA's own certificate. In case it is behind,
+    a replacement lasts at least until `outlasts`, which is when the certificate or list that it replaces ends.
     """
 
     key: ec.EllipticCurvePrivateKey
@@ -96,12 +96,13 @@ class Authority:
     def issue(
         self, name: str, point: bytes, now: datetime, hosts: Sequence[str] = (), outlasts: datetime | None = None
     ) -> bytes:
-        """A client's certificate. With `hosts` it is a server's too, which a device's can never pass for."""
+        """Issue a client certificate. Only one with `hosts` is valid for a server, so a device cannot pose as one."""
         key = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
-        uses = [ExtendedKeyUsageOID.CLIENT_AUTH] + [ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)
+        uses = [ExtendedKeyUsageOID.CLIENT_AUTH]
         start, end = self._validity(now, outlasts)
         builder = self._builder(name, key, start, end).add_extension(x509.BasicConstraints(False, None), True)
         if hosts:
+            uses.append(ExtendedKeyUsageOID.SERVER_AUTH)
             builder = builder.add_extension(x509.SubjectAlternativeName([_host(host) for host in hosts]), False)
         return self._sign(builder.add_extension(x509.ExtendedKeyUsage(uses), False))
 

@@ -10,7 +10,7 @@ from stoker.wire.refusals import Malformed, NonFinite, Oversized, WrongModel
 
 KEEP = 0.1
 _HEADER = struct.Struct("<IIf")  # size of the model, values kept, value of one int8 step
-_SKIP = 255  # a gap byte that moves on without a value
+_SKIP = 255  # this gap byte skips 255 weights, and no value belongs to it
 
 
 def encode(delta: Array, keep: float = KEEP) -> bytes:
@@ -24,7 +24,7 @@ def encode(delta: Array, keep: float = KEEP) -> bytes:
     gaps[np.cumsum(skips + 1) - 1] = rest
     packer = zlib.compressobj(9, zlib.DEFLATED, -15, 9, zlib.Z_HUFFMAN_ONLY)
     values = np.round(delta[index] / step).astype(np.int8)
-    # Ending a block between the two gives each its own Huffman table.
+    # Ending a block between the values and the gaps gives each their own Huffman table.
     body = packer.compress(values.tobytes()) + packer.flush(zlib.Z_BLOCK) + packer.compress(gaps.tobytes())
     return _HEADER.pack(len(delta), count, step) + body + packer.flush()
 
@@ -51,8 +51,8 @@ def decode(data: bytes, size: int) -> Array:
     if not unpacker.eof or unpacker.unused_data or len(body) < 2 * count:
         raise Malformed("the delta is truncated or padded")
     gaps = np.frombuffer(body, np.uint8, offset=count).astype(np.int64)
-    holds = gaps != _SKIP
-    index = np.cumsum(gaps + holds)[holds] - 1
+    has_value = gaps != _SKIP
+    index = np.cumsum(gaps + has_value)[has_value] - 1
     if len(index) != count or index[-1] >= size:
         raise Malformed("the delta's indices do not fit the model")
     delta = np.zeros(size, np.float32)

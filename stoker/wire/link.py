@@ -35,7 +35,7 @@ class Login(Protocol):
 
 @dataclass(frozen=True)
 class Credentials:
-    """For mutual TLS, as on every link of a fleet."""
+    """The name and files for mutual TLS, which every link of a fleet uses."""
 
     name: str
     ca: Path
@@ -60,7 +60,7 @@ def describe(error: Exception) -> str:
 
 
 class Link:
-    """The callbacks run on the link's own thread."""
+    """A connection to one of `brokers`, which tries the next when it drops. Callbacks run on the link's thread."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class Link:
                     self._client.unsubscribe(topic)
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> bool:
-        """False while offline: nothing is queued."""
+        """Return whether the message was sent. While the link is offline it is dropped, not queued."""
         client = self._client
         return client is not None and client.publish(topic, payload, retain=retain).rc == 0
 
@@ -124,7 +124,7 @@ class Link:
                 return
 
     def _serve(self, host: str, port: int) -> None:
-        """One connection, until it drops. A new client each time leaves no queue and picks up a new certificate."""
+        """Run one connection until it drops. Each gets a new client, with no old queue and the newest certificate."""
         client = Client(CallbackAPIVersion.VERSION2, self._credentials.name, reconnect_on_failure=False)
         self._credentials.apply(client)
         client.suppress_exceptions = True  # otherwise an exception kills the thread, which still looks connected

@@ -13,7 +13,7 @@ VERSION = b"\x01"
 MAX_UP_BYTES = 256 * 1024
 MAX_DOWN_BYTES = 4 * 1024 * 1024
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,47}"  # safe in topics, certificates, ACLs and file names
-NO_PARENT = bytes(16)  # a release that replaces the one before it, and does not build on it
+NO_PARENT = bytes(16)  # the `parent` of a release that starts afresh, as after a rollback
 _CONTEXT = b"stoker message " + VERSION
 _SIGNATURE_BYTES = 64
 
@@ -36,14 +36,14 @@ class Update(Message, tag=1, frozen=True):
     sender: Name
     model: Name
     sequence: Count
-    base: Hash  # of the weights that the delta was learned from
+    base: Hash  # the hash of the weights that the delta was learned from
     delta: bytes
 
 
 class Day(msgspec.Struct, array_like=True, frozen=True):
     """A device's means over one UTC day, to two or three digits."""
 
-    day: Count  # since 1970
+    day: Count  # days since 1 January 1970
     channel: Channel
     version: Count  # the oldest release that it ran that day
     reward: Figure
@@ -55,7 +55,7 @@ class Health(Message, tag=2, frozen=True):
     sender: Name
     model: Name
     boot: Hash  # random at each start
-    sequence: Count  # since that start
+    sequence: Count  # counts the health messages since that start
     active: bool
     learns: bool
     running: Count  # the release in use; 0 for a policy from the disk
@@ -63,17 +63,17 @@ class Health(Message, tag=2, frozen=True):
     alarms: Annotated[list[Name], Meta(max_length=32)]
     days: Annotated[list[Day], Meta(max_length=8)]
     secure: bool = False  # its site file demands masking
-    epsilon: Figure | None = None  # spent so far, if it adds noise
+    epsilon: Figure | None = None  # the privacy budget spent so far, if the device adds noise
 
 
 class Ack(Message, tag=3, frozen=True):
-    """Sent after the commit."""
+    """What became of an Update or an Offer. The coordinator sends it only after it has committed the result."""
 
     device: Name
     model: Name
     sequence: Count
     outcome: Name  # "accepted", "quarantined", or a refusal's reason
-    highest: Count  # sequence number seen from this device, for one that has lost count
+    highest: Count  # the highest sequence number recorded for this device, in case it has lost count
 
 
 class Orders(Message, tag=4, frozen=True):
@@ -88,7 +88,7 @@ class Orders(Message, tag=4, frozen=True):
     longest_pause: Count  # rounds that a device with a steady reward may gather into one update
     duplicate: bool  # another device uses this identity
     secure: bool = False  # the fleet takes only masked deltas
-    too_few: bool = False  # devices mask their deltas to form a cohort
+    too_few: bool = False  # too few devices mask their deltas to form a cohort
 
 
 class Release(Message, tag=5, frozen=True):
@@ -103,7 +103,7 @@ class Release(Message, tag=5, frozen=True):
 
 
 class Roster(Message, tag=6, frozen=True):
-    """With Orders, for a model that devices train among themselves: this device's neighbours, and their keys."""
+    """A device's neighbours and their keys. It follows Orders, for a model that devices train among themselves."""
 
     device: Name
     boot: Hash
@@ -112,7 +112,7 @@ class Roster(Message, tag=6, frozen=True):
 
 
 class Peer(Message, tag=7, frozen=True):
-    """From one device to its neighbours."""
+    """A device's whole model, sent directly to a neighbour."""
 
     sender: Name
     model: Name
@@ -122,7 +122,7 @@ class Peer(Message, tag=7, frozen=True):
 
 
 class Offer(Message, tag=8, frozen=True):
-    """To join a cohort, with keys for that one alone. An Ack with the same sequence number ends the attempt."""
+    """A request to join a cohort, with keys for this attempt only. An Ack with its sequence number ends it."""
 
     sender: Name
     model: Name
@@ -133,13 +133,13 @@ class Offer(Message, tag=8, frozen=True):
 
 class Call(Message, tag=9, frozen=True):
     device: Name
-    sequence: Count  # of its offer
+    sequence: Count  # the sequence number of that device's Offer
     stage: Stage
     parts: Parts
 
 
 class Answer(Message, tag=10, frozen=True):
-    """To a Call. Without parts, it asks for the Ack that says what became of this sequence number."""
+    """The reply to a Call. Without parts, it asks for the Ack that says what became of this sequence number."""
 
     sender: Name
     model: Name
@@ -166,12 +166,12 @@ def sealed_size(message: Message) -> int:
 
 
 def open_up(data: bytes, key: Ed25519PublicKey, fleet: str) -> Up:
-    """A device's message, if that device's key signed it for this fleet."""
+    """Decode a device's message. Raises a Refusal unless `key` signed it for this fleet."""
     return _open(data, key, fleet, UP, MAX_UP_BYTES)
 
 
 def open_down(data: bytes, key: Ed25519PublicKey, fleet: str) -> Down:
-    """The coordinator's message, likewise."""
+    """Decode the coordinator's message. Raises a Refusal unless `key` signed it for this fleet."""
     return _open(data, key, fleet, DOWN, MAX_DOWN_BYTES)
 
 

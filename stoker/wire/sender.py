@@ -32,16 +32,16 @@ class Sender:
         return int(self.state["rounds"][0]) >= min(self._pause, longest_pause)
 
     def take(self, longest_pause: int = 1) -> bytes:
-        """All that is gathered, as an encoded update. What compression drops stays for the next."""
+        """Encode all the unsent work as one delta. What compression drops is kept for the next one."""
         self._pause = min(self._pause + 1, longest_pause) if self._steady() else 1
         data = codec.encode(wanted := self.wanted(), self._keep)
         self.settle(codec.decode(data, len(wanted)))
         return data
 
     def wanted(self) -> Array:
-        """All that has not reached the coordinator yet. It stays here until it is settled."""
+        """Return all the work that has not reached the coordinator. It is kept until `settle` subtracts it."""
         state = self.state
-        # Noise adds up as the square root, so this keeps the usual norm and lets what the rounds agree on grow.
+        # The noise of n rounds grows as √n. Dividing by √n keeps the usual norm, while their common direction grows.
         state["residual"] = state["gathered"] / np.float32(max(int(state["rounds"][0]), 1) ** 0.5) + state["residual"]
         state["gathered"][:] = state["rounds"][:] = 0
         return state["residual"]
@@ -53,7 +53,7 @@ class Sender:
         self.state["residual"] = self.state["residual"] + unsent
 
     def retry(self) -> None:
-        """After an update that did not arrive, another is due."""
+        """Make the next update due at once, because the last one did not arrive."""
         self.state["rounds"][:] = max(self.state["rounds"][0], 1)
         self._pause = 1
 
