@@ -13,13 +13,13 @@ _DEFAULT_BAND = (-2.5, 2.5)  # in estimated errors, until enough are measured; a
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Band:
     low: Array
     high: Array
     peak: float
 
 
-def outlook(forecast: Array, error: Array, earlier: tuple[Array, Array, Array]) -> Outlook:
+def outlook(forecast: Array, error: Array, earlier: tuple[Array, Array, Array]) -> Band:
     """`error` is the error that the network expects. `earlier` has past forecasts, expected errors and true values."""
     rows = np.flatnonzero(np.isfinite(earlier[2] - earlier[0]).any(axis=1))[-DAYS:]
     forecasts, errors, truth = (array[rows] for array in earlier)
@@ -28,4 +28,4 @@ def outlook(forecast: Array, error: Array, earlier: tuple[Array, Array, Array]) 
     # A forecast is smoother than reality, so scale its peak by how far real peaks have exceeded forecast ones.
     whole = np.isfinite(truth).all(axis=1) & (forecasts.max(axis=1) > 0)
     lift = np.median(truth[whole].max(axis=1) / forecasts[whole].max(axis=1)) if whole.any() else 1.0
-    return Outlook(forecast + min(below, 0) * error, forecast + max(above, 0) * error, float(lift * forecast.max()))
+    return Band(forecast + min(below, 0) * error, forecast + max(above, 0) * error, float(lift * forecast.max()))

@@ -26,7 +26,7 @@ FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 30.0
 _NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's verification codes
 
 
-class Login(Protocol):
+class Authentication(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -65,7 +65,7 @@ class Link:
     def __init__(
         self,
         brokers: Sequence[tuple[str, int]],
-        credentials: Login,
+        credentials: Authentication,
         on_message: Callable[[str, bytes], None],
         on_connect: Callable[[], None] = lambda: None,
     ) -> None:

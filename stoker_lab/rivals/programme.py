@@ -14,7 +14,6 @@ from stoker.tasks.home.limits import EFFICIENCY, OVER_LIMIT_PRICE, STEP_H
 
 _OF_THE_GRID = ("bought", "sold", "peak", "over")
 _NAMES = (*_OF_THE_GRID, "charge", "discharge", "stored", "heat", "room", "car", "start", "short", "boost")
-_ZERO_OR_BOUNDED = 2  # HiGHS's semi-continuous variable
 SHORT_PRICE = 20.0  # for a kWh that a car lacks: the fuse may leave no choice
 
 
@@ -77,14 +76,15 @@ def plan(home: SimpleNamespace, known: Known, bound: bool = False) -> dict[str, 
     share = np.array([LIMITS.battery_low_pct, LIMITS.battery_high_pct]) / 100
     lows = {"stored": min(share[0], known.battery_pct / 100) * home.battery_kwh, "heat": -usual_kw}
     # In the coming hour the charger takes at least its minimum, or nothing.
-    stepped = (slots < (0 if bound else 4)) & (there >= home.car_min_kw) & (there > 0)
-    lows["car"] = home.car_min_kw * stepped
-    kinds = {"start": may_start * (not bound), "boost": (slots == 0) * (not bound), "car": _ZERO_OR_BOUNDED * stepped}
+    stepped = (slots < (0 if bound else 4)) & (there > 0)
+    rows.each([("car", 1, 0), ("charging", -there, 0)], -np.inf, 0)
+    rows.each([("car", 1, 0), ("charging", -home.car_min_kw * stepped, 0)], 0, np.inf)
+    kinds = {"start": may_start * (not bound), "boost": (slots == 0) * (not bound), "charging": stepped}
     # A battery that follows the meter never sells.
     used_kw = np.maximum(known.net_kw + usual_kw, 0) + there + (1e3 if bound else 0.3)
     most_out_kw = np.minimum(home.battery_max_kw, used_kw)
     highs = {"bought": home.fuse_kw * 2, "charge": home.battery_max_kw, "discharge": most_out_kw, "car": there}
-    highs |= {"stored": max(share[1], known.battery_pct / 100) * home.battery_kwh, "start": may_start}
+    highs |= {"stored": max(share[1], known.battery_pct / 100) * home.battery_kwh, "start": may_start, "charging": 1}
     highs |= {"heat": home.heat_pump_max_kw - usual_kw, "room": np.maximum(warmest - coolest, 0) + 1e-6, "boost": 1}
     found = milp(
         rows.vector(costs, 0),
