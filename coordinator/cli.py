@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from coordinator import overview
+from coordinator.backup import back_up, restore_backup
 from coordinator.config import BrokerKind
 from coordinator.enrolment import registry
 from coordinator.fleet import Fleet
-from coordinator.init import found
-from coordinator.releases import actions as releases
-from coordinator.store import backup as backups
+from coordinator.init import create_fleet
+from coordinator.releases import actions
 from coordinator.store.damage import blaming_damage
 from stoker.clock import clock_for
 from stoker.commands import Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
@@ -39,7 +39,7 @@ def init(
 ) -> None:
     """Make a fleet: its CA, keys, settings, store and broker configuration. By default it serves hot-water-tank."""
     folders = [*map(shipped, task or ([] if policy else ["hot-water-tank"])), *(policy or [])]
-    found(folder, [load_policy(each) for each in folders], host, broker, node or ())
+    create_fleet(folder, [load_policy(each) for each in folders], host, broker, node or ())
     config = Fleet(folder).config
     brokers = {
         "embedded": [],
@@ -95,32 +95,32 @@ def publish(
     as_json: Json = False,
 ) -> None:
     """Put a policy on trial with the canaries. A policy for another task adds that model to the fleet."""
-    _released(releases.publish(Fleet(folder), load_policy(policy), stable), as_json)
+    _released(actions.publish(Fleet(folder), load_policy(policy), stable), as_json)
 
 
 @app.command()
 def rollback(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
     """Release an earlier version again, on both channels. By default, the stable release before the present one."""
-    _released(releases.roll_back(Fleet(folder), model, version), as_json)
+    _released(actions.roll_back(Fleet(folder), model, version), as_json)
 
 
 @app.command()
 def pin(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
     """Put every device on one version, by default the stable one, and keep it there until `resume`."""
-    _released(releases.roll_back(Fleet(folder), model, version, pin=True), as_json)
+    _released(actions.roll_back(Fleet(folder), model, version, pin=True), as_json)
 
 
 @app.command()
 def pause(folder: Dir, model: Model = None, as_json: Json = False) -> None:
     """Stop aggregating and promoting. Devices keep what they run, and their updates wait."""
-    releases.pause(Fleet(folder), model, True)
+    actions.pause(Fleet(folder), model, True)
     show({"paused": True}, as_json, lambda _: "Paused.")
 
 
 @app.command()
 def resume(folder: Dir, model: Model = None, as_json: Json = False) -> None:
     """End a pause or a pin."""
-    releases.pause(Fleet(folder), model, False)
+    actions.pause(Fleet(folder), model, False)
     show({"paused": False}, as_json, lambda _: "Resumed.")
 
 
@@ -141,14 +141,14 @@ def audit(
 @app.command()
 def backup(folder: Dir, file: Annotated[Path, typer.Argument(help="The .tar.gz file to write.")]) -> None:
     """Save the fleet to one file, even while it runs. The file holds the fleet's private keys."""
-    backups.back_up(Fleet(folder), file)
+    back_up(Fleet(folder), file)
     print(f"Saved to {file}. Keep it secret.")
 
 
 @app.command()
 def restore(folder: Dir, file: Annotated[Path, typer.Argument(help="A file from `backup`.")]) -> None:
     """Restore a backup into an empty folder, or over the same fleet, even while it runs."""
-    revoked = backups.restore(folder, file)
+    revoked = restore_backup(folder, file)
     print(f"Restored {folder}. In a new folder, revoke again any device that was revoked after the backup.")
     print(f"Revoked devices: {', '.join(revoked) or 'none'}.")
 
@@ -164,7 +164,7 @@ def _when(time_s: float | None) -> str:
 def _status_text(result: dict[str, Any]) -> str:
     lines = [f"fleet {result['fleet']}"]
     for name, model in result["models"].items():
-        notes = ["paused"] * model["paused"] + [model["verdict"]] * bool(model["verdict"])
+        notes = filter(None, ["paused" if model["paused"] else "", model["verdict"]])
         lines.append("; ".join([f"\n{name}: stable {model['stable']}, candidate {model['candidate']}", *notes]))
         shown = [r for i, r in enumerate(model["releases"]) if i < 5 or r["channel"] == "stable"][:12]
         lines += [f"  {r['version']:>6} {r['channel']:<10}{_when(r['time'])}  {r['cause']}" for r in shown]

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from coordinator.federation.aggregation import Aggregation
+from coordinator.federation.attendance import LONGEST_PAUSE
 from coordinator.releases.verdict import Rollout
 from stoker.errors import InputError
 from stoker.settings import Table, read_toml, validate
@@ -70,7 +71,7 @@ class Config(Table):
     aggregation: Aggregation = Aggregation()
     rollout: Rollout = Rollout()
     privacy: Privacy = Privacy()
-    longest_pause_rounds: int = Field(4, ge=1, le=16)
+    longest_pause_rounds: int = Field(LONGEST_PAUSE, ge=1, le=16)
 
     @property
     def topics(self) -> Topics:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from coordinator.config import Folder
 from coordinator.releases.lineage import Lineage
+from coordinator.store.connection import StoreError
 from coordinator.store.damage import blaming_damage
-from coordinator.store.database import Store, StoreError
+from coordinator.store.database import Store
 from stoker.errors import InputError
 from stoker.wire import certificates
 
@@ -30,13 +31,13 @@ class Fleet:
         self._data_version: tuple[int, int] | None = None
 
     def close(self) -> None:
-        self.store.db.close()
+        self.store.close()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         try:
             with blaming_damage(self.store), self.store.transaction():
-                if (version := (self.store.openings, self.store.value("PRAGMA data_version"))) != self._data_version:
+                if (version := self.store.data_version()) != self._data_version:
                     if (self.folder / "ca.pem").read_bytes() != self._ca:
                         raise StoreError(f"{self.folder.root}: it holds another fleet now; restart the coordinator")
                     self._data_version = version
@@ -52,7 +53,7 @@ class Fleet:
         self._loaded.clear()
 
     def models(self) -> list[str]:
-        return [row["name"] for row in self.store.rows("SELECT name FROM models ORDER BY rowid")]
+        return self.store.models.names()
 
     def lineage(self, model: str | None) -> Lineage:
         """A model by name, or the fleet's only one."""
@@ -63,6 +64,8 @@ class Fleet:
         if model not in self._loaded:
             if model not in self.models():
                 raise InputError(f"this fleet has no model {model!r}, only {', '.join(self.models())}")
-            self._lineages.setdefault(model, Lineage(model, self.store, self.config, self.key)).load()
+            if model not in self._lineages:
+                self._lineages[model] = Lineage(model, self.store, self.config, self.key)
+            self._lineages[model].load()
             self._loaded.add(model)
         return self._lineages[model]

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from coordinator.config import BrokerKind, Config, is_loopback
 from coordinator.enrolment import brokers
 from coordinator.fleet import Fleet
-from coordinator.releases import actions as releases
+from coordinator.releases import actions
 from coordinator.store.database import Store
 from stoker.errors import InputError
 from stoker.files import write_atomic
@@ -49,7 +49,7 @@ automatic = true
 """
 
 
-def found(
+def create_fleet(
     root: Path,
     policies: Sequence[Policy],
     host: str = "127.0.0.1",
@@ -68,7 +68,7 @@ def found(
     with ExitStack() as held:
 
         def port(use: str, local: bool = True) -> int:
-            return _reserve(held, USUAL_PORTS[use] * usual_ports) if local else USUAL_PORTS[use]
+            return _reserve(held, USUAL_PORTS[use] if usual_ports else 0) if local else USUAL_PORTS[use]
 
         entries = []
         for node in nodes or [host]:
@@ -108,10 +108,10 @@ def _fill(root: Path, name: str, settings: str, policies: Sequence[Policy]) -> N
     ca = authority.certificate()
     for file, public in {"ca.pem": ca, "broker/ca.pem": ca, "fleet.toml": settings.encode()}.items():
         write_atomic(root / file, public, 0o644)
-    Store(root / "fleet.db", create=True).db.close()
+    Store(root / "fleet.db", create=True).close()
     with closing(Fleet(root)) as fleet:
         for policy in policies:
-            releases.publish(fleet, policy)
+            actions.publish(fleet, policy)
         brokers.refresh(fleet, datetime.now(UTC))
 
 

@@ -79,11 +79,9 @@ class Service:
             self._link.subscribe([config.topics.up("+")])
             self._link.start()
             stack.callback(self._link.close)
-            log.info(
-                "fleet %s: the page is at %s://%s:%d, and its password in %s",
-                *(config.fleet, "https" if tls else "http", config.web.bind, config.web.port),
-                folder / "keys/web-password",
-            )
+            url = f"{'https' if tls else 'http'}://{config.web.bind}:{config.web.port}"
+            password_file = folder / "keys/web-password"
+            log.info("fleet %s: the page is at %s, and its password in %s", config.fleet, url, password_file)
             notify("READY=1")
             while not stop.is_set():
                 try:
@@ -116,9 +114,9 @@ class Service:
             for message in messages:
                 self._link.publish(topics.down(sender), message)
         for topic, release in releases:
-            if self._link.publish(topic, release["message"], retain=True):
-                self._published[topic] = release["sequence"]
-                log.info("%(model)s: version %(sequence)d is on %(channel)s: %(cause)s", dict(release))
+            if self._link.publish(topic, release.message, retain=True):
+                self._published[topic] = release.sequence
+                log.info("%s: version %d is on %s: %s", release.model, release.sequence, release.channel, release.cause)
         self._test_store()
         self._do_chores(now_s)
         self._pulse.beat(self._link.connected)
@@ -141,10 +139,10 @@ class Service:
             return
         self._changes_seen, self._chores_s = fleet.foreign_changes, time.time()
         with fleet.transaction():
-            self._inbox.known = frozenset(row["name"] for row in fleet.store.rows("SELECT name FROM devices"))
+            self._inbox.known = frozenset(fleet.store.devices.names())
             fleet.store.prune(int(now_s // DAY_S))
             if not wrong_clock.may_be_behind(fleet, now_s):
-                wrong_clock.bring_back_sightings(fleet, now_s)
+                fleet.store.bring_back_sightings(now_s)
                 registry.shorten_overlong_invites(fleet)
         brokers.refresh(fleet, datetime.now(UTC))
         for server in self._servers:  # the certificate may have been renewed, here or by an operator's command

@@ -32,8 +32,8 @@ def refresh(fleet: Fleet, now: datetime) -> bool:
         changed |= _renew(fleet, folder / BROKER, hosts, now, 0o644)
         changed |= _list_revoked(fleet, folder / "crl.pem", now)
         # Invited names are listed too, so that the broker is ready by the time that they join.
-        sql = "SELECT name FROM devices WHERE NOT revoked UNION SELECT name FROM invites ORDER BY name"
-        names = [COORDINATOR, *(row["name"] for row in fleet.store.rows(sql))]
+        admitted = {*fleet.store.devices.where(revoked=False).names(), *fleet.store.invites.names()}
+        names = [COORDINATOR, *sorted(admitted)]
         writer = {"embedded": _embedded, "mosquitto": _mosquitto, "nats": _nats}[config.broker.kind]
         for name, text in writer(config, folder, names).items():
             if not (folder / name).exists() or (folder / name).read_bytes() != text.encode():
@@ -64,8 +64,7 @@ def _list_revoked(fleet: Fleet, file: Path, now: datetime) -> bool:
 
     A serial number never leaves the list, since only the clock could say that its certificate has expired.
     """
-    sql = "SELECT pem FROM certificates JOIN devices ON name = device WHERE revoked"
-    serials = {certificates.serial(row["pem"]) for row in fleet.store.rows(sql)}
+    serials = {certificates.serial(row.pem) for row in fleet.store.revoked_certificates()}
     old_end = None
     if (old := read_crl(file)) is not None:
         listed, old_end = {entry.serial_number for entry in old}, old.next_update_utc or now

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from coordinator import wrong_clock
 from coordinator.enrolment import brokers, revocations
 from coordinator.fleet import Fleet
+from coordinator.store.rows import CertificateRow, DeviceRow, InviteRow
 from stoker.errors import InputError
 from stoker.wire import certificates
 from stoker.wire.enrolment import Application, JoinCode, Membership
@@ -29,8 +30,8 @@ def invite(fleet: Fleet, groups: Mapping[str, str | None], hours: float = INVITE
     with fleet.transaction():
         for (name, group), token in zip(groups.items(), tokens, strict=True):
             _check_new(fleet, name, name if group is None else group)
-            sql = "INSERT OR REPLACE INTO invites VALUES (?, ?, ?, ?)"
-            fleet.store.run(sql, name, group or name, hashlib.sha256(token).digest(), time.time() + hours * 3600)
+            row = InviteRow(name, group or name, hashlib.sha256(token).digest(), time.time() + hours * 3600)
+            fleet.store.invites.add(row, on_conflict="REPLACE")
     brokers.refresh(fleet, datetime.now(UTC))
     pin = certificates.fingerprint((fleet.folder / "ca.pem").read_bytes())
     return [JoinCode(fleet.config.host, fleet.config.enrolment_port, pin, token) for token in tokens]
@@ -39,8 +40,9 @@ def invite(fleet: Fleet, groups: Mapping[str, str | None], hours: float = INVITE
 def shorten_overlong_invites(fleet: Fleet) -> None:
     """A code that lasts longer than any may was made while the clock was ahead. It gets the usual time from now."""
     now_s = time.time()
-    sql = "UPDATE invites SET expires = ? WHERE expires > ?"
-    fleet.store.run(sql, now_s + INVITE_HOURS * 3600, now_s + (LONGEST_INVITE_HOURS + 1) * 3600)
+    for row in list(fleet.store.invites):
+        if row.expires > now_s + (LONGEST_INVITE_HOURS + 1) * 3600:
+            fleet.store.invites.where(name=row.name).update(expires=now_s + INVITE_HOURS * 3600)
 
 
 def _check_new(fleet: Fleet, name: str, group: str) -> None:
@@ -51,7 +53,7 @@ def _check_new(fleet: Fleet, name: str, group: str) -> None:
             )
     if name in (COORDINATOR, brokers.BROKER):
         raise InputError(f"the name {name!r} is reserved")
-    if fleet.store.value("SELECT 1 FROM devices WHERE name = ?", name):
+    if fleet.store.devices.where(name=name).count():
         raise InputError(
             f"{name} has joined already. Names are never reused, since brokers know a device by its name: "
             "revoke it, and invite its replacement under a new one"
@@ -62,33 +64,24 @@ def enrol(fleet: Fleet, application: Application) -> Membership:
     """Use a join code. The same keys may ask again, in case the first answer was lost."""
     store, token_hash = fleet.store, hashlib.sha256(application.token).digest()
     with fleet.transaction():
-        if device := store.row("SELECT * FROM devices WHERE token_hash = ?", token_hash):
-            if (device["signing_key"], device["tls_point"]) != (application.signing_key, application.tls_point):
+        if device := store.devices.where(token_hash=token_hash).first():
+            if (device.signing_key, device.tls_point) != (application.signing_key, application.tls_point):
                 raise InputError("the join code has been used; ask for a new one")
-            name = device["name"]
+            name = device.name
         else:
-            invitation = store.row("SELECT * FROM invites WHERE token_hash = ?", token_hash)
+            invitation = store.invites.where(token_hash=token_hash).first()
             if not invitation:
                 raise InputError("the join code is not known; it may have been replaced or revoked")
             wrong_clock.refuse_if_behind(fleet)
-            if invitation["expires"] < time.time():
+            if invitation.expires < time.time():
                 raise InputError("the join code has expired; ask for a new one")
             if application.model not in fleet.models():
                 raise InputError(f"this fleet serves {', '.join(fleet.models())}, not {application.model}")
-            name = invitation["name"]
-            store.run("DELETE FROM invites WHERE name = ?", name)
-            store.run(
-                "INSERT INTO devices (name, grp, model, token_hash, signing_key, tls_point) VALUES (?, ?, ?, ?, ?, ?)",
-                *(
-                    name,
-                    invitation["grp"],
-                    application.model,
-                    token_hash,
-                    application.signing_key,
-                    application.tls_point,
-                ),
-            )
-            store.note(time.time(), f"{name} joined group {invitation['grp']}")
+            name = invitation.name
+            store.invites.where(name=name).delete()
+            signing_key, tls_point = application.signing_key, application.tls_point
+            store.devices.add(DeviceRow(name, invitation.grp, application.model, token_hash, signing_key, tls_point))
+            store.note(time.time(), f"{name} joined group {invitation.grp}")
         pem = _certificate(fleet, name, datetime.now(UTC))
     config, key = fleet.config, fleet.key.public_key().public_bytes_raw()
     return Membership(
@@ -104,21 +97,19 @@ def renew(fleet: Fleet, name: str, now: datetime) -> bytes:
 
 def _certificate(fleet: Fleet, name: str, now: datetime) -> bytes:
     store = fleet.store
-    point = store.value("SELECT tls_point FROM devices WHERE name = ? AND NOT revoked", name)
-    if not point:
+    if not (device := store.devices.where(name=name, revoked=False).first()):
         raise InputError("the device is revoked or not known")
-    rows = store.rows("SELECT pem FROM certificates WHERE device = ? ORDER BY expires DESC", name)
-    issued = [row["pem"] for row in rows]
+    issued = [row.pem for row in store.certificates.where(device=name).newest()]
     for pem in issued:
         if not certificates.needs_renewal(pem, now):
             return pem
     old_end = max(map(certificates.valid_until, issued), default=None)
     try:
-        pem = fleet.authority.issue(name, point, now, outlasts=old_end)
+        pem = fleet.authority.issue(name, device.tls_point, now, outlasts=old_end)
     except ValueError as error:
         raise InputError("the TLS key is not a P-256 public key") from error
     # The earlier ones stay, so that a revocation lists them all.
-    store.run("INSERT INTO certificates VALUES (?, ?, ?)", name, certificates.valid_until(pem).timestamp(), pem)
+    store.certificates.add(CertificateRow(name, certificates.valid_until(pem).timestamp(), pem))
     return pem
 
 
@@ -126,8 +117,8 @@ def revoke(fleet: Fleet, name: str) -> None:
     """Shut a device out, or cancel its invitation. Its waiting updates are never applied."""
     store = fleet.store
     with fleet.transaction():
-        invited = store.run("DELETE FROM invites WHERE name = ?", name).rowcount
-        if store.value("SELECT 1 FROM devices WHERE name = ?", name):
+        invited = store.invites.where(name=name).delete()
+        if store.devices.where(name=name).count():
             revocations.mark(fleet, [name])
         elif not invited:
             raise InputError(f"no device or invitation is named {name!r}")

@@ -6,14 +6,11 @@ from collections.abc import Iterable
 import msgspec
 
 from coordinator.fleet import Fleet
+from coordinator.store.rows import DeviceRow
 from stoker.files import write_atomic
 from stoker.wire.messages import Name
 
 _RECORD = "revoked.json"
-
-
-def in_store(fleet: Fleet) -> set[str]:
-    return {row["name"] for row in fleet.store.rows("SELECT name FROM devices WHERE revoked")}
 
 
 def on_record(fleet: Fleet) -> set[str] | None:
@@ -30,25 +27,19 @@ def mark(fleet: Fleet, names: Iterable[str]) -> None:
     A name that the store has lost gets a row without keys. Brokers would take the old certificate for any new
     holder of the name, so it must stay taken.
     """
+    store = fleet.store
     for name in names:
-        fleet.store.run(
-            """INSERT INTO devices (name, grp, model, token_hash, signing_key, tls_point, revoked)
-            VALUES (?1, ?1, '', ?2, x'', x'', 1) ON CONFLICT (name) DO UPDATE SET revoked = 1""",
-            name,
-            secrets.token_bytes(32),
-        )
-        fleet.store.run("DELETE FROM invites WHERE name = ?", name)
-        fleet.store.run(
-            """UPDATE updates SET outcome = 'revoked', delta = NULL
-            WHERE outcome = 'waiting' AND instr(' ' || members || ' ', ?)""",
-            f" {name} ",
-        )
+        keyless = DeviceRow(name, name, model="", token_hash=secrets.token_bytes(32), signing_key=b"", tls_point=b"")
+        store.devices.add(keyless, on_conflict="IGNORE")
+        store.devices.where(name=name).update(revoked=True)
+        store.invites.where(name=name).delete()
+        store.revoke_waiting_updates(name)
         fleet.forget()
 
 
 def reconcile(fleet: Fleet) -> None:
     """Give the store and the record each other's revocations, inside a transaction."""
-    stored, recorded = in_store(fleet), on_record(fleet)
+    stored, recorded = set(fleet.store.devices.where(revoked=True).names()), on_record(fleet)
     revoked = stored | (recorded or set())
     mark(fleet, revoked - stored)
     if revoked != recorded:

@@ -1,1 +1,1 @@
-"""From devices' messages to new weights: intake, trust, aggregation and masked cohorts."""
+"""From devices' messages to new weights: intake, masked cohorts, trust and the round engine."""

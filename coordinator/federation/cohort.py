@@ -7,6 +7,7 @@
 | 3     | who got that far          | the shares that take the masks off their sum  |
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -23,8 +24,8 @@ Parts = dict[str, bytes]
 
 
 def divide(names: Sequence[str], random: np.random.Generator) -> list[list[str]]:
-    """Into cohorts at random, so that blame can settle on a device over time. Too few give none."""
-    count = max(len(names) // _USUAL, -(-len(names) // LARGEST)) * (len(names) >= SMALLEST)
+    """Divide devices into cohorts at random, so that blame can settle on one over time. Too few form no cohort."""
+    count = max(len(names) // _USUAL, math.ceil(len(names) / LARGEST)) if len(names) >= SMALLEST else 0
     shuffled = [names[index] for index in random.permutation(len(names))]
     return [shuffled[start::count] for start in range(count)]
 
@@ -43,7 +44,7 @@ class Cohort:
         return len(self._answers[self.stage - 1])
 
     def call(self, member: str) -> Parts:
-        """For stages 2 and 3."""
+        """What a member is given in stage 2 or 3."""
         if self.stage == 2:
             return {sender: sealed[member] for sender, sealed in self._answers[0].items() if sender != member}
         return dict.fromkeys(sorted(self.present), b"")

@@ -1,13 +1,12 @@
 """The only door for devices' messages. It runs inside a transaction; its replies go out after the commit."""
 
-import json
-from typing import Any
-
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from msgspec.structs import asdict
 
-from coordinator.federation.cohorts import Cohorts, stranded_devices
+from coordinator.federation.cohort_scheduler import CohortScheduler, stranded_devices
 from coordinator.fleet import Fleet
 from coordinator.releases.rollout import Roles
+from coordinator.store.rows import DayRow, DeviceRow, RefusalRow
 from stoker.clock import DAY_S
 from stoker.forecasts import FORECASTS
 from stoker.forecasts.peers import neighbours
@@ -22,17 +21,17 @@ OLDEST_REPORT_DAYS = 30
 class Intake:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._store = fleet, fleet.store
-        self._roles, self.cohorts = Roles(fleet), Cohorts(fleet)
+        self._roles, self.cohorts = Roles(fleet), CohortScheduler(fleet)
 
     def receive(self, sender: str, data: bytes, now_s: float) -> list[bytes]:
         """Take a message from the topic of `sender`, and return the replies to that device."""
-        device = self._store.row("SELECT * FROM devices WHERE name = ?", sender)
+        device = self._store.devices.where(name=sender).first()
         try:
             if not device:
                 raise refusals.UnknownDevice("no such device has joined")
-            if device["revoked"]:
+            if device.revoked:
                 raise refusals.Revoked("the device is revoked")
-            message = open_up(data, Ed25519PublicKey.from_public_bytes(device["signing_key"]), self._fleet.config.fleet)
+            message = open_up(data, Ed25519PublicKey.from_public_bytes(device.signing_key), self._fleet.config.fleet)
             if message.sender != sender:
                 raise refusals.Forged(f"the message names {message.sender} as its sender")
             if isinstance(message, Health):
@@ -41,42 +40,37 @@ class Intake:
             self._refuse(sender, refusal, now_s)
             return []
         try:
-            if message.model != device["model"]:
-                raise refusals.WrongModel(f"the device joined for {device['model']}, not {message.model}")
+            if message.model != device.model:
+                raise refusals.WrongModel(f"the device joined for {device.model}, not {message.model}")
             if not isinstance(message, Update):
                 return self.cohorts.receive(device, message, data, now_s)
             outcome = self._update(device, message, len(data), now_s)
         except refusals.Refusal as refusal:
             self._refuse(sender, refusal, now_s)
             outcome = refusal.reason
-        ack = Ack(message.fleet, sender, message.model, message.sequence, outcome, device["sequence"])
+        ack = Ack(message.fleet, sender, message.model, message.sequence, outcome, device.sequence)
         return [seal(ack, self._fleet.key)]
 
-    def _update(self, device: Any, update: Update, size: int, now_s: float) -> str:
+    def _update(self, device: DeviceRow, update: Update, size: int, now_s: float) -> str:
         if self._fleet.config.privacy.secure:
             raise refusals.Plain("this fleet takes only masked deltas; the device's Stoker may be too old for that")
-        if update.sequence <= device["sequence"]:
-            raise refusals.Replayed(f"sequence number {update.sequence} is not above {device['sequence']}")
+        if update.sequence <= device.sequence:
+            raise refusals.Replayed(f"sequence number {update.sequence} is not above {device.sequence}")
         lineage = self._fleet.lineage(update.model)
-        lineage.trust.attendance.mark(update.sender)  # even if it is too late, so that the fleet waits for it again
-        contribution = lineage.aggregator.measure((update.sender,), update.base, update.delta)
-        self._store.run(
-            "UPDATE devices SET sequence = ?, seen = ? WHERE name = ?", update.sequence, now_s, update.sender
-        )
-        outcome = (
-            "accepted" if lineage.take(contribution, update.sequence, update.delta, size, now_s) else "quarantined"
-        )
+        admitted = lineage.take((update.sender,), update.sequence, update.base, update.delta, size, now_s)
+        self._store.devices.where(name=update.sender).update(sequence=update.sequence, seen=now_s)
+        outcome = "accepted" if admitted else "quarantined"
         self._store.count(f"updates_{outcome}")
         self._store.count(f"update_bytes_{outcome}", size)
         return outcome
 
-    def _health(self, device: Any, health: Health, now_s: float) -> list[bytes]:
-        if health.model != device["model"]:
-            raise refusals.WrongModel(f"the device joined for {device['model']}, not {health.model}")
-        boots, boot = json.loads(device["boots"]), health.boot.hex()
+    def _health(self, device: DeviceRow, health: Health, now_s: float) -> list[bytes]:
+        if health.model != device.model:
+            raise refusals.WrongModel(f"the device joined for {device.model}, not {health.model}")
+        boots, boot = device.boots, health.boot.hex()
         if health.sequence <= boots.get(boot, -1):
             raise refusals.Replayed("this health message was seen before")
-        duplicate_s = device["duplicate_seen"]
+        duplicate_s = device.duplicate_seen
         # A process that speaks again after a newer one has started is a second copy of the identity.
         if boot in boots and boot != next(reversed(boots)):
             if duplicate_s is None or now_s - duplicate_s > DUPLICATE_FOR_S:
@@ -84,28 +78,15 @@ class Intake:
             duplicate_s = now_s
         boots.pop(boot, None)
         boots = dict([*boots.items(), (boot, health.sequence)][-KEPT_BOOTS:])
-        self._store.run(
-            """UPDATE devices SET seen = ?, active = ?, learns = ?, running = ?, alarms = ?, boots = ?,
-            duplicate_seen = ?, secure = ?, epsilon = ? WHERE name = ?""",
-            *(now_s, health.active, health.learns, health.running, json.dumps(health.alarms), json.dumps(boots)),
-            *(duplicate_s, health.secure, health.epsilon, health.sender),
-        )
+        row = self._store.devices.where(name=health.sender)
+        row.update(seen=now_s, boots=boots, duplicate_seen=duplicate_s, running=health.running, alarms=health.alarms)
+        row.update(active=health.active, learns=health.learns, secure=health.secure, epsilon=health.epsilon)
         for day in health.days:
             if -1 <= now_s // DAY_S - day.day <= OLDEST_REPORT_DAYS:  # otherwise its clock is wrong
-                self._store.run(
-                    "INSERT OR IGNORE INTO days VALUES (?, ?, ?, ?, ?, ?, ?)",
-                    *(
-                        health.sender,
-                        day.day,
-                        day.channel,
-                        day.version,
-                        day.reward,
-                        json.dumps(day.costs),
-                        day.meter_kwh,
-                    ),
-                )
-        canary, every, offset = self._roles.of(health.model, device["grp"], now_s)
-        pause = 1 if self._fleet.config.aggregation.mode == "synchronous" else self._fleet.config.longest_pause_rounds
+                self._store.days.add(DayRow(health.sender, **asdict(day)), on_conflict="IGNORE")
+        lineage = self._fleet.lineage(health.model)
+        canary, every, offset = self._roles.of(health.model, device.grp, now_s)
+        pause = lineage.engine.longest_pause
         duplicate = duplicate_s is not None and now_s - duplicate_s < DUPLICATE_FOR_S
         secure, header = self._fleet.config.privacy.secure, (health.fleet, health.sender, health.boot, health.sequence)
         among_peers = health.model in FORECASTS and FORECASTS[health.model].among_peers
@@ -114,22 +95,19 @@ class Intake:
         replies = [seal(Orders(*header, canary, every, offset, pause, duplicate, secure, too_few), self._fleet.key)]
         if among_peers:
             replies.append(seal(Roster(*header, self._roster(health)), self._fleet.key))
-        lineage = self._fleet.lineage(health.model)
-        if health.learns and not device["learns"]:  # a new learner is waited for, although it has sent nothing yet
-            lineage.trust.attendance.mark(health.sender)
+        if health.learns and not device.learns:  # a new learner is waited for, although it has sent nothing yet
+            lineage.engine.attendance.mark(health.sender)
         # A broker can lose a retained release, and at QoS 0 any message, so a device that is behind gets its own copy.
         channels: list[Channel] = ["stable", "candidate"] if canary else ["stable"]
         behind = [channel for channel in channels if health.holds.get(channel, 0) < lineage.version(channel)]
-        return replies + [lineage.current(channel)["message"] for channel in behind]
+        return replies + [lineage.current(channel).message for channel in behind]
 
     def _roster(self, health: Health) -> dict[str, bytes]:
         """A group's devices are next to each other on the ring, so an operator can put alike homes together."""
-        sql = "SELECT name, signing_key FROM devices WHERE model = ? AND NOT revoked ORDER BY grp, name"
-        keys = dict(self._store.rows(sql, health.model))
+        keys = self._store.signing_keys(health.model)
         return {name: keys[name] for name in neighbours(list(keys), health.sender)}
 
     def _refuse(self, sender: str, refusal: refusals.Refusal, now_s: float) -> None:
-        sql = "INSERT INTO refusals (time, device, reason, detail) VALUES (?, ?, ?, ?)"
-        self._store.run(sql, now_s, ascii(sender[:48])[1:-1], refusal.reason, str(refusal))
-        self._store.run("UPDATE devices SET refused = refused + 1 WHERE name = ?", sender)
+        self._store.refusals.add(RefusalRow(now_s, ascii(sender[:48])[1:-1], refusal.reason, str(refusal)))
+        self._store.devices.where(name=sender).increase(refused=1)
         self._store.count(f"refused_{refusal.reason}")

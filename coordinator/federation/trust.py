@@ -1,26 +1,27 @@
 """How far to trust a contribution, from what the coordinator can measure itself. No claim by a device enters here.
 
-FedRIC (Wang) weighs by reward statistics and a KL that devices report, which rewards liars. Here a contribution is
-clipped to the fleet's usual norm, weighed down if it moves the policy unusually far, and weighed by a lasting
-reputation that falls while its device keeps opposing the others.
+FedRIC (Wang) weighs by reward statistics and a KL that devices report, which rewards liars. These rules replace that.
+
+1. Each contribution is scored as it arrives, even if its device is quarantined. The device's reputation rises if it
+   agrees with the others, and falls if it opposes them.
+2. A device whose reputation falls below QUARANTINED is left out of releases until it is back at RELEASED.
+3. At a release, each contribution is clipped to a multiple of the median norm of the active devices.
+4. It is then weighed down if its device is doubted, if it was clipped, or if it moves the policy unusually far.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from coordinator.federation.attendance import Attendance
+from coordinator.federation.strategy import Contribution, Strategy, from_group, in_group
 from stoker.arrays import Array, Arrays
-from stoker.policy.distribution import kl
-from stoker.policy.network import Layout, forward
 
 NORM_FACTOR = 1.5
 LARGEST_RMS = 0.1  # holds even where one device sets the median
-FEWEST_COUNTED = 3  # so that the last device of a fleet neither sets the medians nor takes a whole step
 KL_FACTOR = 3.0
 HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
 DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
-KL_PROBES = 64
 COHORT_RATE, COHORT_NORM_FACTOR = 0.01, 4.0
 COHORT_DRIFT = 1.02  # the most that one cohort changes the norm that its members stand for in the median
 OFFSET_RATE, OFFSET_FACTOR = 0.03, 5.0  # a member whose own norm seems this far from the others' is blamed
@@ -28,32 +29,16 @@ LEAST_COHERENCE = 0.05  # below this, cohorts tell too little to blame anyone
 MOST_COHERENCE = 1.1  # 1, and room for rounding
 
 
-@dataclass(frozen=True)
-class Contribution:
-    """One device's delta, or the sum of a cohort's."""
-
-    members: tuple[str, ...]
-    base: bytes
-    delta: Array
-    kl: float  # how far it moves the policy from its base, for each member
-    coherence: float = 0.0  # of a cohort: the mean cosine between two members
-
-    @property
-    def norm(self) -> float:
-        """For each member: deltas are mostly noise, and add up as such."""
-        return float(np.linalg.norm(self.delta)) / len(self.members) ** 0.5
-
-
 @dataclass
 class Standing:
     reputation: float = 0.0
     quarantined: bool = False
-    norm: float = 0.0  # of its latest contributions; each device has one voice in the medians
+    norm: float = 0.0  # of its latest contributions; each device counts once in the medians
     kl: float = 0.0
 
     @property
-    def say(self) -> float:
-        """Its weight in judging the others. It fades early, or a bloc of liars would hide each other."""
+    def vote_weight(self) -> float:
+        """Its weight in judging the others. It reaches 0 before quarantine, so liars cannot cover for each other."""
         return 0.0 if self.quarantined else min(max(1 - self.reputation / SILENCED, 0.0), 1.0)
 
     def judge(self, agreement: float, rate: float) -> None:
@@ -67,42 +52,30 @@ class Standing:
         self.kl = cohort.kl * min(self.norm / norm, 1.0) ** 2  # KL grows with the square of a step
 
 
-class Base:
-    """Weights that deltas start from, and how they act on the probe states."""
-
-    def __init__(self, weights: Arrays, probes: Arrays) -> None:
-        self.layout = Layout(weights)
-        self.flat = self.layout.flatten(weights)
-        stride = max(len(probes["features"]) // KL_PROBES, 1)
-        self._features, self._mask = (
-            probes["features"][::stride],
-            probes["mask"][::stride] if "mask" in probes else None,
-        )
-        self._outputs = forward(weights, self._features)
-
-    def kl(self, delta: Array) -> float:
-        return kl(forward(self.layout.split(self.flat + delta), self._features), self._outputs, self._mask)
-
-
-class Trust:
-    def __init__(self) -> None:
+class Trust(Strategy):
+    def __init__(self, attendance: Attendance | None = None) -> None:
+        super().__init__(attendance)
         self.standings: dict[str, Standing] = {}
-        self.attendance = Attendance()
         self.habits: Arrays = {}  # each device's usual direction: what is special about its site
         self.latest: Arrays = {}  # each device's latest direction, less its habit
-        self.coherence = np.zeros(3)  # of cohorts: lately and as a rule; and the log of their usual norm
+        self.coherence = np.zeros(3)  # cohorts' recent and long-run coherence, and the log of their usual norm
         self.offsets: dict[str, float] = {}  # the log of each member's norm over the usual, as its cohorts suggest
         self._sum: Array | None = None
 
-    def observe(self, contribution: Contribution) -> None:
-        """Score a contribution as it arrives. Quarantined devices are scored too: that is their way back."""
+    def observe(self, contribution: Contribution) -> bool:
         if len(contribution.members) > 1:
             self._observe_cohort(contribution)
-            return
+        else:
+            self._observe_device(contribution)
+        shut_out = all(self.standings[member].quarantined for member in contribution.members)
+        return not shut_out and contribution.coherence <= MOST_COHERENCE
+
+    def _observe_device(self, contribution: Contribution) -> None:
+        """Compare what is new in a device's direction with the weighted sum of the others' latest directions."""
         (member,), norm = contribution.members, contribution.norm
         unit = contribution.delta / np.float32(max(norm, 1e-30))
         if self._sum is None:
-            self._sum = sum((self.standings[n].say * v for n, v in self.latest.items()), np.zeros(len(unit)))
+            self._sum = sum((self.standings[n].vote_weight * v for n, v in self.latest.items()), np.zeros(len(unit)))
         standing = self.standings.setdefault(member, Standing())
         habit = self.habits.setdefault(member, np.zeros_like(unit))
         novel = unit - habit
@@ -110,11 +83,11 @@ class Trust:
         novel /= max(float(np.linalg.norm(novel)), 1e-30)
         # Its last direction is judged again, now by those who came after it.
         before = self.latest.pop(member, 0.0)
-        self._sum -= standing.say * before
+        self._sum -= standing.vote_weight * before
         standing.judge(float(np.sign((novel + before) @ self._sum)) if self.latest else 0.0, REPUTATION_RATE)
         standing.norm, standing.kl = norm, contribution.kl
         self.latest[member] = novel
-        self._sum += standing.say * novel
+        self._sum += standing.vote_weight * novel
 
     def _observe_cohort(self, cohort: Contribution) -> None:
         """A member that opposes the others shortens their sum. One that is only unusual shortens it half as much.
@@ -139,7 +112,7 @@ class Trust:
         for member in cohort.members:
             standing = self.standings.setdefault(member, Standing())
             if member in self.latest and self._sum is not None:  # it sent plain deltas before
-                self._sum -= standing.say * self.latest[member]
+                self._sum -= standing.vote_weight * self.latest[member]
             self.latest.pop(member, None)
             standing.judge(-5.0 if broken or member in shifters else float(np.clip(agreement, -5, 5)), COHORT_RATE)
             standing.follow(cohort)
@@ -167,27 +140,22 @@ class Trust:
         self.latest = {name: v for name, v in self.latest.items() if name in self.habits}
         self._sum = None
 
-    def forget_absent(self) -> None:
-        """Those who are gone no longer judge the others. They keep their standing, and so any quarantine."""
+    def quarantined(self) -> set[str]:
+        return {name for name, standing in self.standings.items() if standing.quarantined}
+
+    def _active(self) -> list[Standing]:
+        trusted = [name for name, standing in self.standings.items() if not standing.quarantined]
+        return [self.standings[name] for name in self.attendance.active(trusted)]
+
+    def active_count(self) -> int:
+        return len(self._active())
+
+    def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
+        # Devices that are gone no longer judge the others. They keep their standing, and so any quarantine.
         for name in [name for name in self.latest if not self.attendance.is_present(name)]:
             del self.latest[name]
             self._sum = None
-
-    def counted(self) -> list[Standing]:
-        """The unquarantined devices that are still there. If they are too few, the last to leave make up the number."""
-        names = [name for name, standing in self.standings.items() if not standing.quarantined]
-        present = sum(map(self.attendance.is_present, names))
-        names.sort(key=self.attendance.absence)
-        return [self.standings[name] for name in names[: max(present, FEWEST_COUNTED)]]
-
-    def admits(self, contribution: Contribution) -> bool:
-        shut_out = all(self.standings[member].quarantined for member in contribution.members)
-        return not shut_out and contribution.coherence <= MOST_COHERENCE
-
-    def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
-        """For each contribution, its weight before normalisation, and the factor that clips it."""
-        voices = [(s.norm, s.kl) for s in self.counted()] or [(0.0, 0.0)]
-        usual_norm, usual_kl = np.median(voices, axis=0)
+        usual_norm, usual_kl = np.median([(each.norm, each.kl) for each in self._active()] or [(0.0, 0.0)], axis=0)
         norm = np.array([c.norm for c in contributions])
         limit = min(NORM_FACTOR * usual_norm, LARGEST_RMS * len(contributions[0].delta) ** 0.5)
         credit = np.array([sum(map(self.credit, c.members)) / len(c.members) for c in contributions])
@@ -196,17 +164,34 @@ class Trust:
         # it is clipped, since its members' directions count alike. Weighing it down would let one silence the others.
         is_sum = np.array([len(c.members) > 1 for c in contributions])
         moved = np.array([c.kl for c in contributions]) * np.where(is_sum, clip**2, 1.0)
-        calm = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (moved + 1e-9))
-        return credit * calm * np.where(is_sum, 1.0, clip**2), clip
+        kl_weight = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (moved + 1e-9))
+        return credit * kl_weight * np.where(is_sum, 1.0, clip**2), clip
 
-    def hears(self, member: str) -> bool:
-        """Whether it may join a cohort. A hidden delta cannot earn the way back, so each refusal eases a quarantine."""
+    def ask_to_join(self, member: str) -> bool:
+        """A quarantined device is refused. Its masked deltas cannot be scored, so each refusal eases its quarantine."""
         if (standing := self.standings.get(member)) and standing.quarantined:
             standing.judge(1.0, COHORT_RATE / 5)
             return False
         return True
 
     def credit(self, member: str) -> float:
+        """A device's weight by reputation: 1 down to DOUBTED, and falling to 0 at QUARANTINED."""
         standing = self.standings[member]
         share = (standing.reputation - QUARANTINED) / (DOUBTED - QUARANTINED)
         return 0.0 if standing.quarantined else min(max(share, 0.0), 1.0)
+
+    def state(self) -> Arrays:
+        return (
+            {"run/coherence": self.coherence}
+            | in_group("standing", {name: np.array(astuple(each)) for name, each in self.standings.items()})
+            | in_group("offset", {name: np.array([offset]) for name, offset in self.offsets.items()})
+            | in_group("habit", self.habits)
+            | in_group("latest", self.latest)
+        )
+
+    def restore(self, state: Arrays) -> None:
+        for name, (reputation, quarantined, norm, kl) in from_group("standing", state).items():
+            self.standings[name] = Standing(reputation, bool(quarantined), norm, kl)
+        self.offsets = {name: float(offset[0]) for name, offset in from_group("offset", state).items()}
+        self.habits, self.latest, self._sum = from_group("habit", state), from_group("latest", state), None
+        self.coherence = state.get("run/coherence", self.coherence)

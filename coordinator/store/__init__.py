@@ -1,1 +1,1 @@
-"""The fleet's SQLite file: all SQL, its migrations, backup and repair."""
+"""The fleet's SQLite file: all SQL, its typed rows, migrations and repair."""

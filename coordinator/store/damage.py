@@ -1,18 +1,16 @@
 """Finds damage in a store. SQLite checks its own structure, but not the values that it holds."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from coordinator.store.database import Store
 from stoker.errors import InputError
 from stoker.policy.network import unpack, weights_hash
-from stoker.wire import certificates
 
 
 def check(store: Store) -> None:
     """Read the whole store. Raises DamagedStoreError."""
-    if (finding := store.value("PRAGMA integrity_check(1)")) != "ok":
+    if (finding := store.row("PRAGMA integrity_check(1)")[0]) != "ok":
         raise store.damage(finding.splitlines()[-1])
     try:
         _read_values(store)
@@ -23,19 +21,17 @@ def check(store: Store) -> None:
 
 
 def _read_values(store: Store) -> None:
-    for model in store.rows("SELECT * FROM models"):
-        unpack(model["probes"])
-        if model["moments"]:
-            unpack(model["moments"])
-        for release in store.rows("SELECT * FROM releases WHERE model = ?", model["name"]):
-            if weights_hash(unpack(release["weights"])) != release["weights_hash"]:
-                raise ValueError(f"the weights of version {release['sequence']} have changed")
-    for device in store.rows("SELECT * FROM devices"):
-        json.loads(device["alarms"])
-        json.loads(device["boots"])
-    for certificate in store.rows("SELECT * FROM certificates"):
-        certificates.serial(certificate["pem"])
-    if store.value("SELECT 1 FROM days WHERE NOT json_valid(costs)"):
+    for model in store.models:
+        unpack(model.probes)
+        if model.moments:
+            unpack(model.moments)
+    for release in store.releases:
+        if weights_hash(unpack(release.weights)) != release.weights_hash:
+            raise ValueError(f"the weights of version {release.sequence} have changed")
+    for table in (store.devices, store.certificates, store.invites, store.updates, store.refusals, store.events):
+        for _ in table:  # reading a row checks it
+            pass
+    if store.row("SELECT 1 FROM days WHERE NOT json_valid(costs)"):
         raise ValueError("a day's costs are not JSON")
 
 

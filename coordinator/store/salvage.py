@@ -1,27 +1,26 @@
-"""What a fleet's folder still knows of the time since the backup, when its store is damaged or gone."""
+"""Fills a store from a backup, and from what can still be read of a damaged one."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
-from coordinator.enrolment import brokers, revocations
-from coordinator.fleet import Fleet
-from stoker.wire import certificates
+from coordinator.store.connection import Row
+from coordinator.store.database import Store
+from coordinator.store.rows import Bytes32, CertificateRow, DeviceRow, InviteRow
 from stoker.wire.messages import Name
 
 LONGEST_GAP_ROWS = 5000  # after so many unreadable rows, the rest of a table is given up
 
-Row = TypeVar("Row")
-Bytes32 = Annotated[bytes, Meta(min_length=32, max_length=32)]
-
 
 class Device(msgspec.Struct):
+    """Only the fields that a device cannot report again, so that damage to the others does not lose it."""
+
     name: Name
     grp: Name
     model: Name
@@ -30,22 +29,6 @@ class Device(msgspec.Struct):
     tls_point: bytes
     revoked: Literal[0, 1]
     sequence: int
-
-
-class Certificate(msgspec.Struct):
-    device: Name
-    expires: float
-    pem: bytes
-
-    def __post_init__(self) -> None:
-        certificates.serial(self.pem)  # raises if it is garbled
-
-
-class Invite(msgspec.Struct):
-    name: Name
-    grp: Name
-    token_hash: Bytes32
-    expires: float
 
 
 class Model(msgspec.Struct):
@@ -58,8 +41,8 @@ class Remains:
     """The rows of a damaged store that can be read and make sense."""
 
     devices: list[Device] = field(default_factory=list)
-    certificates: list[Certificate] = field(default_factory=list)
-    invites: list[Invite] = field(default_factory=list)
+    certificates: list[CertificateRow] = field(default_factory=list)
+    invites: list[InviteRow] = field(default_factory=list)
     models: list[Model] = field(default_factory=list)
 
 
@@ -70,8 +53,8 @@ def read(file: Path) -> Remains:
             db.execute("PRAGMA writable_schema = ON")  # with this, SQLite also reads a file that was cut short
             return Remains(
                 devices=list(_rows(db, "devices", Device)),
-                certificates=list(_rows(db, "certificates", Certificate)),
-                invites=list(_rows(db, "invites", Invite)),
+                certificates=list(_rows(db, "certificates", CertificateRow)),
+                invites=list(_rows(db, "invites", InviteRow)),
                 models=list(_rows(db, "models", Model)),
             )
     except sqlite3.DatabaseError:
@@ -97,43 +80,35 @@ def _rows(db: sqlite3.Connection, table: str, kind: type[Row]) -> Iterator[Row]:
             yield msgspec.convert(dict(row), kind)
 
 
-def apply(fleet: Fleet, remains: Remains) -> None:
-    """Add to a store that holds only the backup, inside a transaction."""
-    store, models = fleet.store, fleet.models()
-    admitted = brokers.admitted_names(fleet.folder / "broker", fleet.config.broker.kind)
+def attach_backup(store: Store, file: Path) -> None:
+    """Call it outside a transaction, before `add_backup`."""
+    store.run("ATTACH ? AS saved", str(file))
+
+
+def add_backup(store: Store, now_s: float) -> None:
+    """Add the attached backup's rows to the store, and take its models' state."""
+    # Devices refuse a version that is not above all that they have seen, including versions made after the
+    # backup, which may be lost. The time in seconds is above them all.
+    floor = max([int(now_s), *(model.next_sequence for model in store.models)])
+    store.run("INSERT INTO certificates SELECT * FROM saved.certificates EXCEPT SELECT * FROM certificates")
+    for table in ("devices", "days", "releases", "updates", "refusals", "events", "counters"):
+        store.run(f"INSERT OR IGNORE INTO {table} SELECT * FROM saved.{table}")
+    store.run("INSERT OR REPLACE INTO models SELECT * FROM saved.models")
+    store.models.raise_to(next_sequence=floor)
+
+
+def add_remains(store: Store, remains: Remains, admitted: set[str] | None) -> None:
+    """Add to a store that holds only the backup. `admitted` are the names that the broker lets in, if known."""
+    models = store.models.names()
     for device in remains.devices:
         if device.model in models:
-            store.run(
-                """INSERT OR IGNORE INTO devices (name, grp, model, token_hash, signing_key, tls_point)
-                VALUES (?, ?, ?, ?, ?, ?)""",
-                device.name,
-                device.grp,
-                device.model,
-                device.token_hash,
-                device.signing_key,
-                device.tls_point,
-            )
-            store.run("UPDATE devices SET sequence = max(sequence, ?) WHERE name = ?", device.sequence, device.name)
-    for each in remains.certificates:
-        sql = "INSERT INTO certificates SELECT ?1, ?2, ?3 EXCEPT SELECT * FROM certificates WHERE device = ?1"
-        store.run(sql, each.device, each.expires, each.pem)
+            store.devices.add(DeviceRow(**msgspec.structs.asdict(device)), on_conflict="IGNORE")
+            store.devices.where(name=device.name).raise_to(sequence=device.sequence)
+    for certificate in remains.certificates:
+        if certificate not in list(store.certificates.where(device=certificate.device)):
+            store.certificates.add(certificate)
     for invite in remains.invites:
         if admitted and invite.name in admitted:  # otherwise it may have been cancelled
-            sql = "INSERT OR IGNORE INTO invites VALUES (?, ?, ?, ?)"
-            store.run(sql, invite.name, invite.grp, invite.token_hash, invite.expires)
+            store.invites.add(invite, on_conflict="IGNORE")
     for model in remains.models:
-        sql = "UPDATE models SET next_sequence = max(next_sequence, ?) WHERE name = ?"
-        store.run(sql, model.next_sequence, model.name)
-
-    revoked = {device.name for device in remains.devices if device.revoked}
-    if admitted and revocations.on_record(fleet) is None:
-        # Only a revocation takes a device off the broker's list. The CRL may know it by a later certificate alone.
-        revoked |= {row["name"] for row in store.rows("SELECT name FROM devices")} - admitted
-    revocations.mark(fleet, revoked)
-
-
-def names_on_crl(fleet: Fleet) -> set[str]:
-    """Even a store that looks sound may lack revocations, since one that lost its write-ahead log is merely older."""
-    serials = {entry.serial_number for entry in brokers.read_crl(fleet.folder / "broker/crl.pem") or ()}
-    issued = fleet.store.rows("SELECT device, pem FROM certificates")
-    return {row["device"] for row in issued if certificates.serial(row["pem"]) in serials}
+        store.models.where(name=model.name).raise_to(next_sequence=model.next_sequence)

@@ -21,7 +21,7 @@ class Session:
     form_token: str  # against requests that another site's page makes
 
 
-class Login:
+class Sessions:
     def __init__(self, folder: Folder, fleet: str) -> None:
         self._folder = folder
         self.cookie = f"stoker-{fleet}"
@@ -44,7 +44,7 @@ class Login:
         self._sessions = dict(list(self._sessions.items())[-MAX_SESSIONS:])
         return key
 
-    def session(self, request: Request) -> Session | None:
+    def find(self, request: Request) -> Session | None:
         session = self._sessions.get(request.cookies.get(self.cookie, ""))
         alive = session and time.monotonic() < session.expires_s and session.password_hash == self._hash("web-password")
         return session if alive else None
@@ -54,7 +54,7 @@ class Login:
 
     def may_scrape(self, request: Request) -> bool:
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
-        return self._matches(token, "metrics-token") or bool(self.session(request))
+        return self._matches(token, "metrics-token") or bool(self.find(request))
 
     def _hash(self, secret: str) -> bytes:
         return hashlib.sha256((self._folder / "keys" / secret).read_bytes().strip()).digest()

@@ -16,10 +16,10 @@ from starlette.routing import Route
 from coordinator.fleet import Fleet
 from coordinator.overview import overview
 from coordinator.pulse import Pulse
-from coordinator.releases import actions as releases
+from coordinator.releases import actions
 from coordinator.store.damage import blaming_damage
 from coordinator.web import views
-from coordinator.web.login import Login, Session
+from coordinator.web.login import Session, Sessions
 from coordinator.web.metrics import metrics_text
 from coordinator.web.server import small_body, unavailable
 from stoker.clock import Clock
@@ -38,7 +38,7 @@ Handler = Callable[[Request, Session, dict[str, str]], Response]
 class _Page:
     def __init__(self, fleet: Fleet, clock: Clock, pulse: Pulse) -> None:
         self._fleet, self._clock, self._pulse = fleet, clock, pulse
-        self._login = Login(fleet.folder, fleet.config.fleet)
+        self._sessions = Sessions(fleet.folder, fleet.config.fleet)
         self._templates = Environment(loader=PackageLoader("coordinator.web"), autoescape=True, trim_blocks=True)
         self._templates.filters["when"] = lambda s: f"{datetime.fromtimestamp(s, UTC):%Y-%m-%d %H:%M}" if s else "never"
 
@@ -48,7 +48,7 @@ class _Page:
 
     def private(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def guarded(request: Request) -> Response:
-            if not (session := self._login.session(request)):
+            if not (session := self._sessions.find(request)):
                 return RedirectResponse("/login", 303)
             form = await _form(request)
             if request.method == "POST" and not secrets.compare_digest(
@@ -69,18 +69,18 @@ class _Page:
         if request.method != "POST":
             return self._render("login", None)
         password = (await _form(request)).get("password", "")
-        if self._login.throttled:
+        if self._sessions.throttled:
             return self._render("login", None, 429, error="Too many attempts. Wait a few seconds.")
-        if not (key := self._login.attempt(password)):
+        if not (key := self._sessions.attempt(password)):
             return self._render("login", None, 401, error="That is not the password.")
         response = RedirectResponse("/", 303)
         response.set_cookie(
-            self._login.cookie, key, httponly=True, samesite="strict", secure=request.url.scheme == "https"
+            self._sessions.cookie, key, httponly=True, samesite="strict", secure=request.url.scheme == "https"
         )
         return response
 
     def log_out(self, request: Request, session: Session, form: dict[str, str]) -> Response:
-        self._login.end(request)
+        self._sessions.end(request)
         return RedirectResponse("/login", 303)
 
     def fleet(self, request: Request, session: Session, form: dict[str, str]) -> Response:
@@ -95,7 +95,7 @@ class _Page:
         return self._render(kind, session, **values)
 
     def pause(self, request: Request, session: Session, form: dict[str, str]) -> Response:
-        releases.pause(self._fleet, form.get("model"), form.get("paused") == "yes")
+        actions.pause(self._fleet, form.get("model"), form.get("paused") == "yes")
         return RedirectResponse("/", 303)
 
     def roll_back(self, request: Request, session: Session, form: dict[str, str]) -> Response:
@@ -104,7 +104,7 @@ class _Page:
             raise InputError("choose a version to roll back to")
         if not form.get("sure"):
             return self._render("confirm", session, model=form.get("model", ""), version=version)
-        releases.roll_back(self._fleet, form.get("model"), int(version))
+        actions.roll_back(self._fleet, form.get("model"), int(version))
         return RedirectResponse("/", 303)
 
     async def health(self, request: Request) -> Response:
@@ -112,7 +112,7 @@ class _Page:
         return JSONResponse(checks, 200 if all(checks.values()) else 503)
 
     async def metrics(self, request: Request) -> Response:
-        if not self._login.may_scrape(request):
+        if not self._sessions.may_scrape(request):
             return PlainTextResponse("Send the token in keys/metrics-token.", 401, {"WWW-Authenticate": "Bearer"})
         with blaming_damage(self._fleet.store):
             text = metrics_text(overview(self._fleet, self._clock.time()), all(self._pulse.checks().values()))

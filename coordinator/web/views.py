@@ -5,6 +5,7 @@ from typing import Any
 
 from coordinator.fleet import Fleet
 from coordinator.overview import audit, overview
+from coordinator.store.database import Scope
 from coordinator.web.plots import Plot, plot
 from stoker.clock import DAY_S
 
@@ -69,20 +70,17 @@ def _summary(fleet: Fleet, name: str, devices: list[dict[str, Any]]) -> dict[str
     }
 
 
-def _day_plots(fleet: Fleet, now_s: float, column: str, value: str) -> list[Plot]:
-    """Daily means by channel, over the devices whose `column` has this value."""
-    chosen = f"JOIN devices ON name = device WHERE {column} = ? AND day >= ?"
-    since = now_s // DAY_S - PLOTTED_DAYS
-    sql = f"SELECT channel, day * {DAY_S}, avg(reward) FROM days {chosen} GROUP BY 1, 2"
-    plots = [plot("Reward", fleet.store.rows(sql, value, since))]
-    costs = defaultdict(list)
-    sql = f"SELECT key, channel, day * {DAY_S}, 100 * avg(value) FROM days, json_each(costs) {chosen} GROUP BY 1, 2, 3"
-    for name, *point in fleet.store.rows(sql, value, since):
-        costs[name].append(tuple(point))
-    plots += [
-        plot(f"{name.replace('_', ' ').capitalize()}, % of time", points) for name, points in list(costs.items())[:8]
+def _day_plots(fleet: Fleet, now_s: float, scope: Scope, value: str) -> list[Plot]:
+    """Daily means by channel, over the devices whose `scope` has this value."""
+    store, since = fleet.store, now_s // DAY_S - PLOTTED_DAYS
+    figures = [("Reward", 1, days) for days in store.daily_figures("reward", scope, value, since).values()]
+    for name, days in list(store.daily_figures("costs", scope, value, since).items())[:8]:
+        figures.append((f"{name.replace('_', ' ').capitalize()}, % of time", 100, days))
+    if scope != "model":  # every flat of a building may report the same meter
+        meters = store.daily_figures("meter", scope, value, since)
+        figures += [("Building meter, kWh a day", 1, days) for days in meters.values()]
+    plots = [
+        plot(title, [(channel, day * DAY_S, scale * figure) for channel, day, figure in days if figure is not None])
+        for title, scale, days in figures
     ]
-    if column != "model":  # every flat of a building may report the same meter
-        sql = f"SELECT channel, day * {DAY_S}, max(meter_kwh) FROM days {chosen} GROUP BY 1, 2"
-        plots.append(plot("Building meter, kWh a day", fleet.store.rows(sql, value, since)))
     return [each for each in plots if each]

@@ -10,7 +10,7 @@ import numpy as np
 
 from coordinator.federation.intake import Intake
 from coordinator.fleet import Fleet
-from coordinator.init import found
+from coordinator.init import create_fleet
 from coordinator.service import BATCH
 from edge_agent import Controller
 from hil_tests.perf.peers import STEPS
@@ -76,7 +76,7 @@ def updates_per_s(federation: Federation, folder: Path, stack: ExitStack) -> Mea
     """Each is verified, decoded, scored, committed and acknowledged; each round is aggregated and released."""
     weights = federation.layout.split(federation.weights[0].copy())
     weights["actor.2.weight"] *= 50  # a decided policy, which int8 can follow
-    found(folder, [finish(Compared, weights, federation.probes, {})], usual_ports=False)
+    create_fleet(folder, [finish(Compared, weights, federation.probes, {})], usual_ports=False)
     fleet = stack.enter_context(closing(Fleet(folder)))
     devices, intake = enrol_devices(fleet, [f"device-{n}" for n in range(DEVICES)], 20), Intake(fleet)
     random, times_s = np.random.default_rng(0), iter(time.time() + 86_400 * np.arange(1, 1000))
@@ -84,7 +84,7 @@ def updates_per_s(federation: Federation, folder: Path, stack: ExitStack) -> Mea
 
     def measure() -> float:
         with fleet.transaction():
-            base = next(reversed(fleet.lineage(None).aggregator.bases))
+            base = fleet.lineage(None).engine.head_hash
         messages = [
             (each.name, each.update(base, deltas[n]))
             for each, n in zip(devices, random.permutation(DEVICES), strict=True)

@@ -24,13 +24,12 @@ class Crowd:
 
     def __init__(self, fleet: LocalFleet, count: int) -> None:
         self._fleet, self._stack = fleet, ExitStack()
-        with fleet.open() as store, store.transaction():
-            self._key, lineage = store.key.public_key(), store.lineage(None)
-            first = lineage.current("candidate")
-        with fleet.open() as store:
-            self.devices = enrol_devices(store, [f"device-{number}" for number in range(count)])
-        self.layout = Layout(unpack(first["weights"]))
-        self.versions, self._bases = [first["sequence"]] * count, [first["weights_hash"]] * count
+        with fleet.open() as opened:
+            with opened.transaction():
+                self._key, first = opened.key.public_key(), opened.lineage(None).current("candidate")
+            self.devices = enrol_devices(opened, [f"device-{number}" for number in range(count)])
+        self.layout = Layout(unpack(first.weights))
+        self.versions, self._bases = [first.sequence] * count, [first.weights_hash] * count
         self._pending: list[tuple[bytes, float] | None] = [None] * count
         self.acknowledged: set[tuple[str, int]] = set()
         self._links: list[Link] = []

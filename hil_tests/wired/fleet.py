@@ -13,7 +13,7 @@ import tomli_w
 from coordinator.config import BrokerKind
 from coordinator.enrolment import registry
 from coordinator.fleet import Fleet
-from coordinator.init import found
+from coordinator.init import create_fleet
 from coordinator.overview import overview
 from edge_agent.fleet.identity import join
 from edge_agent.storage.status import read_status
@@ -35,7 +35,7 @@ class LocalFleet:
         self.folder, self.root, self.processes = folder, folder / "fleet", processes
         self._model = policies[0].spec.name
         cluster = ["127.0.0.1"] * nodes if nodes > 1 else []
-        found(self.root, policies, kind=broker, nodes=cluster, usual_ports=False)
+        create_fleet(self.root, policies, kind=broker, nodes=cluster, usual_ports=False)
         text = (self.root / "fleet.toml").read_text()
         for name, table in tables.items():
             text = re.sub(rf"\[{name}\]\n(.+\n)*", "", text) + "\n" + tomli_w.dumps({name: table})

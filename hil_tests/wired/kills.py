@@ -31,14 +31,14 @@ def kill_under_load(folder: Path, processes: Processes, policy: Policy, kills: i
             while crowd.round() and time.monotonic() < until_s:
                 time.sleep(0.002)
             processes.kill("coordinator")
-    with fleet.open() as store, store.transaction():
-        rows = store.store.rows("SELECT members, sequence, outcome, share FROM updates")
-        final = crowd.layout.flatten(unpack(store.lineage(None).current("candidate")["weights"]))
-    stored = Counter((row["members"], row["sequence"]) for row in rows)
+    with fleet.open() as opened, opened.transaction():
+        rows = list(opened.store.update_summaries)
+        final = crowd.layout.flatten(unpack(opened.lineage(None).current("candidate").weights))
+    stored = Counter((row.members, row.sequence) for row in rows)
     # The weights must have moved by exactly the recorded share of each applied update, once.
     expected = crowd.layout.flatten(policy.weights).astype(float)
     for row in rows:
-        expected[-1 - int(row["members"].rpartition("-")[2])] += (row["share"] or 0) * crowd.STEP
+        expected[-1 - int(row.members.rpartition("-")[2])] += (row.share or 0) * crowd.STEP
     return {
         "kills": kills,
         "acknowledged": len(crowd.acknowledged),

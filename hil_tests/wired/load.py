@@ -20,7 +20,7 @@ from amqtt.mqtt.subscribe import SubscribePacket
 from coordinator.config import BrokerKind
 from coordinator.federation.intake import Intake
 from coordinator.fleet import Fleet
-from coordinator.init import found
+from coordinator.init import create_fleet
 from coordinator.service import BATCH
 from hil_tests.wired.crowd import health
 from hil_tests.wired.fleet import LocalFleet
@@ -42,11 +42,11 @@ def _deltas(policy: Policy) -> list[bytes]:
 def intake_load(policy: Policy, identities: int) -> dict[str, float]:
     """Each identity sends one update in a round: verified, decoded, scored, committed, acknowledged and aggregated."""
     with tempfile.TemporaryDirectory() as scratch:
-        found(Path(scratch), [policy], usual_ports=False)
+        create_fleet(Path(scratch), [policy], usual_ports=False)
         with closing(Fleet(Path(scratch))) as fleet:
-            fleet.store.run("PRAGMA synchronous = OFF")  # only while enrolling
+            fleet.store.sync_commits(False)  # only while enrolling
             devices = enrol_devices(fleet, [f"device-{n}" for n in range(identities)], 20)
-            fleet.store.run("PRAGMA synchronous = FULL")
+            fleet.store.sync_commits(True)
             deltas, base, intake = _deltas(policy), weights_hash(policy.weights), Intake(fleet)
             messages = [(device.name, device.update(base, deltas[n % len(deltas)])) for n, device in enumerate(devices)]
             before_mib, started_s = psutil.Process().memory_info().rss / 2**20, time.perf_counter()
@@ -57,7 +57,7 @@ def intake_load(policy: Policy, identities: int) -> dict[str, float]:
                         intake.receive(name, data, now_s)
                     fleet.lineage(None).aggregate_if_due(now_s)
             seconds = time.perf_counter() - started_s
-            accepted = fleet.store.value("SELECT value FROM counters WHERE name = 'updates_accepted'")
+            accepted = fleet.store.counters()["updates_accepted"]
             grown_mib = psutil.Process().memory_info().rss / 2**20 - before_mib
     return {"accepted": accepted, "seconds": seconds, "updates_per_s": accepted / seconds, "added_mib": grown_mib}
 

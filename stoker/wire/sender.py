@@ -63,6 +63,13 @@ class Sender:
         self.state["gathered"] = self.state["gathered"] - earlier["gathered"]
         self.state["rounds"] = self.state["rounds"] - earlier["rounds"]
 
+    def pace(self) -> Arrays:
+        """The present pause and the rewards that decide the next, for a simulation's checkpoint."""
+        return {"pause": np.array([self._pause]), "rewards": np.array(self._rewards)}
+
+    def restore_pace(self, pace: Arrays) -> None:
+        self._pause, self._rewards = int(pace["pause"][0]), deque(pace["rewards"].tolist(), _TREND_ROUNDS)
+
     def _steady(self) -> bool:
         if len(self._rewards) < _TREND_ROUNDS:
             return False

@@ -10,8 +10,8 @@ import numpy as np
 
 from coordinator.federation.intake import Intake
 from coordinator.fleet import Fleet
-from coordinator.init import found
-from coordinator.releases import actions as releases
+from coordinator.init import create_fleet
+from coordinator.releases import actions
 from coordinator.releases.rollout import REPORTS_IN_S, judge_if_due
 from edge_agent.fleet.daily_metrics import DailyMetrics
 from edge_agent.fleet.releases import LoadedPolicy, admit, channel_for
@@ -24,7 +24,7 @@ from stoker.policy.folder import Policy
 from stoker.policy.runtime import CPU
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.wire.messages import Channel, Health, Orders, Release, open_down, seal
-from stoker_lab.fleets.devices import enrol_devices
+from stoker_lab.fleets.devices import BareDevice, enrol_devices
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ class _Building:
         self.held: dict[Channel, LoadedPolicy] = {}
         self.orders: Orders | None = None
 
+    def health(self, device: BareDevice, sequence: int, learns: bool) -> Health:
+        holds, days = {channel: held.version for channel, held in self.held.items()}, list(self.daily_metrics.days)
+        return Health(device.fleet, device.name, device.model, self.boot, sequence, True, learns, 0, holds, [], days)
+
     def live_a_day(self, day: int) -> LoadedPolicy:
         policy, written = self.held[channel_for(self.orders, day, day)], np.ones(self.plant.agents, bool)
         for _ in range(HotWaterTank.round_ticks):
@@ -67,29 +71,15 @@ def run_trial(stable: Policy, candidate: Policy, canaries: int, controls: int, s
     buildings = [_Building(int(size), int(random.integers(1000, 2**31)), span) for size in sizes]
     exposed: set[int] = set()
     with tempfile.TemporaryDirectory() as scratch:
-        found(Path(scratch), [stable], usual_ports=False)
+        create_fleet(Path(scratch), [stable], usual_ports=False)
         with closing(Fleet(Path(scratch))) as fleet:
             devices, intake = enrol_devices(fleet, [f"building-{n}" for n in range(len(sizes))]), Intake(fleet)
-            on_trial = releases.publish(fleet, candidate)
+            on_trial = actions.publish(fleet, candidate)
             for elapsed in range(days):
                 now_s = buildings[0].plant.now.utc_s + REPORTS_IN_S
                 with fleet.transaction():
                     for index, (device, building) in reversed(list(enumerate(zip(devices, buildings, strict=True)))):
-                        holds = {channel: held.version for channel, held in building.held.items()}
-                        reports = list(building.daily_metrics.days)
-                        health = Health(
-                            device.fleet,
-                            device.name,
-                            device.model,
-                            building.boot,
-                            elapsed,
-                            True,
-                            index < canaries,
-                            0,
-                            holds,
-                            [],
-                            reports,
-                        )
+                        health = building.health(device, elapsed, learns=index < canaries)
                         for reply in intake.receive(device.name, seal(health, device.key), now_s):
                             message = open_down(reply, fleet.key.public_key(), device.fleet)
                             if isinstance(message, Release):

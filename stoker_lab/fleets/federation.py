@@ -1,17 +1,16 @@
-"""A fleet in one process: the field's task, int8 policy, learner, codec, trust and aggregator, without the wires.
+"""A fleet in one process: the field's task, int8 policy, learner, codec, trust and round engine, without the wires.
 
 Training runs in episodes, each on a new plant and with random numbers that depend only on the seed and the episode.
 So the state between two episodes is small, and a run that is resumed from it ends exactly like one that was not.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 
 import numpy as np
 import torch
 
-from coordinator.federation.aggregation import Aggregator
-from coordinator.federation.trust import Standing
+from coordinator.federation.engine import RoundEngine
+from coordinator.federation.strategy import from_group, in_group
 from stoker.arrays import Array, Arrays
 from stoker.control.tick import Actor, Control
 from stoker.control.trajectory import Recorder
@@ -23,7 +22,6 @@ from stoker.policy.network import Layout, new_weights
 from stoker.policy.runtime import Runtime
 from stoker.settings import validate
 from stoker.tasks import find_task
-from stoker.wire.sender import Sender
 from stoker_lab.fleets.exchange import Exchange
 from stoker_lab.fleets.methods import Experiment
 from stoker_lab.recipes.shipping import gather_probes
@@ -44,6 +42,8 @@ def fleet_actor(layout: Layout, weights: Array) -> Actor:
 
 
 class Federation:
+    """The plants and the learner. All that happens to the deltas afterwards is the `Exchange`'s business."""
+
     def __init__(
         self, experiment: Experiment, start: Arrays | None = None, plant_for: Callable[[int], Plant] | None = None
     ) -> None:
@@ -63,9 +63,8 @@ class Federation:
         self.probes = self.fresh_probes(weights)
         learners = 1 if experiment.method == "central" else experiment.agents
         self._learner = experiment.new_learner(self.task.tuning, self.layout, learners)
-        self._senders = [Sender(self.layout.size, experiment.keep) for _ in range(experiment.agents)]
-        self.aggregator = Aggregator(experiment.aggregation, self.probes, experiment.new_trust())
-        self.aggregator.advance(weights)
+        self.engine = RoundEngine(experiment.aggregation, self.probes, experiment.new_strategy())
+        self._exchange = Exchange(self.engine, weights, self.task.name, experiment.agents, experiment.conditions)
         self.rewards: list[float] = []  # the mean of each round
         self.update_bytes: list[int] = []
 
@@ -82,7 +81,7 @@ class Federation:
         plant = self._plant_for(seed)
         control = Control(self.task(plant.agents, self.limits), experiment.explore, seed + 1)
         recorder, generator = Recorder(control.task), torch.Generator().manual_seed(seed)
-        exchange = Exchange(experiment, self.task.name, self.aggregator, self._senders, np.random.default_rng(seed))
+        self._exchange.start_episode(np.random.default_rng(seed))
         rounds = min(max((plant.steps_left - 1) // self.task.round_ticks, 1), experiment.rounds - len(self.rewards))
         for index in range(rounds):
             actor, trajectory = fleet_actor(self.layout, self.weights), None
@@ -90,15 +89,14 @@ class Federation:
                 step = control.step(plant.readings(), plant.now, actor)
                 plant.step(step.commands)
                 trajectory = recorder.add(step)
-            rate_scale = self._rate_scale * (
-                1 - (1 - FINAL_RATE_SCALE) * len(self.rewards) / experiment.rounds * experiment.anneal
-            )
+            annealed = (1 - FINAL_RATE_SCALE) * len(self.rewards) / experiment.rounds if experiment.anneal else 0.0
+            rate_scale = self._rate_scale * (1 - annealed)
             start = self.weights[:1] if experiment.method == "central" else self.weights
             deltas = self._learner.learn(start, trajectory, generator, rate_scale).deltas
             self.rewards.append(float(trajectory["reward"].mean()))
             if experiment.federated:
                 spoiled = len(self.rewards) > experiment.faults.from_round
-                self.update_bytes += exchange.round(
+                self.update_bytes += self._exchange.round(
                     self.weights, deltas, trajectory["reward"], spoiled, index == rounds - 1
                 )
             else:
@@ -106,46 +104,15 @@ class Federation:
             yield
 
     def state(self) -> Arrays:
-        """Between episodes."""
-        trust = self.aggregator.trust
-        groups: dict[str, Arrays] = {
-            "run": {
-                "weights": self.weights,
-                "rewards": np.array(self.rewards),
-                "bytes": np.array(self.update_bytes, int),
-                "coherence": trust.coherence,
-                "attended": np.array([trust.attendance.rounds]),
-            },
-            "last_round": {name: np.array([last]) for name, last in trust.attendance.last_round.items()},
-            "learner": {
-                name: tensor.numpy().reshape(tensor.shape or 1) for name, tensor in self._learner.state.items()
-            },
-            "moments": self.aggregator.moments,
-            "standing": {name: np.array(list(asdict(s).values())) for name, s in trust.standings.items()},
-            "offset": {name: np.array([offset]) for name, offset in trust.offsets.items()},
-            "habit": trust.habits,
-            "latest": trust.latest,
-        } | {f"sender{agent}": sender.state for agent, sender in enumerate(self._senders)}
-        return {f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
+        """Call it between episodes."""
+        run = {"weights": self.weights, "rewards": np.array(self.rewards), "bytes": np.array(self.update_bytes, int)}
+        learner = {name: tensor.numpy().reshape(tensor.shape or 1) for name, tensor in self._learner.state.items()}
+        return in_group("run", run) | in_group("learner", learner) | self._exchange.state()
 
     def resume(self, state: Arrays) -> None:
-        def group(prefix: str) -> Arrays:
-            return {key.partition("/")[2]: state[key] for key in sorted(state) if key.startswith(f"{prefix}/")}
-
         self.weights, self.rewards = state["run/weights"], state["run/rewards"].tolist()
         self.update_bytes = state["run/bytes"].tolist()
-        for name, array in group("learner").items():
+        for name, array in from_group("learner", state).items():
             tensor = torch.from_numpy(array)
             self._learner.state.setdefault(name, tensor).copy_(tensor.view_as(self._learner.state[name]))
-        for agent, sender in enumerate(self._senders):
-            sender.state = group(f"sender{agent}")
-        aggregator, trust = self.aggregator, self.aggregator.trust
-        aggregator.bases, aggregator.moments = {}, group("moments")
-        aggregator.advance(self.layout.split(self.weights[0].copy()))
-        trust.standings = {name: Standing(v[0], bool(v[1]), v[2], v[3]) for name, v in group("standing").items()}
-        trust.habits, trust.latest = group("habit"), group("latest")
-        trust.coherence = state.get("run/coherence", trust.coherence)
-        trust.offsets = {name: float(offset[0]) for name, offset in group("offset").items()}
-        trust.attendance.rounds = float(state.get("run/attended", np.zeros(1))[0])
-        trust.attendance.last_round = {name: float(last[0]) for name, last in group("last_round").items()}
-        trust.keep_fitting(self.layout.size)
+        self._exchange.restore(state, self.layout.split(self.weights[0].copy()))

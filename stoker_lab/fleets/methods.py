@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from coordinator.federation.aggregation import Aggregation
-from coordinator.federation.trust import Contribution, Standing, Trust
+from coordinator.federation.strategy import Contribution, Strategy
+from coordinator.federation.trust import Trust
 from stoker.arrays import Array
 from stoker.errors import InputError
 from stoker.privacy.sums import SMALLEST
@@ -42,6 +43,17 @@ class Faults:
         if self.kind == "noise":  # five times as strong as the delta
             return delta + 5 * np.sqrt(np.mean(delta**2)) * random.standard_normal(len(delta), np.float32)
         return delta * (-10 if self.kind == "flip" else -1)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a simulated fleet's updates travel. `keep` is the share of values sent; `Experiment` explains the rest."""
+
+    keep: float = 1.0
+    secure: bool = False
+    dropout: float = 0.0
+    straggle: int = 0
+    faults: Faults = field(default_factory=Faults)
 
 
 @dataclass(frozen=True)
@@ -82,9 +94,10 @@ class Experiment:
         return self.method not in ("central", "independent")
 
     @property
-    def keep(self) -> float:
+    def conditions(self) -> Conditions:
         """Only FedRIC sparsifies. The baselines send every value, so compression cannot weaken them."""
-        return codec.KEEP if self.method == "fedric" and self.compress else 1.0
+        keep = codec.KEEP if self.method == "fedric" and self.compress else 1.0
+        return Conditions(keep, self.secure, self.dropout, self.straggle, self.faults)
 
     @property
     def aggregation(self) -> Aggregation:
@@ -92,8 +105,8 @@ class Experiment:
             return Aggregation(mode="synchronous", max_wait_rounds=1000, min_wait_rounds=0)
         return Aggregation(quorum=min(4, self.agents), min_wait_rounds=self.release_every or 0.25)
 
-    def new_trust(self) -> Trust:
-        kinds = {"measured": Trust, "printed": PrintedTrust, "none": EqualWeights}
+    def new_strategy(self) -> Strategy:
+        kinds: dict[str, type[Strategy]] = {"measured": Trust, "printed": PrintedRule, "none": FedAvg}
         return kinds[self.trust if self.method == "fedric" else "none"]()
 
     def new_learner(self, task_tuning: dict[str, Any], layout: Any, agents: int) -> Any:
@@ -106,7 +119,7 @@ class Experiment:
             )
         settings = ppo.settings_for(task_tuning)
         if self.method != "fedric" or not self.stabilise:
-            settings = replace(settings, stabiliser=stabiliser.NONE, mu=settings.mu * (self.method == "fedric"))
+            settings = replace(settings, stabiliser=stabiliser.NONE, mu=settings.mu if self.method == "fedric" else 0.0)
         if self.method == "central":  # with all the samples in one place, it takes more steps, and shorter ones
             rate_scale = settings.stride**0.5 / 3
             settings = replace(
@@ -120,24 +133,16 @@ class Experiment:
         return ppo.Ppo(layout, agents, replace(settings, **self.tuning))
 
 
-class EqualWeights(Trust):
+class FedAvg(Strategy):
     """Plain federated averaging (McMahan et al., 2017). Every agent brings the same number of samples."""
-
-    def observe(self, contribution: Contribution) -> None:
-        for member in contribution.members:
-            self.standings.setdefault(member, Standing())
 
     def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
         return np.ones(len(contributions)), np.ones(len(contributions))
 
 
-class PrintedTrust(EqualWeights):
+class PrintedRule(Strategy):
     """FedRIC's printed rule, exp(−γ₁ Std(R)) · exp(−γ₂ KL), on what devices report. It gives no γ; here both are 1."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.reports: dict[str, float] = {}  # each device's Std(R) + KL
-
     def weigh(self, contributions: list[Contribution]) -> tuple[Array, Array]:
-        weight = np.exp([-self.reports[c.members[0]] for c in contributions])
+        weight = np.exp([0.0 if c.reward_spread is None else -(c.reward_spread + c.kl) for c in contributions])
         return weight / max(weight.mean(), 1e-300), np.ones(len(contributions))

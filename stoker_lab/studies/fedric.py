@@ -11,6 +11,7 @@ from stoker.policy.runtime import Runtime
 from stoker.tasks import find_task
 from stoker_lab.benchmarks.deciders import by_policy
 from stoker_lab.benchmarks.process import score_process
+from stoker_lab.fleets.exchange import agent_name
 from stoker_lab.fleets.federation import Federation, fleet_actor
 from stoker_lab.fleets.methods import Experiment, Faults
 from stoker_lab.reports.page import Report
@@ -23,21 +24,20 @@ CHECK_EVERY = 10  # rounds, where a row asks how fast a score is reached
 def run(experiment: Experiment, timed: bool, seed: int) -> dict[str, Any]:
     """Trains on seed 100 + `seed`, and is scored on `seed`."""
     federation = Federation(replace(experiment, seed=100 + seed))
-    faulty = {f"agent-{agent:02d}" for agent in experiment.faults.agents(experiment.agents)}
+    faulty = {agent_name(agent) for agent in experiment.faults.agents(experiment.agents)}
     caught: dict[str, int] = {}
     curve, began_s = [], time.process_time()
 
     def score() -> dict[str, Any]:
-        weights = federation.weights if not experiment.federated else federation.aggregator.head.flat[None]
+        weights = federation.weights if not experiment.federated else federation.engine.head.flat[None]
         return score_process(
             federation.task, by_policy(fleet_actor(federation.layout, weights)), experiment.agents, seed
         )
 
     while len(federation.rewards) < experiment.rounds:
         for _ in federation.episode():
-            for name, standing in federation.aggregator.trust.standings.items():
-                if standing.quarantined:
-                    caught.setdefault(name, len(federation.rewards) - experiment.faults.from_round)
+            for name in federation.engine.strategy.quarantined():
+                caught.setdefault(name, len(federation.rewards) - experiment.faults.from_round)
             if timed and len(federation.rewards) % CHECK_EVERY == 0:
                 curve.append(score()["score"])
     rounds = [caught[name] for name in faulty & caught.keys()]

@@ -3,7 +3,7 @@
 import time
 from contextlib import closing
 
-from coordinator.releases import actions as releases
+from coordinator.releases import actions
 from edge_agent.fleet.identity import load_identity
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site_reader import load_site
@@ -36,9 +36,9 @@ def test_status_shows_a_release_and_a_rollback_at_once_and_fast_candidates_cause
     with closing(uplink), fleet.open() as operator:
         uplink.start()
         wait_for(lambda: tick() == 1, "the first release", 20)
-        published = releases.publish(operator, policy, stable=True)
+        published = actions.publish(operator, policy, stable=True)
         wait_for(lambda: tick() == published, "the new release", 20)
-        restored = releases.roll_back(operator, None)
+        restored = actions.roll_back(operator, None)
         wait_for(lambda: tick() == restored, "the rollback", 20)
 
         for candidate in range(100, 115):

@@ -25,7 +25,7 @@ def test_federated_ppo_from_random_weights_improves_the_return():
 
 def test_liars_are_quarantined_and_the_fleet_still_learns():
     federation = training.train(replace(THERMAL, rounds=50, faults=Faults("liar", 1 / 3)))
-    held = {name for name, standing in federation.aggregator.trust.standings.items() if standing.quarantined}
+    held = federation.engine.strategy.quarantined()
     assert held == {f"agent-{number:02d}" for number in range(8, 12)}
     assert np.mean(federation.rewards[-5:]) > np.mean(federation.rewards[:5]) / 2
 
@@ -55,7 +55,7 @@ def test_stragglers_hold_up_a_synchronous_fleet_only():
     def releases(**changes):
         federation, count = Federation(replace(THERMAL, agents=6, rounds=9, straggle=3, **changes)), set()
         for _ in federation.episode():
-            count.add(federation.aggregator.head.flat.tobytes())
+            count.add(federation.engine.head.flat.tobytes())
         return len(count)
 
     assert releases(synchronous=True) <= 4 and releases() == 9

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from coordinator.enrolment import registry
 from coordinator.federation.intake import Intake
 from coordinator.fleet import Fleet
-from coordinator.init import found
+from coordinator.init import create_fleet
 from coordinator.releases.rollout import judge_if_due
 from stoker.policy.network import Layout, unpack
 from stoker.wire import certificates, codec
@@ -52,7 +52,7 @@ class Desk:
             return self.fleet.lineage(model).current(channel)
 
     def flat(self, channel="candidate"):
-        weights = unpack(self.current(channel)["weights"])
+        weights = unpack(self.current(channel).weights)
         return Layout(weights).flatten(weights)
 
     def update(self, name, delta=None, key=None, **changes):
@@ -61,7 +61,7 @@ class Desk:
             delta = self.random.normal(0, 1e-4, len(self.flat())).astype(np.float32)
         fields = {"fleet": self.fleet.config.fleet, "sender": name, "model": MODEL, "sequence": self.sequences[name]}
         fields |= {
-            "base": self.current()["weights_hash"],
+            "base": self.current().weights_hash,
             "delta": delta if isinstance(delta, bytes) else codec.encode(delta),
         }
         return seal(Update(**fields | changes), key or self.keys[name])
@@ -93,7 +93,7 @@ class Desk:
         self.turn(days=1)
 
     def counter(self, name):
-        return self.fleet.store.value("SELECT value FROM counters WHERE name = ?", name) or 0
+        return self.fleet.store.counters().get(name, 0)
 
     def outcomes(self):
         return [row["outcome"] for row in self.fleet.store.rows("SELECT outcome FROM updates ORDER BY id")]
@@ -101,7 +101,7 @@ class Desk:
 
 @pytest.fixture
 def desk(tmp_path, policy):
-    found(tmp_path / "fleet", [policy], usual_ports=False)
+    create_fleet(tmp_path / "fleet", [policy], usual_ports=False)
     desk = Desk(tmp_path / "fleet")
     desk.join(*"abcd")
     return desk

@@ -17,7 +17,7 @@ def populate(fleet, count, per_group):
         now_s = start_s + elapsed * 86_400
         with fleet.transaction():
             lineage = fleet.lineage(None)
-            base = lineage.current("candidate")["weights_hash"]
+            base = lineage.current("candidate").weights_hash
             for number, device in enumerate(devices):
                 canary = number // per_group % 5 == 0
                 channel = "candidate" if canary and elapsed % 3 else "stable"
@@ -33,6 +33,6 @@ def populate(fleet, count, per_group):
                     now_s,
                 )
                 if canary:
-                    delta = random.normal(0, 1e-4, lineage.aggregator.head.layout.size).astype(np.float32)
+                    delta = random.normal(0, 1e-4, lineage.engine.head.layout.size).astype(np.float32)
                     intake.receive(device.name, device.update(base, codec.encode(delta)), now_s)
             lineage.aggregate_if_due(now_s)

@@ -62,9 +62,9 @@ def test_the_first_device_back_after_a_long_outage_takes_only_its_share(fleet):
 
 def test_a_synchronous_fleet_stops_waiting_for_a_learner_until_it_is_back(fleet):
     def released_at_once(names):
-        before = fleet.current()["sequence"]
+        before = fleet.current().sequence
         play(fleet, names, days=0)
-        return fleet.current()["sequence"] > before
+        return fleet.current().sequence > before
 
     fleet.configure("quorum = 4", 'mode = "synchronous"')
     late = fleet.update("e")

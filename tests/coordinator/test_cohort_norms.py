@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from coordinator.federation.cohort import divide
-from coordinator.federation.trust import Contribution, Trust
+from coordinator.federation.strategy import Contribution
+from coordinator.federation.trust import Trust
 from stoker.privacy.sums import Terms
 
 SIZE, BASE = 400, bytes(16)
@@ -14,7 +15,7 @@ TERMS = Terms(BASE, SIZE, dict.fromkeys("abcdef", bytes(64)))
 def play(trust, random, devices, factors, scale=1.0):
     """One round, in which some devices multiply their deltas. Returns the norm of each cohort's part of the step."""
     gradient, sums = random.normal(size=SIZE), []
-    for members in divide([name for name in map(str, range(devices)) if trust.hears(name)], random):
+    for members in divide([name for name in map(str, range(devices)) if trust.ask_to_join(name)], random):
         deltas = [1e-4 * scale * factors.get(name, 1) * (gradient + random.normal(0, 2, SIZE)) for name in members]
         total = TERMS.decode(sum(TERMS.encode(delta)[0] for delta in deltas), tuple(members))
         sums.append(Contribution(total.members, BASE, total.delta, float(total.delta @ total.delta), total.coherence))

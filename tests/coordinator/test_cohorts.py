@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from coordinator.federation import cohorts
+from coordinator.federation import cohort_scheduler
 from coordinator.overview import overview
-from coordinator.store.database import FORMAT
+from coordinator.store.schema import FORMAT
 from edge_agent.fleet.budget import Budget, Privacy
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from stoker.policy.network import unpack
@@ -24,7 +24,7 @@ class Devices:
         self.delta = np.random.default_rng(0).choice([-1e-3, 1e-3], len(desk.flat())).astype(np.float32)
         for name in NAMES:
             self.start(name)
-            self.boxes[name].add(desk.current()["weights_hash"], self.delta, 0.0)
+            self.boxes[name].add(desk.current().weights_hash, self.delta, 0.0)
 
     def start(self, name, saved=None, secure=True):
         membership = SimpleNamespace(fleet=self.desk.fleet.config.fleet, name=name)
@@ -58,7 +58,7 @@ class Devices:
 
 @pytest.fixture
 def devices(desk, monkeypatch):
-    monkeypatch.setattr(cohorts, "GATHER_S", 0.0)
+    monkeypatch.setattr(cohort_scheduler, "GATHER_S", 0.0)
     desk.join("e", "f")
     desk.configure("secure = false", "secure = true")
     return Devices(desk)
@@ -93,7 +93,7 @@ def test_a_failed_cohort_opens_nothing_and_the_next_has_new_keys_and_all_the_wor
     else:
         for name in NAMES:
             devices.start(name, devices.boxes[name].state)
-            devices.boxes[name].add(desk.current()["weights_hash"], 0 * devices.delta, 0.0)
+            devices.boxes[name].add(desk.current().weights_hash, 0 * devices.delta, 0.0)
         devices.exchange("", late=True)
     assert desk.outcomes() == []
     for _ in range(6):
@@ -114,7 +114,7 @@ def test_a_plain_update_that_has_not_left_never_does_once_masking_begins(desk, d
     devices.start("a")
     box = devices.boxes["a"]
     box.obey(False, 1)
-    box.add(desk.current()["weights_hash"], devices.delta, 0.0)
+    box.add(desk.current().weights_hash, devices.delta, 0.0)
     box.obey(True, 1)
     devices.exchange("a")  # it asks whether the update arrived
     devices.exchange("a")
@@ -140,7 +140,7 @@ def test_a_store_of_format_1_opens_whole(desk):
         db.executescript("".join(f"ALTER TABLE devices DROP {name};" for name in ("secure", "epsilon", "opened")))
         db.execute("PRAGMA user_version = 1")
     desk.reopen()
-    assert overview(desk.fleet, desk.now_s) == before and desk.fleet.store.value("PRAGMA user_version") == FORMAT
+    assert overview(desk.fleet, desk.now_s) == before and desk.fleet.store.row("PRAGMA user_version")[0] == FORMAT
     desk.round()
     assert desk.outcomes() == ["applied"] * 8
 
@@ -149,7 +149,7 @@ def test_a_device_that_missed_a_cohort_offers_its_work_on_the_next_base(desk, de
     for _ in range(4):
         devices.exchange("abcde")
     desk.turn(days=1)
-    base = desk.current()["weights_hash"]
+    base = desk.current().weights_hash
     devices.boxes["f"].follow(base)
     for name in "abcd":
         devices.boxes[name].add(base, devices.delta, 0.0)
@@ -182,7 +182,7 @@ def test_work_in_a_sum_is_not_offered_again_after_a_restart(desk, devices, saved
         states.append(devices.boxes["a"].state)
         devices.exchange()
     devices.start("a", states[saved_after])
-    devices.boxes["a"].add(desk.current()["weights_hash"], 3 * devices.delta, 0.0)
+    devices.boxes["a"].add(desk.current().weights_hash, 3 * devices.delta, 0.0)
     if back == "during the cohort":
         devices.exchange("a")
     devices.exchange("bcdef")
@@ -211,7 +211,7 @@ def test_masked_work_that_missed_the_sum_is_kept_over_a_restart(desk, devices):
 def test_a_committed_plain_update_is_not_masked_and_sent_again(desk, devices, restarts):
     desk.configure("secure = true", "secure = false")
     devices.start("a", secure=False)
-    devices.boxes["a"].add(desk.current()["weights_hash"], devices.delta, 0.0)
+    devices.boxes["a"].add(desk.current().weights_hash, devices.delta, 0.0)
     assert desk.send("a", devices.boxes["a"].pending)[0].outcome == "accepted"  # and this Ack is lost
     left = devices.unsent("a")
     desk.configure("secure = false", "secure = true")
@@ -227,7 +227,7 @@ def test_plain_work_counts_once_when_a_device_starts_from_an_old_state(desk, dev
     desk.configure("secure = true", "secure = false")
     devices.start("a", secure=False)
     for _ in range(2):  # the second is gathered while the first is pending
-        devices.boxes["a"].add(desk.current()["weights_hash"], devices.delta, 0.0)
+        devices.boxes["a"].add(desk.current().weights_hash, devices.delta, 0.0)
     saved = devices.boxes["a"].state
     for _ in range(2 if sent_after_saving else 1):
         devices.exchange("a")
@@ -240,7 +240,7 @@ def test_plain_work_counts_once_when_a_device_starts_from_an_old_state(desk, dev
 def test_an_outbox_saved_before_it_noted_what_was_unsettled_keeps_its_work(desk, devices):
     for _ in range(4):
         devices.exchange()
-    devices.boxes["a"].add(desk.current()["weights_hash"], devices.delta, 0.0)
+    devices.boxes["a"].add(desk.current().weights_hash, devices.delta, 0.0)
     state, work = devices.boxes["a"].state, devices.unsent("a")
     old = {name: getattr(state, name) for name in ("owner", "sequence", "pending", "base", "sender", "outcomes")}
     devices.start("a", msgspec.convert(old, OutboxState))

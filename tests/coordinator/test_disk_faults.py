@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from coordinator import backup
 from coordinator.enrolment import registry
-from coordinator.store import backup
 from edge_agent.fleet import identity
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import command, wait_for
@@ -73,7 +73,7 @@ def test_a_garbled_value_that_sqlite_does_not_notice_is_named_and_mended(desk, r
     backup.back_up(desk.fleet, tmp_path / "fleet.tar.gz")
     desk.fleet.store.run("UPDATE releases SET weights = zeroblob(length(weights))")
     assert "the store is damaged" in run("coordinator", "rollback", desk.root, status=2).stderr
-    backup.restore(desk.root, tmp_path / "fleet.tar.gz")
+    backup.restore_backup(desk.root, tmp_path / "fleet.tar.gz")
     assert desk.send("a", desk.update("a"))[0].outcome == "accepted"
 
 

@@ -9,7 +9,7 @@ from coordinator.enrolment import registry
 from coordinator.federation import inbox
 from coordinator.overview import audit, overview
 from coordinator.releases import lineage
-from coordinator.store import database as store
+from coordinator.store import database
 from stoker.policy.build import UnfaithfulError
 from stoker.wire import codec
 from stoker.wire.messages import Release
@@ -57,7 +57,7 @@ def test_a_quorum_releases_the_mean_and_the_audit_says_who_contributed(desk):
     before, deltas = desk.flat(), np.zeros((4, len(desk.flat())), np.float32)
     deltas[range(4), range(4)] = 0.01
     for name, delta in zip("abcd", deltas, strict=True):
-        assert desk.current()["sequence"] == 2
+        assert desk.current().sequence == 2
         desk.send(name, desk.update(name, delta))
         desk.reopen()  # what was acknowledged is in the store
         desk.turn()
@@ -70,7 +70,7 @@ def test_a_quorum_releases_the_mean_and_the_audit_says_who_contributed(desk):
 def test_a_fast_device_holds_one_place_and_loses_nothing(desk):
     outcomes = [desk.send("a", desk.update("a"))[0].outcome for _ in range(5)]
     desk.turn()
-    assert outcomes == ["accepted"] * 4 + ["busy"] and desk.current()["sequence"] == 2
+    assert outcomes == ["accepted"] * 4 + ["busy"] and desk.current().sequence == 2
     desk.round("bcd")
     rows = audit(desk.fleet, version=3)["updates"]
     assert len(rows) == 7 and sum(row["share"] for row in rows if row["members"] == "a") == pytest.approx(
@@ -83,12 +83,12 @@ def test_releases_are_limited_by_time_in_both_directions(desk):
     for name in "abcd":
         desk.send(name, desk.update(name))
     desk.turn(days=0.2)
-    assert desk.current()["sequence"] == 3
+    assert desk.current().sequence == 3
     desk.turn(days=0.1)
     desk.round("a")
-    assert desk.current()["sequence"] == 4
+    assert desk.current().sequence == 4
     desk.turn(days=1.1)
-    assert desk.current()["sequence"] == 5
+    assert desk.current().sequence == 5
 
 
 def test_a_late_update_is_discounted_and_a_very_late_one_refused(desk):
@@ -107,10 +107,10 @@ def test_a_synchronous_fleet_waits_for_every_learner(desk):
     for name in "abc":
         desk.send(name, desk.health(name, learns=True))
     desk.round("ab")
-    assert desk.current()["sequence"] == 2
+    assert desk.current().sequence == 2
     desk.send("c", desk.update("c"))
     desk.turn()
-    assert desk.current()["sequence"] == 3
+    assert desk.current().sequence == 3
 
 
 @pytest.mark.parametrize("optimiser", ["momentum", "fedadam"])
@@ -133,7 +133,7 @@ def test_a_release_that_int8_would_change_is_not_published(desk, monkeypatch):
 
     monkeypatch.setattr(lineage, "build_checked", unfaithful)
     desk.round()
-    assert (desk.current()["sequence"], desk.outcomes()) == (2, ["withheld"] * 4)
+    assert (desk.current().sequence, desk.outcomes()) == (2, ["withheld"] * 4)
 
 
 def test_a_failed_commit_leaves_memory_in_step_with_the_store(desk):
@@ -170,8 +170,8 @@ def test_two_cards_with_one_identity_are_reported_and_a_restart_is_not(desk):
 
 
 def test_history_is_bounded(desk, monkeypatch):
-    monkeypatch.setitem(store.KEPT_ROWS, "updates", 6)
-    monkeypatch.setitem(store.KEPT_RELEASES, "candidate", 2)
+    monkeypatch.setitem(database.KEPT_ROWS, "updates", 6)
+    monkeypatch.setitem(database.KEPT_RELEASES, "candidate", 2)
     for _ in range(6):
         desk.round()
     desk.fleet.store.prune(0)

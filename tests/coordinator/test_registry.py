@@ -62,7 +62,7 @@ def test_a_device_renews_its_certificate_even_after_it_has_expired(fleet):
     device = identity.load_identity(fleet.add_device("flat").parent / "state")
     assert not identity.renew_if_due(device)
     with fleet.open() as store:
-        point = store.store.value("SELECT tls_point FROM devices")
+        point = store.store.row("SELECT tls_point FROM devices")[0]
         old = store.authority.issue("flat", point, datetime.now(UTC) - timedelta(days=400))
         store.store.run("UPDATE certificates SET pem = ?", old)
         device.credentials.certificate.write_bytes(old)
@@ -102,4 +102,4 @@ def test_server_certificates_and_the_crl_renew_themselves(desk):
 def test_refuses_a_name_that_is_unsafe_reserved_or_taken(desk, name):
     with pytest.raises(InputError):
         registry.invite(desk.fleet, {name: "group"})
-    assert desk.fleet.store.value("SELECT count(*) FROM invites") == 0
+    assert desk.fleet.store.row("SELECT count(*) FROM invites")[0] == 0

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from coordinator import backup
 from coordinator.enrolment import registry
 from coordinator.overview import overview
-from coordinator.releases import actions as releases
-from coordinator.store import backup
+from coordinator.releases import actions
 from stoker.errors import InputError
 from stoker.tasks.task import Spec
 
@@ -21,12 +21,12 @@ def variant(policy, change):
 def test_a_rollback_is_a_new_signed_release_and_goes_further_back_each_time(desk, policy):
     first = desk.flat()
     with desk.operator() as fleet:
-        assert [releases.publish(fleet, variant(policy, n), stable=True) for n in (1, 2)] == [3, 5]
+        assert [actions.publish(fleet, variant(policy, n), stable=True) for n in (1, 2)] == [3, 5]
         desk.round()
         stale = desk.update("a")
-        assert releases.roll_back(fleet, None) == 8
+        assert actions.roll_back(fleet, None) == 8
         assert np.abs(desk.flat("stable") - first).max() == pytest.approx(1)
-        releases.roll_back(fleet, None)
+        actions.roll_back(fleet, None)
     np.testing.assert_array_equal([desk.flat("stable"), desk.flat()], [first, first])
     assert desk.send("a", stale)[0].outcome == "stale"
     assert [release.sequence for release in desk.send("b", desk.health("b", holds={"stable": 8}))[1:]] == [10]
@@ -34,17 +34,17 @@ def test_a_rollback_is_a_new_signed_release_and_goes_further_back_each_time(desk
 
 def test_publishing_reaches_only_the_candidate_channel(desk, policy):
     desk.send("a", desk.update("a"))
-    releases.publish(desk.fleet, variant(policy, 1))
-    assert (desk.current("stable")["sequence"], desk.current()["sequence"], desk.outcomes()) == (1, 3, ["superseded"])
+    actions.publish(desk.fleet, variant(policy, 1))
+    assert (desk.current("stable").sequence, desk.current().sequence, desk.outcomes()) == (1, 3, ["superseded"])
     with pytest.raises(InputError, match="other features"):
-        releases.publish(desk.fleet, replace(policy, spec=replace(policy.spec, hash=bytes(16))))
+        actions.publish(desk.fleet, replace(policy, spec=replace(policy.spec, hash=bytes(16))))
     with pytest.raises(InputError, match="no version 99"):
-        releases.roll_back(desk.fleet, None, 99)
+        actions.roll_back(desk.fleet, None, 99)
 
 
 @pytest.mark.parametrize(
     "hold",
-    [lambda fleet: releases.pause(fleet, None, True), lambda fleet: releases.roll_back(fleet, None, 1, pin=True)],
+    [lambda fleet: actions.pause(fleet, None, True), lambda fleet: actions.roll_back(fleet, None, 1, pin=True)],
 )
 def test_updates_wait_through_a_pause_or_a_pin(desk, hold):
     with desk.operator() as fleet:
@@ -52,15 +52,15 @@ def test_updates_wait_through_a_pause_or_a_pin(desk, hold):
         desk.round()
         desk.turn(days=9)
         assert desk.outcomes() == ["waiting"] * 4
-        releases.pause(fleet, None, False)
+        actions.pause(fleet, None, False)
     desk.turn()
     assert desk.outcomes() == ["applied"] * 4
 
 
 def test_one_coordinator_serves_several_models(desk, policy):
-    releases.publish(desk.fleet, replace(variant(policy, 1), spec=Spec("second", bytes(16), 60.0)))
+    actions.publish(desk.fleet, replace(variant(policy, 1), spec=Spec("second", bytes(16), 60.0)))
     desk.join("e", model="second")
-    base = desk.current(model="second")["weights_hash"]
+    base = desk.current(model="second").weights_hash
     assert desk.send("a", desk.update("a", model="second", base=base))[0].outcome == "wrong-model"
     desk.send("e", desk.update("e", model="second", base=base))
     desk.turn(days=0.01)
@@ -69,7 +69,7 @@ def test_one_coordinator_serves_several_models(desk, policy):
         "second": 3,
     }
     with pytest.raises(InputError, match="--model"):
-        releases.pause(desk.fleet, None, True)
+        actions.pause(desk.fleet, None, True)
 
 
 def test_a_restore_over_a_running_fleet_keeps_later_revocations_and_moves_versions_on(desk, tmp_path):
@@ -80,9 +80,9 @@ def test_a_restore_over_a_running_fleet_keeps_later_revocations_and_moves_versio
     desk.round()
     desk.join("e")
     registry.revoke(desk.fleet, "a")
-    backup.restore(desk.root, tmp_path / "fleet.tar.gz")
+    backup.restore_backup(desk.root, tmp_path / "fleet.tar.gz")
     np.testing.assert_array_equal(desk.flat(), saved)
-    assert desk.current()["sequence"] > desk.current("stable")["sequence"] > 4
+    assert desk.current().sequence > desk.current("stable").sequence > 4
     desk.round("abcde")
     assert desk.outcomes()[-4:] == ["applied"] * 4 and desk.counter("refused_revoked") == 1
 
@@ -93,24 +93,24 @@ def test_a_restore_into_an_empty_folder_serves_the_same_devices(desk, tmp_path):
     desk.send("a", replayed)
     backup.back_up(desk.fleet, file := tmp_path / "fleet.tar.gz")
     desk.round()
-    lost_version = desk.current()["sequence"]
+    lost_version = desk.current().sequence
     shutil.rmtree(desk.root)
-    backup.restore(desk.root, file)
+    backup.restore_backup(desk.root, file)
     desk.reopen()
     np.testing.assert_array_equal(desk.flat(), saved)
-    assert desk.current("stable")["sequence"] > lost_version and file.stat().st_mode & 0o077 == 0
+    assert desk.current("stable").sequence > lost_version and file.stat().st_mode & 0o077 == 0
     assert desk.send("a", replayed)[0].outcome == "replayed"
     assert desk.send("a", desk.update("a"))[0].outcome == "accepted"
     file.write_bytes(file.read_bytes()[:3000])
     with pytest.raises(InputError, match="not a whole Stoker backup"):
-        backup.restore(tmp_path / "other", file)
+        backup.restore_backup(tmp_path / "other", file)
 
 
 def test_a_restore_mends_a_damaged_store(desk, tmp_path):
     backup.back_up(desk.fleet, tmp_path / "fleet.tar.gz")
     desk.fleet.close()
     (desk.root / "fleet.db").write_bytes(bytes(8192))
-    backup.restore(desk.root, tmp_path / "fleet.tar.gz")
+    backup.restore_backup(desk.root, tmp_path / "fleet.tar.gz")
     desk.reopen()
     assert desk.send("a", desk.update("a"))[0].outcome == "accepted"
     assert len(list(desk.root.glob("damaged-*-fleet.db"))) == 1

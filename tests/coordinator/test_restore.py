@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from coordinator import backup
 from coordinator.enrolment import brokers, registry
 from coordinator.overview import overview
-from coordinator.store import backup
 from edge_agent.fleet import identity
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import wait_for
@@ -26,7 +26,7 @@ def saved(desk, tmp_path):
 
 
 def revoked_after_restore(desk, saved):
-    backup.restore(desk.root, saved)
+    backup.restore_backup(desk.root, saved)
     desk.reopen()
     return {name for name, device in overview(desk.fleet)["devices"].items() if device["revoked"]}
 
@@ -91,7 +91,7 @@ def test_a_newer_backup_brings_its_revocations_to_an_older_folder(desk, saved, t
     registry.revoke(desk.fleet, "a")
     backup.back_up(desk.fleet, tmp_path / "newer.tar.gz")
     shutil.rmtree(desk.root)
-    backup.restore(desk.root, saved)
+    backup.restore_backup(desk.root, saved)
     assert revoked_after_restore(desk, tmp_path / "newer.tar.gz") == {"a"}
 
 
@@ -126,7 +126,7 @@ def test_a_running_coordinator_moves_to_the_restored_store(tmp_path, processes, 
     harm(fleet.root)
     wait_for(lambda: faults.health(fleet) == 503, "the health check to fail", 20)
     wait_for(lambda: "restore it from a backup" in processes.log("coordinator"), "the cause in the log")
-    backup.restore(fleet.root, tmp_path / "fleet.tar.gz")
+    backup.restore_backup(fleet.root, tmp_path / "fleet.tar.gz")
     wait_for(lambda: faults.health(fleet) == 200, "health")
 
     device = identity.load_identity(fleet.add_device("newcomer").parent / "state")

@@ -38,13 +38,13 @@ def test_differences_between_buildings_and_days_are_not_taken_for_an_effect():
 
 def test_learning_goes_on_during_a_trial_and_its_first_candidate_is_promoted(desk):
     desk.round()
-    snapshot = desk.current()["weights_hash"]
+    snapshot = desk.current().weights_hash
     for elapsed in range(20):
         today, channel = int(desk.now_s // 86_400), ("candidate", "stable")[elapsed % 2]
         day = Day(
             today - 1,
             channel,
-            desk.current(channel)["sequence"],
+            desk.current(channel).sequence,
             -0.2 + 0.01 * (channel == "candidate") + elapsed % 3 / 1e3,
             {"cold": 0.01},
         )
@@ -53,7 +53,7 @@ def test_learning_goes_on_during_a_trial_and_its_first_candidate_is_promoted(des
         if desk.counter("promotions"):
             break
     assert (elapsed, desk.counter("releases_aggregated")) == (12, 14)
-    assert desk.current("stable")["weights_hash"] == snapshot
+    assert desk.current("stable").weights_hash == snapshot
 
 
 def test_channels_go_by_whole_groups(desk):
@@ -69,4 +69,4 @@ def test_a_trial_that_outlasts_its_evidence_moves_on(desk):
     for _ in range(35):
         desk.round()
     with desk.fleet.transaction():
-        assert 3 < desk.fleet.lineage(None).row["snapshot"] <= 10
+        assert 3 < desk.fleet.lineage(None).model.one().snapshot <= 10

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from coordinator.federation.trust import Contribution, Trust
+from coordinator.federation.strategy import Contribution
+from coordinator.federation.trust import Trust
 
 SIZE = 400
 

@@ -50,10 +50,10 @@ def test_days_are_pruned_by_what_is_stored_and_not_by_the_clock(desk):
     store = desk.fleet.store
     add_days(store, range(20_000, 20_401))
     store.prune(20_400 + 3 * 365)
-    assert store.value("SELECT count(*) FROM days") == 401
+    assert store.row("SELECT count(*) FROM days")[0] == 401
     add_days(store, [20_401, 20_402, 30_000])  # the last from a device whose clock was as wrong
     store.prune(20_402)
-    assert store.value("SELECT min(day) FROM days") == 20_002
+    assert store.row("SELECT min(day) FROM days")[0] == 20_002
 
 
 @pytest.mark.parametrize("years", [3, -3, -55])
@@ -152,9 +152,9 @@ def test_a_running_fleet_is_whole_after_its_clock_was_three_years_ahead(tmp_path
         store.store.run("UPDATE devices SET seen = ?1, duplicate_seen = ?1", ahead_s)
         wait_for(lambda: (fleet.root / "broker/crl.pem").read_bytes() != before, "the coordinator to see the date")
         set_clock("+0")
-        assert store.store.value("SELECT count(*) FROM days") == 30
+        assert store.store.row("SELECT count(*) FROM days")[0] == 30
         sql = "SELECT max(seen, duplicate_seen, expires - 72 * 3600) FROM devices, invites"
-        wait_for(lambda: store.store.value(sql) <= time.time(), "the times to be mended", 20)
+        wait_for(lambda: store.store.row(sql)[0] <= time.time(), "the times to be mended", 20)
     assert all_valid_now(fleet.root)
     fleet.add_device("c")
     link = Link(fleet.config.broker.addresses, device.credentials, lambda *_: None)

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coordinator.federation.cohort import Cohort, divide
-from coordinator.federation.trust import Contribution, Trust
+from coordinator.federation.strategy import Contribution
+from coordinator.federation.trust import Trust
 from stoker.privacy import noise
 from stoker.privacy.masker import Masker
 from stoker.privacy.sums import Terms
@@ -96,7 +97,7 @@ def test_blame_settles_on_a_liar_and_not_on_an_unusual_site():
     terms = Terms(BASE, size, dict.fromkeys(names[:6], bytes(64)))
     for _ in range(250):
         gradient = random.normal(size=size) * random.uniform(0.5, 1.5)
-        for members in divide([name for name in names if trust.hears(name)], random):
+        for members in divide([name for name in names if trust.ask_to_join(name)], random):
             pulls = [{"0": 0, "1": -1}.get(name, 1) * gradient + random.normal(0, 2, size) for name in members]
             total = terms.decode(sum(terms.encode(pull)[0] for pull in pulls), tuple(members))
             trust.observe(Contribution(total.members, BASE, total.delta, 0.01, total.coherence))

@@ -6,19 +6,19 @@ Cohorts live in memory only. After a restart their members are told that they fa
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from coordinator.federation.cohort import Cohort, divide
 from coordinator.fleet import Fleet
+from coordinator.store.rows import DeviceRow
 from stoker.forecasts import FORECASTS
 from stoker.privacy.sums import LARGEST, SMALLEST, Sum
 from stoker.wire import codec, refusals
 from stoker.wire.messages import Ack, Answer, Call, Offer, seal
 
 GATHER_S = 1.0  # real time, between looks at the offers
-GATHER_ROUNDS = 0.25  # that offers wait for more, so that who comes first does not decide who is with whom
+GATHER_ROUNDS = 0.25  # offers wait this long for more, so that the order of arrival does not decide the cohorts
 LONGEST_OFFER_S = 900.0  # a device that waits repeats its offer more often than this
 SILENT_S = 3600.0  # four health messages
 SILENT_ROUNDS = 3  # that a device may be offline and still count as one that masks
@@ -28,12 +28,8 @@ def masking_devices(fleet: Fleet, model: str, now_s: float, most: int) -> list[s
     """Up to `most` of the devices that could join a cohort. Those that have fallen silent could not."""
     if model in FORECASTS and FORECASTS[model].among_peers:
         return []
-    round_s = fleet.store.value("SELECT round_s FROM models WHERE name = ?", model)
-    longest_silence_s = max(SILENT_S, SILENT_ROUNDS * round_s)
-    sql = """SELECT name FROM devices WHERE model = ? AND learns AND NOT revoked AND NOT quarantined
-        AND (secure OR ?) AND abs(seen - ?) <= ? LIMIT ?"""
-    rows = fleet.store.rows(sql, model, fleet.config.privacy.secure, now_s, longest_silence_s, most)
-    return [row["name"] for row in rows]
+    silence_s = max(SILENT_S, SILENT_ROUNDS * fleet.store.models.where(name=model).one().round_s)
+    return fleet.store.masking_learners(model, fleet.config.privacy.secure, now_s, silence_s, most)
 
 
 def stranded_devices(fleet: Fleet, model: str, now_s: float) -> list[str]:
@@ -58,7 +54,7 @@ class Running:
     bytes: int = 0
 
 
-class Cohorts:
+class CohortScheduler:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._store, self._random = fleet, fleet.store, np.random.default_rng()
         self._waiting: dict[str, Offered] = {}
@@ -66,8 +62,8 @@ class Cohorts:
         self._gather_s = np.inf
         self._eased_s: dict[str, float] = {}
 
-    def receive(self, device: Any, message: Offer | Answer, data: bytes, now_s: float) -> list[bytes]:
-        """A message that is repeated gets what its sender has missed."""
+    def receive(self, device: DeviceRow, message: Offer | Answer, data: bytes, now_s: float) -> list[bytes]:
+        """Return the replies to an offer or an answer. A repeated message is told what its sender has missed."""
         name = message.sender
         if (running := self._running.get(name)) and running.offers[name].offer.sequence == message.sequence:
             only_asks = isinstance(message, Answer) and not message.parts  # it is told when the cohort ends
@@ -77,22 +73,22 @@ class Cohorts:
                 running.cohort.take(name, message.parts)
                 running.bytes += len(data)
             return []
-        if isinstance(message, Answer) or message.sequence <= device["sequence"]:
-            opened = message.sequence == device["opened"]
-            return [self._ack(message, "accepted" if opened else refusals.CohortFailed.reason, device["sequence"])]
+        if isinstance(message, Answer) or message.sequence <= device.sequence:
+            opened = message.sequence == device.opened
+            return [self._ack(message, "accepted" if opened else refusals.CohortFailed.reason, device.sequence)]
         lineage = self._fleet.lineage(message.model)
-        if message.base not in lineage.aggregator.bases:
+        if message.base not in lineage.engine.bases:
             raise refusals.Stale("its base is not among the recent candidates")
-        if device["quarantined"]:
-            if abs(now_s - self._eased_s.get(name, 0.0)) >= lineage.row["round_s"]:  # however often it asks
+        if device.quarantined:
+            if abs(now_s - self._eased_s.get(name, 0.0)) >= lineage.engine.round_s:  # however often it asks
                 self._eased_s[name] = now_s
-                lineage.trust.hears(name)
-            self._store.run("UPDATE devices SET sequence = ? WHERE name = ?", message.sequence, name)
-            lineage.keep_standing(name)
+                lineage.trust.ask_to_join(name)
+            self._store.devices.where(name=name).update(sequence=message.sequence)
+            lineage.store_standing(name)
             return [self._ack(message, "quarantined", message.sequence)]
         if name not in self._waiting or message.sequence >= self._waiting[name].offer.sequence:
             since_s = self._waiting[name].since_s if name in self._waiting else now_s
-            self._waiting[name] = Offered(message, device["signing_key"] + data, time.monotonic(), since_s)
+            self._waiting[name] = Offered(message, device.signing_key + data, time.monotonic(), since_s)
             self._gather_s = min(self._gather_s, time.monotonic() + GATHER_S)
         return []
 
@@ -122,38 +118,35 @@ class Cohorts:
         self._waiting = {name: each for name, each in self._waiting.items() if now_s - each.heard_s < LONGEST_OFFER_S}
         self._gather_s = now_s + GATHER_S if len(self._waiting) >= SMALLEST else np.inf
         for name, each in self._waiting.items():
-            if name not in self._running and not self._store.value("SELECT revoked FROM devices WHERE name = ?", name):
+            if name not in self._running and not self._store.devices.where(name=name, revoked=True).count():
                 pools[each.offer.model, each.offer.base].append(name)
         for (model, base), names in pools.items():
-            aggregator = self._fleet.lineage(model).aggregator
-            most_buffered = 4 * max(len(aggregator.trust.counted()), SMALLEST)
-            if base not in aggregator.bases or len(aggregator.buffer) > most_buffered:
+            engine = self._fleet.lineage(model).engine
+            most_buffered = 4 * max(engine.strategy.active_count(), SMALLEST)
+            if base not in engine.bases or len(engine.buffer) > most_buffered:
                 continue  # devices offer again on the next base; a paused fleet's buffer does not grow for ever
             waited_s = max(abs(clock_s - self._waiting[name].since_s) for name in names)
-            early = waited_s < GATHER_ROUNDS * self._fleet.lineage(model).row["round_s"]
+            early = waited_s < GATHER_ROUNDS * engine.round_s
             if early and len(names) < len(masking_devices(self._fleet, model, clock_s, 2 * LARGEST)):
                 continue
             for members in divide(names, self._random):
                 offers = {name: self._waiting.pop(name) for name in members}
                 keys = {name: each.offer.keys for name, each in offers.items()}
-                formed.append(Running(Cohort(base, aggregator.head.layout.size, keys), offers, now_s))
+                formed.append(Running(Cohort(base, engine.head.layout.size, keys), offers, now_s))
                 for name, each in offers.items():
                     self._running[name] = formed[-1]
-                    sql = "UPDATE devices SET sequence = max(sequence, ?) WHERE name = ?"
-                    self._store.run(sql, each.offer.sequence, name)
+                    self._store.devices.where(name=name).raise_to(sequence=each.offer.sequence)
         return formed
 
     def _open(self, running: Running, total: Sum, now_s: float) -> tuple[str, ...]:
         """Returns the members whose work was taken."""
         lineage, data = self._fleet.lineage(running.offers[total.members[0]].offer.model), codec.encode(total.delta, 1)
-        if any(self._store.value("SELECT revoked FROM devices WHERE name = ?", name) for name in total.members):
+        if any(self._store.devices.where(name=name, revoked=True).count() for name in total.members):
             raise refusals.Revoked("one of its members was revoked")
-        contribution = lineage.aggregator.measure(total.members, running.cohort.base, data, total.coherence)
-        if not lineage.take(contribution, 0, data, running.bytes, now_s):
+        if not lineage.take(total.members, 0, running.cohort.base, data, running.bytes, now_s, total.coherence):
             raise refusals.Malformed("its sum is larger than its members' can be")
         for name in total.members:
-            sql = "UPDATE devices SET opened = ?, seen = ? WHERE name = ?"
-            self._store.run(sql, running.offers[name].offer.sequence, now_s, name)
+            self._store.devices.where(name=name).update(opened=running.offers[name].offer.sequence, seen=now_s)
         self._store.count("cohorts_opened")
         self._store.count("updates_accepted", len(total.members))
         self._store.count("update_bytes_accepted", running.bytes)

@@ -13,10 +13,12 @@ from coordinator import wrong_clock
 from coordinator.enrolment import brokers, revocations
 from coordinator.fleet import Fleet
 from coordinator.store import damage, salvage
-from coordinator.store.database import DamagedStoreError, Store, StoreError
+from coordinator.store.connection import DamagedStoreError, StoreError
+from coordinator.store.database import Store
 from stoker.errors import InputError
 from stoker.files import make_folder, sync_folder, write_atomic
 from stoker.policy.network import unpack
+from stoker.wire import certificates
 
 _PUBLIC = ("ca.pem", "fleet.toml", "broker/ca.pem")  # ca.pem first: it marks a half-restored folder as this fleet's
 _KEYS = ("ca.key", "release.key", "coordinator.key", "web-password", "metrics-token")
@@ -33,7 +35,7 @@ def back_up(fleet: Fleet, file: Path) -> None:
     # The copy is made beside the backup, since the fleet's own disk may be full.
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch, tarfile.open(fileobj=archive, mode="w:gz") as tar:
         try:
-            fleet.store.run("VACUUM INTO ?", f"{scratch}/fleet.db")
+            fleet.store.copy_to(Path(scratch) / "fleet.db")
         except DamagedStoreError:
             raise
         except StoreError as error:
@@ -44,7 +46,7 @@ def back_up(fleet: Fleet, file: Path) -> None:
     write_atomic(file, archive.getvalue())
 
 
-def restore(root: Path, file: Path) -> list[str]:
+def restore_backup(root: Path, file: Path) -> list[str]:
     """Into an empty folder, or over the same fleet, whose later enrolments and revocations are then kept.
 
     Returns the names that are revoked afterwards.
@@ -75,7 +77,7 @@ def restore(root: Path, file: Path) -> list[str]:
             _rebuild(root, saved, scratch / "rebuilt.db")
     with closing(Fleet(root)) as fleet:
         brokers.refresh(fleet, datetime.now(UTC))
-        return sorted(revocations.in_store(fleet))
+        return sorted(fleet.store.devices.where(revoked=True).names())
 
 
 def _read_archive(file: Path) -> dict[str, bytes]:
@@ -100,7 +102,7 @@ def _write_missing(root: Path, files: dict[str, bytes]) -> None:
 
 def _is_sound(file: Path) -> bool:
     try:
-        with closing((store := Store(file)).db):
+        with closing(Store(file)) as store:
             damage.check(store)
     except (DamagedStoreError, InputError):  # InputError: the number of its format cannot be right
         return False
@@ -111,7 +113,7 @@ def _rebuild(root: Path, saved: Path, rebuilt: Path) -> None:
     """Replace a damaged or missing store. The new one appears whole, since a running coordinator takes it at once."""
     with closing(Fleet(root, Store(rebuilt, create=True))) as fleet:
         _merge(fleet, saved, salvage.read(root / "fleet.db"))
-        fleet.store.run("PRAGMA main.wal_checkpoint(TRUNCATE)")
+        fleet.store.empty_log()
     write_atomic(root / "restored.db", rebuilt.read_bytes())
     stamp = time.time_ns()
     for part in sorted(root.glob("fleet.db*")):  # a damaged store is moved aside, not deleted
@@ -123,26 +125,36 @@ def _rebuild(root: Path, saved: Path, rebuilt: Path) -> None:
 def _merge(fleet: Fleet, saved: Path, remains: salvage.Remains | None = None) -> None:
     """Add what the backup knows to the store, and release the backup's policies again."""
     store, now_s = fleet.store, time.time()
-    store.run("ATTACH ? AS saved", str(saved))
-    with fleet.transaction():
-        # Devices refuse a version that is not above all that they have seen, including versions made after the
-        # backup, which may be lost. The time in seconds is above them all.
-        floor = max(int(now_s), store.value("SELECT coalesce(max(next_sequence), 0) FROM models"))
-        store.run("INSERT INTO certificates SELECT * FROM saved.certificates EXCEPT SELECT * FROM certificates")
-        for table in ("devices", "days", "releases", "updates", "refusals", "events", "counters"):
-            store.run(f"INSERT OR IGNORE INTO {table} SELECT * FROM saved.{table}")
-        store.run("INSERT OR REPLACE INTO models SELECT * FROM saved.models")
-        store.run("UPDATE models SET next_sequence = max(next_sequence, ?)", floor)
+    salvage.attach_backup(store, saved)
+    with closing(Store(saved)) as backup, fleet.transaction():
+        salvage.add_backup(store, now_s)
         if remains:
-            salvage.apply(fleet, remains)
-        revocations.mark(fleet, [row["name"] for row in store.rows("SELECT name FROM saved.devices WHERE revoked")])
-        revocations.mark(fleet, salvage.names_on_crl(fleet))
+            _add_remains(fleet, remains)
+        revocations.mark(fleet, backup.devices.where(revoked=True).names())
+        revocations.mark(fleet, _names_on_crl(fleet))
         revocations.reconcile(fleet)
-        store.run("DELETE FROM invites WHERE name IN (SELECT name FROM devices)")
-        for model in [row["name"] for row in store.rows("SELECT name FROM saved.models")]:
+        for name in set(store.invites.names()) & set(store.devices.names()):
+            store.invites.where(name=name).delete()
+        for model in backup.models.names():
             fleet.forget()
-            sql = "SELECT * FROM saved.releases WHERE model = ? AND channel = ? ORDER BY sequence DESC LIMIT 1"
-            stable, candidate = (store.row(sql, model, channel) for channel in ("stable", "candidate"))
+            (stable,) = backup.releases.where(model=model, channel="stable").newest(1)
+            (candidate,) = backup.releases.where(model=model, channel="candidate").newest(1)
             lineage = fleet.lineage(model)
-            lineage.release("stable", unpack(stable["weights"]), f"restored version {stable['sequence']}", now_s)
-            lineage.restart(unpack(candidate["weights"]), f"restored version {candidate['sequence']}", now_s, False)
+            lineage.release("stable", unpack(stable.weights), f"restored version {stable.sequence}", now_s)
+            lineage.restart(unpack(candidate.weights), f"restored version {candidate.sequence}", now_s, stable=False)
+
+
+def _add_remains(fleet: Fleet, remains: salvage.Remains) -> None:
+    admitted = brokers.admitted_names(fleet.folder / "broker", fleet.config.broker.kind)
+    salvage.add_remains(fleet.store, remains, admitted)
+    revoked = {device.name for device in remains.devices if device.revoked}
+    if admitted and revocations.on_record(fleet) is None:
+        # Only a revocation takes a device off the broker's list. The CRL may know it by a later certificate alone.
+        revoked |= set(fleet.store.devices.names()) - admitted
+    revocations.mark(fleet, revoked)
+
+
+def _names_on_crl(fleet: Fleet) -> set[str]:
+    """Even a store that looks sound may lack revocations, since one that lost its write-ahead log is merely older."""
+    serials = {entry.serial_number for entry in brokers.read_crl(fleet.folder / "broker/crl.pem") or ()}
+    return {row.device for row in fleet.store.certificates if certificates.serial(row.pem) in serials}

@@ -1,0 +1,127 @@
+"""The rows of the store's tables. Each field has its column's name, and each time is in Unix seconds."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from stoker.wire import certificates
+from stoker.wire.messages import Channel, Name
+
+Bytes32 = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Outcome = Literal["waiting", "applied", "quarantined", "withheld", "superseded", "revoked"]
+
+
+class ModelRow(Struct):
+    name: str
+    spec_hash: bytes
+    round_s: float
+    probes: bytes
+    next_sequence: int = 1
+    first_base: int = 1  # older candidates were replaced, not built upon
+    snapshot: int | None = None  # the candidate on trial
+    verdict: str = ""
+    judged_day: int = 0
+    paused: bool = False
+    moments: bytes | None = None
+
+
+class ReleaseSummary(Struct):
+    model: str
+    sequence: int
+    channel: Channel
+    time: float
+    cause: str
+    weights_hash: bytes
+
+
+class ReleaseRow(ReleaseSummary):
+    weights: bytes
+    message: bytes  # as signed
+    withdrawn: bool = False  # an operator rolled back from these weights
+
+
+class InviteRow(Struct):
+    name: Name
+    grp: Name
+    token_hash: Bytes32
+    expires: float
+
+
+class DeviceRow(Struct):
+    name: str
+    grp: str
+    model: str
+    token_hash: bytes
+    signing_key: bytes
+    tls_point: bytes
+    revoked: bool = False
+    sequence: int = 0  # the highest of its updates and offers
+    opened: int | None = None  # its last offer that became part of a sum
+    reputation: float = 0.0
+    quarantined: bool = False
+    norm: float | None = None
+    kl: float | None = None
+    accepted: int = 0
+    refused: int = 0
+    seen: float | None = None
+    active: bool = False
+    learns: bool = False
+    running: int | None = None
+    alarms: list[str] = []
+    boots: dict[str, int] = {}  # the last health message's sequence number, for each recent start
+    duplicate_seen: float | None = None
+    secure: bool = False
+    epsilon: float | None = None
+
+
+class CertificateRow(Struct):
+    device: Name
+    expires: float
+    pem: bytes
+
+    def __post_init__(self) -> None:
+        certificates.serial(self.pem)  # raises if it is garbled
+
+
+class UpdateSummary(Struct):
+    time: float
+    model: str
+    members: str  # names, joined by spaces
+    sequence: int
+    bytes: int
+    reputation: float
+    outcome: Outcome
+    release: int | None = None
+    share: float | None = None
+
+
+class UpdateRow(UpdateSummary, kw_only=True):
+    base: bytes
+    delta: bytes | None  # only while it is waiting
+    id: int | None = None  # the store assigns it
+
+
+class DayRow(Struct):
+    device: str
+    day: int
+    channel: Channel
+    version: int
+    reward: float
+    costs: dict[str, float]
+    meter_kwh: float | None
+
+
+class GroupedDayRow(DayRow):
+    grp: str
+
+
+class RefusalRow(Struct):
+    time: float
+    device: str
+    reason: str
+    detail: str
+
+
+class EventRow(Struct):
+    time: float
+    text: str
