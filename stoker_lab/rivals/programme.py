@@ -13,7 +13,7 @@ from stoker.plants.home.homes import LIMITS, cop, heat
 from stoker.tasks.home.limits import EFFICIENCY, OVER_LIMIT_PRICE, STEP_H
 
 _OF_THE_GRID = ("bought", "sold", "peak", "over")
-_NAMES = (*_OF_THE_GRID, "charge", "discharge", "stored", "heat", "room", "car", "start", "short", "boost")
+_NAMES = (*_OF_THE_GRID, "charge", "discharge", "stored", "heat", "room", "car", "start", "short", "boost", "charging")
 SHORT_PRICE = 20.0  # for a kWh that a car lacks: the fuse may leave no choice
 
 
