@@ -32,7 +32,7 @@ def main(name: str, folder: str) -> None:
     while (weights := read_frame(sys.stdin.buffer)) and (job := read_frame(sys.stdin.buffer)):
         privacy, layout = job.pop("privacy", None), Layout(weights)
         if learner is None or layout.parts != parts:
-            learner, parts = resolve_name(model.learner).for_device(model, layout), layout.parts
+            learner, parts = resolve_name(model.learner).for_device(model, layout, None), layout.parts
         learned = learner.learn(layout.flatten(weights)[None], job, random, model.refinement)
         if learned.why_not:
             write_frame(replies, {"why_not": np.frombuffer(learned.why_not[0].encode(), np.uint8)})

@@ -11,7 +11,7 @@ from stoker.learning.forecaster import Dataset, Forecaster
 from stoker.learning.learner import Learned, Learner
 from stoker.policy.build import build_onnx
 from stoker.policy.network import Layout
-from stoker.tasks.task import Model
+from stoker.tasks.task import Limits, Model
 
 WINDOWS = 4000
 LEAST_WINDOWS = 24
@@ -26,7 +26,7 @@ class ForecastLearner(Learner):
         self.state, self.step_size = {}, model.rate
 
     @classmethod
-    def for_device(cls, model: type[Model], layout: Layout) -> Self:
+    def for_device(cls, model: type[Model], layout: Layout, limits: Limits | None) -> Self:
         assert issubclass(model, Forecast)
         return cls(model, layout)
 

@@ -9,7 +9,7 @@ import torch
 from stoker.arrays import Array, Arrays
 from stoker.learning.networks import Tensors
 from stoker.policy.network import Layout
-from stoker.tasks.task import Model
+from stoker.tasks.task import Limits, Model
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Learned:
     rewards: Array  # the mean over the experience; it goes to the coordinator with the delta
     why_not: dict[int, str] = field(default_factory=dict)  # the agents that have nothing to send, and why
     kept: Arrays = field(default_factory=dict)  # what a device uses itself, such as its personal forecast
+    wants_excitation: Array | None = None  # for each site: its log says too little about what the commands do
 
 
 class Learner(ABC):
@@ -29,13 +30,20 @@ class Learner(ABC):
     step_size: float  # how far a weight usually moves in a round; a private delta is clipped relative to it
 
     @classmethod
-    def for_device(cls, model: type[Model], layout: Layout) -> Self:
+    def for_device(cls, model: type[Model], layout: Layout, limits: Limits | None) -> Self:
         """Make the learner for one device, with the model's own settings."""
         raise NotImplementedError(f"{cls.__name__} runs only on the bench")
 
     @abstractmethod
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
         """Each agent's delta from its row of `start`. `rate_scale` multiplies the learning rate."""
+
+    def compare(self, proposed: Arrays, current: Arrays | None) -> Array | None:
+        """For each agent, the share of its cost that the proposed weights would save, or NaN if it cannot tell.
+
+        Without `current` weights it compares with the classical controller. Only a learner with twins can answer.
+        """
+        return None
 
 
 def mean_rewards(trajectory: Arrays, agents: int) -> Array:

@@ -14,7 +14,7 @@ from stoker.learning.learner import Learned, Learner, mean_rewards
 from stoker.learning.networks import Tensors
 from stoker.learning.stabiliser import Stabiliser
 from stoker.policy.network import Layout
-from stoker.tasks.task import Model
+from stoker.tasks.task import Limits, Model
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Ppo(Learner):
         }
 
     @classmethod
-    def for_device(cls, model: type[Model], layout: Layout) -> Self:
+    def for_device(cls, model: type[Model], layout: Layout, limits: Limits | None) -> Self:
         return cls(layout, 1, settings_for(model.tuning))
 
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:

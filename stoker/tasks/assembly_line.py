@@ -50,8 +50,8 @@ class AssemblyLine(Process):
     signals = (
         *(Signal(f"angle_{joint}_rad", -7, 7) for joint in JOINTS),
         *(Signal(f"speed_{joint}_rad_s", -30, 30) for joint in JOINTS),
-        *(Signal(f"target_{joint}_rad", -1.6, 1.6) for joint in JOINTS),
-        Signal("payload_kg", 0, 8),
+        *(Signal(f"target_{joint}_rad", -1.6, 1.6, moved=False) for joint in JOINTS),
+        Signal("payload_kg", 0, 8, moved=False),
     )
     features = (
         *(Span(f"error_{joint}_root", -1.5, 1.5) for joint in JOINTS),

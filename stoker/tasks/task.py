@@ -27,6 +27,7 @@ class Signal:
     frozen_s: float = np.inf  # it is stuck once it should have moved for this long; see `Task.should_move`
     counted: bool = False  # it is the amount since the last tick, and usually comes from a register that counts up
     intermittent: bool = False  # it is normal for it to have no value at times
+    moved: bool = True  # the commands move it. A twin replays the others, such as a set point or the weather
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,9 @@ class ThermalProcess(Process):
     plant = "stoker.plants.flow_heater:FlowHeater"
     signals = (
         Signal("outlet_c", 0, 130, frozen_s=60),
-        Signal("set_point_c", 10, 80),
-        Signal("inlet_c", 0, 60),
-        Signal("flow_l_min", 0, 30),
+        Signal("set_point_c", 10, 80, moved=False),
+        Signal("inlet_c", 0, 60, moved=False),
+        Signal("flow_l_min", 0, 30, moved=False),
         Signal("element_c", 0, 400, frozen_s=60),
     )
     features = (

@@ -1,19 +1,16 @@
-"""The shipped policies of continuous tasks: a copy of the classical controller, improved by mirrored exploration.
-
-Near a tuned controller, what is left to gain is smaller than the noise in a critic, and PPO drifts. A simulator can do
-what a device cannot: live each episode twice, with opposite noise on the actions. Disturbances cancel in the difference
-of the two returns, which leaves a policy gradient with no critic in it.
-"""
+"""The shipped policies of continuous tasks: a copy of the classical controller, improved by mirrored trials."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 
-from stoker.arrays import Array, Arrays
+from stoker.arrays import Arrays
 from stoker.control.tick import Control
 from stoker.learning import networks as nn
-from stoker.plants import Plant, make_plant
+from stoker.learning.mirrored import NOISE, action_slopes, live
+from stoker.plants import make_plant
 from stoker.policy.folder import Policy
 from stoker.policy.network import Layout, forward
 from stoker.tasks.task import Task
@@ -22,19 +19,7 @@ from stoker_lab.recipes.imitation import imitate
 from stoker_lab.recipes.shipping import finish, gather_probes
 
 SEED, SITES, TICKS, HORIZON = 101, 96, 64, 24
-UPDATES, STEPS, RATE, NOISE, GAMMA = 500, 4, 3e-3, 0.06, 0.95
-
-
-def _live(plant: Plant, control: Control, weights: Arrays, noise: Array) -> tuple[Array, Array]:
-    """Features and rewards, as (ticks, sites, ...). A tick's reward is for the action before it."""
-    features, rewards = [], []
-    for push in noise:
-        observation = control.perceive(plant.readings(), plant.now)
-        action = forward(weights, observation.features)[:, : push.shape[1]] + push
-        plant.step(control.act(observation, action, observation.usable)[0])
-        features.append(observation.features)
-        rewards.append(np.nan_to_num(observation.reward))
-    return np.array(features), np.array(rewards)
+UPDATES, STEPS, RATE = 500, 4, 3e-3
 
 
 def improve(task: type[Task], weights: Arrays, updates: int, on_update: Callable[[int, float], None]) -> Arrays:
@@ -43,18 +28,15 @@ def improve(task: type[Task], weights: Arrays, updates: int, on_update: Callable
         torch.from_numpy(layout.flatten(weights))[None].requires_grad_(),
         nn.Optimiser(1, layout.size, 1e3),
     )
-    twins = [(make_plant(task, SITES, SEED), Control(task(SITES))) for _ in range(2)]
-    ahead = np.arange(TICKS)[None] - np.arange(TICKS)[:, None]
-    credit = np.where((ahead > 0) & (ahead <= HORIZON), GAMMA**ahead, 0)
+    runs = [(make_plant(task, SITES, SEED), Control(task(SITES))) for _ in range(2)]
     for update in range(updates):
         noise = NOISE * random.standard_normal((TICKS, SITES, width))
         (x_plus, plus), (x_minus, minus) = (
-            _live(*twin, weights, sign * noise) for twin, sign in zip(twins, (1, -1), strict=True)
+            live(*run, partial(forward, weights), sign * noise) for run, sign in zip(runs, (1, -1), strict=True)
         )
-        slope = (credit @ (plus - minus))[..., None] * noise  # of the return, by the action
         x, slopes = (
             torch.from_numpy(a.reshape(1, TICKS * SITES, -1).astype(np.float32))
-            for a in ((x_plus + x_minus) / 2, slope / slope.std())
+            for a in ((x_plus + x_minus) / 2, action_slopes(plus - minus, noise, HORIZON))
         )
         spread = nn.forward(nn.split(layout, flat), x, "actor")[..., width:].detach()
         for rows in torch.from_numpy(random.permutation(TICKS * SITES)).chunk(STEPS):

@@ -1,0 +1,201 @@
+"""Improves a policy in twins of the plants that it runs, so that no plant is used to try things out.
+
+1. Its experience is `log`: (sites, ticks, signals and commands), as `stoker.twins.log` describes it. An agent may have
+   several sites. Each site gets a twin, which is fitted again whenever the log has doubled.
+2. A twin that fails its check is not used. An agent with no other sends nothing, and says why.
+3. Mirrored trials in every member of each twin give the gradient. A command whose effect is not known is left as it is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stoker.arrays import Array, Arrays
+from stoker.learning import mirrored
+from stoker.learning import networks as nn
+from stoker.learning.learner import Learned, Learner
+from stoker.policy.network import Layout, forward
+from stoker.tasks.task import Limits, Model, Task
+from stoker.twins import scoring
+from stoker.twins.checks import Check, check
+from stoker.twins.log import Log
+from stoker.twins.plant import TwinPlant
+from stoker.twins.twin import NoTwin, Twin
+
+LOG_TICKS = 12_000  # the most that a device fits a twin to
+FEATURE_SPREAD, LEAST_SPREAD_SHARE = 0.5, 0.3  # see `_whitening`
+
+
+@dataclass(frozen=True)
+class Settings:
+    members: int = 4  # of each twin's ensemble
+    pairs: int = 4  # of mirrored runs in each member
+    updates: int = 5  # in a round
+    ticks: int = 48  # that each run adds for an update
+    rate: float = 2e-3
+
+
+@dataclass
+class Site:
+    agent: int
+    twin: Twin | None = None
+    check: Check | None = None
+    why_not: str = ""
+    refit_in: int = 0  # ticks
+
+    @property
+    def wants_excitation(self) -> bool:
+        return self.check is not None and not self.check.known.all()
+
+
+class TwinLearner(Learner):
+    def __init__(
+        self, task: type[Task], limits: Limits | None, layout: Layout, agents: int, settings: Settings
+    ) -> None:
+        self._task, self._limits, self._layout, self._agents, self._settings = task, limits, layout, agents, settings
+        self._optimiser = nn.Optimiser(agents, layout.size, 1e3)
+        self.state, self.step_size = self._optimiser.state, settings.rate * settings.updates
+        self.sites: list[Site] = []
+
+    @classmethod
+    def for_device(cls, model: type[Model], layout: Layout, limits: Limits | None) -> Self:
+        assert issubclass(model, Task)
+        return cls(model, limits, layout, 1, Settings())
+
+    def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
+        generator = np.random.default_rng(int(torch.randint(2**31, (), generator=random)))
+        self.fit(experience["log"], generator)
+        return self.improve(start, generator, rate_scale)
+
+    def fit(self, logs: Sequence[Array] | Array, random: np.random.Generator) -> None:
+        """Fits the twins that are due. Call it once in each round."""
+        if len(self.sites) != len(logs):
+            self.sites = [Site(index * self._agents // len(logs)) for index in range(len(logs))]
+        for site, rows in zip(self.sites, logs, strict=True):
+            site.refit_in -= self._task.round_ticks
+            if site.refit_in > 0:
+                continue
+            try:
+                site.twin = Twin(self._task, Log.screened(self._task, rows), self._settings.members, random)
+            except NoTwin as error:
+                site.twin, site.check, site.why_not = None, None, str(error)
+                continue
+            site.check = check(site.twin, self._limits, random)
+            site.why_not = site.check.doubt(site.twin)
+            site.refit_in = min(len(site.twin.steps), LOG_TICKS // 3) // (2 if site.why_not else 1)
+
+    def improve(self, start: Array, random: np.random.Generator, rate_scale: float = 1.0) -> Learned:
+        """One round of updates in the twins as they are."""
+        owners, twins, checks = self._trusted()
+        why_not = {site.agent: site.why_not for site in self.sites if site.agent not in owners}
+        excite = np.array([site.wants_excitation for site in self.sites])
+        if not twins:
+            return Learned(np.zeros_like(start), np.zeros(len(start)), why_not, wants_excitation=excite)
+        task, settings, horizon = self._task, self._settings, max(each.horizon for each in checks)
+        starts = [random.integers(len(twin.steps), size=(settings.members, settings.pairs)) for twin in twins]
+        plant = TwinPlant(twins, starts, 2, horizon + settings.updates * settings.ticks, self._limits)
+        lanes = (len(twins), 2, settings.members * settings.pairs)
+        width = len(task.choices or task.commands)
+        known = np.array([np.broadcast_to(each.known, width) for each in checks])
+        spread = known[:, None, None] * (mirrored.CHOICE_NOISE if task.choices else mirrored.NOISE)
+        noise = spread * random.standard_normal((plant.steps_left, lanes[0], 1, lanes[2], width)) * [[[1]], [[-1]]]
+        features, rewards = (
+            np.zeros((len(noise), *lanes, len(task.features)), np.float32),
+            np.zeros((len(noise), *lanes)),
+        )
+
+        def run(ticks: slice, weights: Array) -> None:
+            actor = partial(_by_twin, self._layout.split(weights))
+            seen, earned = mirrored.live(plant, plant.control, actor, noise[ticks].reshape(-1, plant.agents, width))
+            features[ticks], rewards[ticks] = seen.reshape(features[ticks].shape), earned.reshape(-1, *lanes)
+
+        # Each update uses the ticks whose whole horizon has been run.
+        run(slice(horizon), start[owners])
+        delta = _Delta(self._layout, start, owners, features[:horizon])
+        for first in range(0, settings.updates * settings.ticks, settings.ticks):
+            used, credited = slice(first, first + settings.ticks), slice(first, first + settings.ticks + horizon)
+            run(slice(first + horizon, credited.stop), delta.weights().detach().numpy()[owners])
+            differences = rewards[credited, :, 0] - rewards[credited, :, 1]
+            slopes = [
+                mirrored.action_slopes(differences[:, index], noise[used, index, 0], each.horizon)
+                for index, each in enumerate(checks)
+            ]
+            self._ascend(delta, owners, features[used].mean(axis=2).swapaxes(0, 1), np.array(slopes), known, rate_scale)
+        deltas = delta.weights().detach().numpy() - start
+        deltas[list(why_not)] = 0
+        counts = np.bincount(owners, minlength=len(start))
+        mean_rewards = np.bincount(owners, rewards.mean(axis=(0, 2, 3)), len(start)) / counts.clip(1)
+        return Learned(deltas, mean_rewards, why_not, wants_excitation=excite)
+
+    def compare(self, proposed: Arrays, current: Arrays | None) -> Array:
+        """For each agent, the share of the current cost that the proposed weights save in its twins, or NaN."""
+        owners, twins, checks = self._trusted()
+        if not twins:
+            return np.full(self._agents, np.nan)
+        actors = [partial(forward, proposed), current and partial(forward, current)]
+        costs = scoring.costs(twins, actors, self._limits, max(each.horizon for each in checks)).mean(axis=2)
+        new, old = (np.bincount(owners, each, self._agents) for each in costs)
+        return 1 - new / np.where(old > 0, old, np.nan)
+
+    def _trusted(self) -> tuple[list[int], list[Twin], list[Check]]:
+        sites = [
+            (site.agent, site.twin, site.check) for site in self.sites if site.twin and site.check and not site.why_not
+        ]
+        return [site[0] for site in sites], [site[1] for site in sites], [site[2] for site in sites]
+
+    def _ascend(
+        self, delta: "_Delta", owners: list[int], features: Array, slopes: Array, known: Array, rate_scale: float
+    ) -> None:
+        """Two steps up the slopes, each on half of the lanes. Outputs that got no noise are held where they began."""
+        x, slope = (torch.from_numpy(array.astype(np.float32)) for array in (features, slopes))
+        held = torch.ones(len(owners), 1, self._task.outputs())
+        held[..., : known.shape[1]] = torch.from_numpy(~known[:, None])
+        for half in (slice(0, None, 2), slice(1, None, 2)):
+            inputs = x[:, :, half].flatten(1, 2)
+            before = nn.forward(nn.split(self._layout, delta.start[owners]), inputs, "actor")
+            outputs = nn.forward(nn.split(self._layout, delta.weights()[owners]), inputs, "actor")
+            gain = (outputs[..., : known.shape[1]] * slope[:, :, half].flatten(1, 2)).sum(dim=2)
+            loss = (((outputs - before).square() * held).sum(dim=2) - gain).mean(dim=1).sum()
+            self._optimiser.step(delta.free, torch.autograd.grad(loss, delta.free)[0], self._settings.rate * rate_scale)
+
+
+class _Delta:
+    """A change of the weights, with the first layer's taken in whitened features.
+
+    Raw signals often fill a sliver of their range, and what matters is the small difference between two of them.
+    Steps of equal size in the plain weights would take far too long to find that.
+    """
+
+    def __init__(self, layout: Layout, start: Array, owners: list[int], features: Array) -> None:
+        self._layout, self.start = layout, torch.from_numpy(start)
+        self.free = torch.zeros_like(self.start).requires_grad_()
+        size = features.shape[-1]
+        self._mean, self._gain = torch.zeros(len(start), 1, size), torch.eye(size).repeat(len(start), 1, 1)
+        for agent in set(owners):
+            own = features[:, np.equal(owners, agent)].reshape(-1, size)
+            self._mean[agent], self._gain[agent] = torch.from_numpy(own.mean(axis=0)), torch.from_numpy(_whitening(own))
+
+    def weights(self) -> Tensor:
+        parts = nn.split(self._layout, self.free)
+        parts["actor.0.weight"] = self._gain @ parts["actor.0.weight"]
+        parts["actor.0.bias"] = parts["actor.0.bias"] - (self._mean @ parts["actor.0.weight"])[:, 0]
+        return self.start + torch.cat([part.flatten(1) for part in parts.values()], dim=1)
+
+
+def _whitening(features: Array) -> Array:
+    """Stretches each direction to FEATURE_SPREAD. One that hardly varies is stretched less, or noise would fill it."""
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(features.T)))
+    spreads = np.sqrt(variances.clip(1e-6))
+    gains = np.maximum(FEATURE_SPREAD / np.maximum(spreads, LEAST_SPREAD_SHARE * spreads.max()), 1)
+    return (directions * gains) @ directions.T
+
+
+def _by_twin(weights: Arrays, features: Array) -> Array:
+    """Each twin's lanes through its own row of the weights."""
+    outputs = forward(weights, features.reshape(len(weights["actor.0.bias"]), -1, features.shape[1]))
+    return outputs.reshape(len(features), -1)

@@ -1,0 +1,79 @@
+"""An ensemble of small networks that predict how a plant's moved signals change in the next tick.
+
+Each output has a linear path and tanh units of its own. A penalty on whole channels leaves it with the few that it
+needs. That matters in a closed loop: once a set point is left out, its changes are experiments on the plant.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.arrays import Array
+from stoker.policy.network import Layout
+from stoker.twins.adam import Adam
+
+UNITS = 16  # for each output
+STEPS, BATCH, RATE = 1000, 128, 0.01
+RIDGE = 1e-3
+SPARSITY = 3e-3
+HUBER = 3.0
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """Arrays lead with the member. Inputs are (windows x channels), in order of window."""
+
+    first: Array  # (members, inputs, outputs x (1 + UNITS)): for each output, its linear path and then its units
+    bias: Array
+    last: Array  # (members, 1, outputs, UNITS)
+
+    def __call__(self, inputs: Array) -> Array:
+        """(..., members, rows, inputs) -> (..., members, rows, outputs)."""
+        return self.with_units(inputs)[0]
+
+    def with_units(self, inputs: Array) -> tuple[Array, Array]:
+        sums, outputs = inputs @ self.first + self.bias, self.last.shape[1]
+        units = np.tanh(sums[..., outputs:])
+        return sums[..., :outputs] + units @ self.last.swapaxes(1, 2), units
+
+
+def ridge(inputs: Array, targets: Array) -> Array:
+    gram = (inputs.T @ inputs).astype(float) / len(inputs) + RIDGE * np.eye(inputs.shape[1])
+    return np.linalg.solve(gram, (inputs.T @ targets) / len(inputs)).astype(np.float32)
+
+
+def fit_dynamics(inputs: Array, targets: Array, rows: Array, channels: int, random: np.random.Generator) -> Dynamics:
+    """Each member learns from its own `rows`, which are (members, count). The targets have unit spread."""
+    members, size, outputs = len(rows), inputs.shape[1], targets.shape[1]
+    owner = np.concatenate([np.arange(outputs), np.repeat(np.arange(outputs), UNITS)])  # of each column of `first`
+    owned = (owner[:, None] == np.arange(outputs)).astype(np.float32)
+    first = random.normal(0, 0.5 / size**0.5, (members, size, len(owner)))
+    first[:, :channels] = random.normal(0, 1 / channels**0.5, first[:, :channels].shape)
+    first[..., :outputs] = [ridge(inputs[own], targets[own]) for own in rows]
+    shapes = {
+        "first": first,
+        "bias": np.zeros((members, 1, len(owner))),
+        "last": np.zeros((members, outputs, outputs * UNITS)),
+    }
+    shapes["bias"][..., outputs:] = random.normal(0, 0.5, (members, 1, outputs * UNITS))
+    layout = Layout(shapes)
+    flat, gradient = layout.flatten(shapes), np.zeros(layout.size, np.float32)
+    dynamics, slopes = Dynamics(**layout.split(flat)), layout.split(gradient)
+    optimiser, usual = Adam(layout.size), np.full((members, 1, outputs), 0.3, np.float32)
+    own_units = owned[outputs:].T
+    for step in range(STEPS):
+        batch = rows[:, random.integers(rows.shape[1], size=BATCH)]
+        x = inputs[batch]
+        predicted, units = dynamics.with_units(x)
+        error = predicted - targets[batch]
+        usual += 0.1 * (np.abs(error).mean(axis=1, keepdims=True) + 1e-3 - usual)
+        error = np.clip(error / usual, -HUBER, HUBER) / BATCH
+        back = np.concatenate([error, (error @ dynamics.last) * (1 - units**2)], axis=2)
+        by_channel = dynamics.first.reshape(members, -1, channels, len(owner))
+        norms = np.sqrt(np.einsum("mwco,mwco->mco", by_channel, by_channel) @ owned + 1e-6)
+        shrink = by_channel * ((SPARSITY / norms) @ owned.T)[:, None]
+        slopes["first"][:] = x.swapaxes(1, 2) @ back + shrink.reshape(members, size, -1)
+        slopes["bias"][:] = back.sum(axis=1, keepdims=True)
+        slopes["last"][:] = (error.swapaxes(1, 2) @ units) * own_units + SPARSITY * dynamics.last
+        flat -= RATE * min(1, (step + 1) / 20) * (1 - step / STEPS) * optimiser.direction(gradient)
+    return dynamics
