@@ -23,9 +23,9 @@ from stoker.policy.network import Layout, forward
 from stoker.tasks.task import Limits, Model, Task
 from stoker.twins import scoring
 from stoker.twins.checks import Check, check
-from stoker.twins.log import Log
+from stoker.twins.log import NoTwin
 from stoker.twins.plant import TwinPlant
-from stoker.twins.twin import NoTwin, Twin
+from stoker.twins.twin import Twin
 
 LOG_TICKS = 12_000  # the most that a device fits a twin to
 FEATURE_SPREAD, LEAST_SPREAD_SHARE = 0.5, 0.3  # see `_whitening`
@@ -50,7 +50,7 @@ class Site:
 
     @property
     def wants_excitation(self) -> bool:
-        return self.check is not None and not self.check.known.all()
+        return self.check is not None and self.check.wants_excitation
 
 
 class TwinLearner(Learner):
@@ -81,13 +81,13 @@ class TwinLearner(Learner):
             if site.refit_in > 0:
                 continue
             try:
-                site.twin = Twin(self._task, Log.screened(self._task, rows), self._settings.members, random)
+                site.twin = Twin(self._task, self._limits, rows, self._settings.members, random)
             except NoTwin as error:
                 site.twin, site.check, site.why_not = None, None, str(error)
                 continue
-            site.check = check(site.twin, self._limits, random)
-            site.why_not = site.check.doubt(site.twin)
-            site.refit_in = min(len(site.twin.steps), LOG_TICKS // 3) // (2 if site.why_not else 1)
+            site.check = check(site.twin, random)
+            site.why_not = "" if site.check.known.any() else site.check.doubt(site.twin)
+            site.refit_in = min(len(site.twin.steps), LOG_TICKS // 3) // (1 if site.check.known.all() else 2)
 
     def improve(self, start: Array, random: np.random.Generator, rate_scale: float = 1.0) -> Learned:
         """One round of updates in the twins as they are."""
@@ -98,7 +98,7 @@ class TwinLearner(Learner):
             return Learned(np.zeros_like(start), np.zeros(len(start)), why_not, wants_excitation=excite)
         task, settings, horizon = self._task, self._settings, max(each.horizon for each in checks)
         starts = [random.integers(len(twin.steps), size=(settings.members, settings.pairs)) for twin in twins]
-        plant = TwinPlant(twins, starts, 2, horizon + settings.updates * settings.ticks, self._limits)
+        plant = TwinPlant(twins, starts, 2, horizon + settings.updates * settings.ticks)
         lanes = (len(twins), 2, settings.members * settings.pairs)
         width = len(task.choices or task.commands)
         known = np.array([np.broadcast_to(each.known, width) for each in checks])
@@ -137,8 +137,8 @@ class TwinLearner(Learner):
         owners, twins, checks = self._trusted()
         if not twins:
             return np.full(self._agents, np.nan)
-        actors = [partial(forward, proposed), current and partial(forward, current)]
-        costs = scoring.costs(twins, actors, self._limits, max(each.horizon for each in checks)).mean(axis=2)
+        actors = [partial(forward, proposed), partial(forward, current) if current else None]
+        costs = scoring.costs(twins, actors, max(each.horizon for each in checks)).mean(axis=2)
         new, old = (np.bincount(owners, each, self._agents) for each in costs)
         return 1 - new / np.where(old > 0, old, np.nan)
 

@@ -1,52 +1,68 @@
-"""Whether a twin can be trusted, and how far ahead a learner must look in it."""
+"""Whether a twin can be trusted, and how far ahead a learner must look in it.
+
+1. It must predict the held-out stretches many ticks ahead, from the logged commands alone.
+2. The log must hold experiments. While a command only follows the readings, no model can tell its effect from theirs,
+   and all members may be wrong in the same way. Changes of a set point are experiments, and so is excitation.
+3. The members must agree on what the command does to a signal that costs.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from stoker.arrays import Array
-from stoker.tasks.task import Limits
+from stoker.twins.dynamics import LEAST_INPUT_SPREAD, fit_dynamics
 from stoker.twins.plant import Rollout, TwinPlant
 from stoker.twins.twin import Twin
 
 STARTS = 32
-SHORTEST_HORIZON, LONGEST_HORIZON = 12, 120  # ticks
+SHORTEST_HORIZON, LONGEST_HORIZON = 12, 96  # ticks
 LASTING = 0.3  # the autocorrelation down to which a cost is taken to last
 LEAST_SKILL = 0.5
-MOST_DISAGREEMENT = 0.35
+LEAST_SET_POINT_CHANGES = 3
+LEAST_FREEDOM, AMPLE_FREEDOM = 0.24, 0.45
+MOST_DISAGREEMENT = 0.5
 
 
 @dataclass(frozen=True)
 class Check:
     horizon: int  # the ticks over which an action is credited with what follows it
     skill: Array  # for each moved signal, over the horizon on held-out stretches: 1 is exact, and 0 is "it stays"
+    freedom: Array  # for each command: the share of its changes that did not follow from the readings
     disagreement: Array  # for each command: how far the members differ on its effect, as a share of that effect
 
     @property
     def known(self) -> Array:
         """The commands whose effect the log shows."""
-        return (self.disagreement <= MOST_DISAGREEMENT) & (self.skill.max() >= LEAST_SKILL)
+        agreed = (self.freedom >= LEAST_FREEDOM) & (self.disagreement <= MOST_DISAGREEMENT)
+        return agreed & (self.skill.max() >= LEAST_SKILL)
+
+    @property
+    def wants_excitation(self) -> bool:
+        return bool((self.freedom < AMPLE_FREEDOM).any())
 
     def doubt(self, twin: Twin) -> str:
-        """Why the twin must not be learned in, or nothing."""
-        if self.known.any():
-            return ""
+        """What the log does not show, or nothing."""
+        names = np.array([span.name for span in twin.task.commands])
+        if unmoved := ", ".join(names[self.freedom < LEAST_FREEDOM]):
+            return (
+                f"the log does not show the effect of {unmoved}, which never moved except in answer to the readings. "
+                "It needs changes of a set point, or some excitation (`explore`)"
+            )
         if self.skill.max() < LEAST_SKILL:
             return f"the twin cannot predict held-out stretches of the log {self.horizon} ticks ahead"
-        names = ", ".join(span.name for span in twin.task.commands)
-        return f"the log does not show the effect of {names}: the twin's members disagree on it"
+        if disputed := ", ".join(names[~self.known]):
+            return f"the twin's members disagree on the effect of {disputed}. It needs a longer log"
+        return ""
 
 
-def check(twin: Twin, limits: Limits | None, random: np.random.Generator) -> Check:
-    horizon = _horizon(twin, limits, random)
+def check(twin: Twin, random: np.random.Generator) -> Check:
+    horizon = _horizon(twin, random)
     predicted, logged = held_out_runs(twin, horizon, random)
     missed = ((predicted.mean(axis=1) - logged) ** 2).sum(axis=(0, 1))
     drifted = ((logged - logged[0]) ** 2).sum(axis=(0, 1))
-    responses = _pulse_responses(twin, horizon, random)
-    scatter, size = responses.var(axis=2, ddof=1).sum(axis=(0, 2)), (responses.mean(axis=2) ** 2).sum(axis=(0, 2))
-    varies = twin.varies[len(twin.task.signals) :]
-    disagreement = np.where(varies, np.sqrt((scatter + 1e-12) / (size + 1e-12)), np.inf)
-    return Check(horizon, (drifted - missed) / (drifted + 1e-9), disagreement)
+    skill = (drifted - missed) / (drifted + 1e-9)
+    return Check(horizon, skill, _freedom(twin, random), _disagreement(twin, horizon, random))
 
 
 def held_out_runs(twin: Twin, ticks: int, random: np.random.Generator) -> tuple[Array, Array]:
@@ -54,39 +70,53 @@ def held_out_runs(twin: Twin, ticks: int, random: np.random.Generator) -> tuple[
 
     Both are scaled. They are (ticks, members, starts, moved) and (ticks, starts, moved).
     """
-    first = np.arange(len(twin.steps) - ticks)
+    first, moved = np.arange(len(twin.steps) - ticks), twin.structure.moved
     first = first[twin.held_out[first] & twin.held_out[first + min(ticks, len(first) // 50)]]
     gaps = twin.steps[first + ticks] - twin.steps[first] - ticks
     starts = random.choice(first[gaps <= np.quantile(gaps, 0.3)], 2 * STARTS)
     rollout, predicted = Rollout(twin, np.tile(starts, (twin.members, 1)), 1, ticks), []
     for _ in range(ticks):
-        predicted.append(rollout.scaled[0][..., twin.moved])
+        predicted.append(rollout.scaled[0][..., moved])
         rollout.step(rollout.values[:, len(twin.task.signals) :], disturbed=False)
-    return np.array(predicted), twin.scaled[twin.steps[starts + np.arange(ticks)[:, None]]][..., twin.moved]
+    return np.array(predicted), twin.log.scaled[twin.steps[starts + np.arange(ticks)[:, None]]][..., moved]
 
 
-def _horizon(twin: Twin, limits: Limits | None, random: np.random.Generator) -> int:
+def _horizon(twin: Twin, random: np.random.Generator) -> int:
     """Twice the time for which a high cost lasts in the log. No controller removes one faster than its dead time."""
     starts = random.integers(len(twin.steps), size=(twin.members, STARTS // 4))
-    plant = TwinPlant([twin], [starts], 1, 2 * LONGEST_HORIZON, limits)
+    plant = TwinPlant([twin], [starts], 1, 2 * LONGEST_HORIZON)
     rewards = np.nan_to_num([plant.follow_log().reward for _ in range(plant.steps_left)])
-    rewards -= np.median(rewards)
-    rewards = np.sign(rewards) * np.sqrt(np.abs(rewards))  # so that a few large costs do not decide alone
     rewards -= rewards.mean()
-    lags = np.arange(1, LONGEST_HORIZON // 2 + 1)
-    covariance = np.array([np.mean(rewards[lag:] * rewards[:-lag]) for lag in lags])
-    return int(
-        np.clip(2 * (1 + np.cumprod(covariance > LASTING * covariance[0]).sum()), SHORTEST_HORIZON, LONGEST_HORIZON)
-    )
+    covariance = np.array([np.mean(rewards[lag:] * rewards[:-lag]) for lag in range(1, LONGEST_HORIZON // 2)])
+    lasts = 1 + np.cumprod(covariance > LASTING * covariance[0]).sum()
+    return max(2 * int(lasts), SHORTEST_HORIZON)
 
 
-def _pulse_responses(twin: Twin, ticks: int, random: np.random.Generator) -> Array:
-    """What a little more of each command, for a moment, does to the log: (ticks, commands, members, moved)."""
-    signals, commands = len(twin.task.signals), len(twin.task.commands)
+def _freedom(twin: Twin, random: np.random.Generator) -> Array:
+    """With changing set points it counts as 1. Otherwise a model of the site's own controller measures it."""
+    log, structure, signals = twin.log, twin.structure, len(twin.task.signals)
+    if np.count_nonzero(log.changes(twin.steps, structure.set_points)) >= LEAST_SET_POINT_CHANGES:
+        return log.varies[signals:].astype(float)
+    steps, is_command = log.steps(structure.edges[-1] + 1), structure.inputs >= signals
+    now, before = (log.past(at, structure.edges, structure.inputs) for at in (steps, steps - 1))
+    past = np.where(np.resize(is_command, now.shape[1]), before, now)
+    past /= past.std(axis=0) + LEAST_INPUT_SPREAD
+    commands = log.scaled[steps, signals:] - log.scaled[steps - 1, signals:]
+    commands /= commands.std(axis=0) + 1e-9
+    controller = fit_dynamics(past, commands, np.arange(len(steps))[None], len(is_command), random)
+    return (controller(past)[0] - commands).std(axis=0) * log.varies[signals:]
+
+
+def _disagreement(twin: Twin, ticks: int, random: np.random.Generator) -> Array:
+    """On the answer to a short pulse of each command: the least, over signals that cost and over spans of time."""
+    signals, commands, moved = len(twin.task.signals), len(twin.task.commands), twin.structure.moved
     starts = np.tile(random.integers(len(twin.steps), size=STARTS), (twin.members, 1))
-    pulses = np.repeat(np.eye(1 + commands, commands, -1) * 0.3 * twin.spread[signals:], starts.size, axis=0)
+    pulses = np.repeat(np.eye(1 + commands, commands, -1) * 0.3 * twin.log.spread[signals:], starts.size, axis=0)
     rollout, states = Rollout(twin, starts, 1 + commands, ticks), []
+    costly = np.intersect1d(moved, twin.structure.costly)
     for tick in range(ticks):
-        rollout.step(rollout.values[:, signals:] + (pulses if tick < ticks / 8 else 0))
-        states.append(rollout.scaled[..., twin.moved].mean(axis=2))
-    return np.array(states)[:, 1:] - np.array(states)[:, :1]
+        rollout.step(rollout.values[:, signals:] + (pulses if tick < 3 else 0))
+        states.append(rollout.scaled[..., costly if len(costly) else moved].mean(axis=2))
+    answers = np.array(states)[:, 1:] - np.array(states)[:, :1]  # (ticks, commands, members, signals)
+    scatter, size = answers.var(axis=2, ddof=1).cumsum(axis=0), (answers.mean(axis=2) ** 2).cumsum(axis=0)
+    return np.sqrt((scatter + 1e-12) / (size + 1e-12))[: SHORTEST_HORIZON - 2 : -SHORTEST_HORIZON].min(axis=(0, 2))

@@ -1,7 +1,6 @@
 """An ensemble of small networks that predict how a plant's moved signals change in the next tick.
 
-Each output has a linear path and tanh units of its own. A penalty on whole channels leaves it with the few that it
-needs. That matters in a closed loop: once a set point is left out, its changes are experiments on the plant.
+Each output has a linear path and tanh units of its own. A penalty on whole channels leaves it with few.
 """
 
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ from stoker.arrays import Array
 from stoker.policy.network import Layout
 from stoker.twins.adam import Adam
 
-UNITS = 16  # for each output
+UNITS, LEAST_UNITS = 32, 6  # in all, and for each output
 STEPS, BATCH, RATE = 1000, 128, 0.01
+LEAST_INPUT_SPREAD = 0.05  # added to an input's own before it is scaled, so that noise is not blown up
 RIDGE = 1e-3
 SPARSITY = 3e-3
 HUBER = 3.0
@@ -45,7 +45,8 @@ def ridge(inputs: Array, targets: Array) -> Array:
 def fit_dynamics(inputs: Array, targets: Array, rows: Array, channels: int, random: np.random.Generator) -> Dynamics:
     """Each member learns from its own `rows`, which are (members, count). The targets have unit spread."""
     members, size, outputs = len(rows), inputs.shape[1], targets.shape[1]
-    owner = np.concatenate([np.arange(outputs), np.repeat(np.arange(outputs), UNITS)])  # of each column of `first`
+    units_each = max(UNITS // outputs, LEAST_UNITS)
+    owner = np.concatenate([np.arange(outputs), np.repeat(np.arange(outputs), units_each)])  # of each column of `first`
     owned = (owner[:, None] == np.arange(outputs)).astype(np.float32)
     first = random.normal(0, 0.5 / size**0.5, (members, size, len(owner)))
     first[:, :channels] = random.normal(0, 1 / channels**0.5, first[:, :channels].shape)
@@ -53,9 +54,9 @@ def fit_dynamics(inputs: Array, targets: Array, rows: Array, channels: int, rand
     shapes = {
         "first": first,
         "bias": np.zeros((members, 1, len(owner))),
-        "last": np.zeros((members, outputs, outputs * UNITS)),
+        "last": np.zeros((members, outputs, outputs * units_each)),
     }
-    shapes["bias"][..., outputs:] = random.normal(0, 0.5, (members, 1, outputs * UNITS))
+    shapes["bias"][..., outputs:] = random.normal(0, 0.5, (members, 1, outputs * units_each))
     layout = Layout(shapes)
     flat, gradient = layout.flatten(shapes), np.zeros(layout.size, np.float32)
     dynamics, slopes = Dynamics(**layout.split(flat)), layout.split(gradient)

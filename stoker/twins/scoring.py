@@ -7,14 +7,11 @@ import numpy as np
 from stoker.arrays import Array
 from stoker.control.tick import Actor
 from stoker.policy.distribution import best
-from stoker.tasks.task import Limits
 from stoker.twins.plant import TwinPlant
 from stoker.twins.twin import Twin
 
 
-def costs(
-    twins: Sequence[Twin], actors: Sequence[Actor | None], limits: Limits | None, horizon: int, starts: int = 8
-) -> Array:
+def costs(twins: Sequence[Twin], actors: Sequence[Actor | None], horizon: int, starts: int = 8) -> Array:
     """The mean cost of a tick, as (actors, twins, members). None stands for the task's classical controller.
 
     An actor takes features as (twins, lanes, features). The starts are spread evenly over the log, and the first
@@ -23,7 +20,7 @@ def costs(
     members, ticks = twins[0].members, max(6 * horizon, 256)
     lanes = members * starts
     spread = [(np.arange(lanes) * len(twin.steps) // lanes).reshape(starts, members).T for twin in twins]
-    plant = TwinPlant(twins, spread, len(actors), horizon + ticks, limits)
+    plant = TwinPlant(twins, spread, len(actors), horizon + ticks)
     control, shape = plant.control, (len(twins), len(actors), lanes)
     by_policy = np.broadcast_to(np.array([actor is not None for actor in actors])[:, None], shape).ravel()
     outputs, rewards = np.zeros((*shape, control.task.outputs()), np.float32), []

@@ -2,6 +2,7 @@
 
 from collections import deque
 from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,9 +10,13 @@ from stoker.arrays import Array
 from stoker.control.tick import Actor, Control
 from stoker.errors import InputError
 from stoker.plants import make_plant
+from stoker.plants.unfamiliar import UNFAMILIAR
 from stoker.tasks.task import Task
 from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures
 from stoker_lab.benchmarks.deciders import Decider, by_classical
+
+# The classical controllers' best gains on the unfamiliar fleets, from `stoker-bench study tuning`.
+RETUNED: dict[str, dict[str, float]] = {}
 
 
 class ProcessBenchmark(Benchmark[Task]):
@@ -19,9 +24,15 @@ class ProcessBenchmark(Benchmark[Task]):
 
     def __init__(self, task: type[Task]) -> None:
         super().__init__(task)
+        if task.plant in UNFAMILIAR.values():
+            self.rules = ("classical", "retuned")
         self.recipe = None if task.choices else "stoker_lab.recipes.process:process_policy"
 
     def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:
+        if policy == "retuned" and policy in self.rules:
+            gains = cast(Any, self.task).gains.model_copy(update=RETUNED[self.task.name])
+            retuned = type(self.task.__name__, (self.task,), {"gains": gains})
+            return [score_process(self.task, by_classical, agents, seed, controller=retuned) for seed in seeds]
         return [score_process(self.task, self.decider(policy), agents, seed) for seed in seeds]
 
 
@@ -40,7 +51,12 @@ def run_costs(task: Task, decide: Decider, seed: int, test: bool = True, delay_s
     if not np.nanmax(costs, initial=0) > 0 or np.nanmin(costs) < 0:
         raise InputError(f"{task.name}: its cost must never be negative, and not always 0 or missing")
     # A tick whose readings are implausible has no cost of its own, so it is charged the highest of the run.
-    return {"cost": float(np.nan_to_num(costs, nan=np.nanmax(costs)).mean()), "unsafe_commands": plant.unsafe_commands}
+    costs = np.nan_to_num(costs, nan=np.nanmax(costs))
+    return {
+        "cost": float(costs.mean()),
+        "site_costs": costs.mean(axis=0).tolist(),
+        "unsafe_commands": plant.unsafe_commands,
+    }
 
 
 @cache
@@ -48,8 +64,17 @@ def _classical_cost(task: type[Task], agents: int, seed: int, delay_s: float) ->
     return run_costs(task(agents), by_classical, seed, delay_s=delay_s)["cost"]
 
 
-def score_process(task: type[Task], decide: Decider, agents: int, seed: int, delay_s: float = 0.0) -> Figures:
-    """A score of 100 equals classical control, and more is better."""
+def score_process(
+    task: type[Task],
+    decide: Decider,
+    agents: int,
+    seed: int,
+    delay_s: float = 0.0,
+    controller: type[Task] | None = None,
+) -> Figures:
+    """A score of 100 equals classical control, and more is better. `controller` is the task with other gains."""
     classical_cost = _classical_cost(task, agents, seed, delay_s)
-    result = run_costs(task(agents), decide, seed, delay_s=delay_s)
-    return {"score": 100 * classical_cost / result["cost"], "classical_cost": classical_cost} | result
+    result = run_costs((controller or task)(agents), decide, seed, delay_s=delay_s)
+    return {"score": 100 * classical_cost / result["cost"], "classical_cost": classical_cost} | {
+        name: result[name] for name in ("cost", "unsafe_commands")
+    }

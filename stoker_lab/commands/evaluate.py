@@ -7,7 +7,7 @@ import typer
 
 from stoker.commands import Json, show
 from stoker.forecasts import find_model
-from stoker_lab.commands import Agents, Out, Seed, Seeds, TaskName
+from stoker_lab.commands import Agents, Fleet, Out, Seed, Seeds, TaskName
 
 
 def evaluate(
@@ -17,10 +17,11 @@ def evaluate(
         typer.Option(
             help="shipped, a policy folder, your own controller as module:callable, or a rule: "
             "rbc, lazy, threshold, timetable or always-hot for tanks; "
-            "rules, hand-written, mpc or foresight for home-energy; and classical for other tasks."
+            "rules, hand-written, mpc or foresight for home-energy; and classical for other tasks, or retuned with --fleet unfamiliar."
         ),
     ] = "shipped",
     agents: Agents = None,
+    fleet: Fleet = "usual",
     seed: Seed = 1,
     seeds: Seeds = 1,
     disinfect: Annotated[bool, typer.Option("--disinfect", help="Tanks: with the weekly cycle, as installed.")] = False,
@@ -42,10 +43,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a controller on held-out data, against the task's classical controller."""
+    from stoker.plants.unfamiliar import on_fleet
     from stoker_lab.benchmarks.benchmark import Case
     from stoker_lab.benchmarks.evaluation import evaluate_seeds, summarise
 
-    kind = find_model(task)
+    kind = on_fleet(find_model(task), fleet)
     case = Case(
         building=building,
         weather=weather,

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from stoker.arrays import Array
+from stoker.plants.unfamiliar import UNFAMILIAR, FleetName, on_fleet
 from stoker.tasks import TASKS
 from stoker_lab.benchmarks.deciders import by_classical
 from stoker_lab.benchmarks.process import run_costs
@@ -14,9 +15,9 @@ from stoker_lab.studies.sweep import Options, Row, Study
 SEED, SITES = 101, 24
 
 
-def tune(task_name: str, evaluations: int, seed: int) -> dict[str, Any]:
+def tune(task_name: str, fleet: FleetName, evaluations: int, seed: int) -> dict[str, Any]:
     """Nelder-Mead on the logarithms of the gains, from the present ones."""
-    kind: Any = TASKS[task_name]
+    kind: Any = on_fleet(TASKS[task_name], fleet)
     start = kind.gains.model_dump()
 
     def cost(logs: Array) -> float:
@@ -34,5 +35,9 @@ def tune(task_name: str, evaluations: int, seed: int) -> dict[str, Any]:
 
 
 def study(options: Options) -> Study:
-    rows = [Row(name, tune, (name, options.rounds or 100)) for name, task in TASKS.items() if hasattr(task, "gains")]
+    rows = [
+        Row(f"{name}, {fleet}", tune, (name, fleet, options.rounds or 100))
+        for fleet in ("usual", "unfamiliar")
+        for name in UNFAMILIAR
+    ]
     return Study("Tuning the classical controllers", rows, range(1), ("present_cost", "best_cost", "gains"), digits=4)
