@@ -3,7 +3,8 @@
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from stoker.arrays import Arrays
+from stoker.arrays import Array, Arrays
+from stoker.policy.digits import BASE, LARGEST, MOST_DIGITS, digits_needed, split
 from stoker.policy.fidelity import UnfaithfulError, agreement
 from stoker.policy.network import layers
 
@@ -11,30 +12,25 @@ OPSET, IR_VERSION = 17, 10  # ONNX Runtime refuses the onnx package's newer defa
 LEAST_AGREEMENT = 0.99
 
 
-def build_onnx(weights: Arrays) -> bytes:
+def build_onnx(weights: Arrays, least_digits: int = 1) -> bytes:
     """Quantise the actor. Features and tanh outputs both lie within -1..1, so activations have one fixed scale.
 
-    A scale taken from the data would make each row's result depend on the others in its batch.
+    A scale taken from the data would make each row's result depend on the others in its batch. A layer whose rounding
+    would show in the outputs gets several int8 digits for each number.
     """
     actor = layers(weights, "actor")
-    constants: Arrays = {"step": np.array(1 / 127, np.float32), "zero": np.array(0, np.int8)}
+    constants: Arrays = {"zero": np.array(0, np.int8)}
     nodes = _lstm(weights, constants) if "lstm.input" in weights else []
-    first, inputs = ("x0", "inputs") if nodes else ("features", actor[0][0].shape[0])
+    source, inputs = ("x0", "inputs") if nodes else ("features", actor[0][0].shape[0])
     for i, (weight, bias) in enumerate(actor):
-        scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / 127  # one for each output
-        constants[f"weight{i}"] = np.round(weight / scale).astype(np.int8)
-        constants[f"scale{i}"] = (scale / 127).astype(np.float32)
+        digits = max(digits_needed([matrix for matrix, _ in actor[i:]]), least_digits)
+        nodes += _quantise(i, source, digits, constants) + _multiply(i, weight, digits, constants)
         constants[f"bias{i}"] = bias.astype(np.float32)
         last = i == len(actor) - 1
-        nodes += [
-            helper.make_node("QuantizeLinear", [f"x{i}" if i else first, "step", "zero"], [f"q{i}"]),
-            helper.make_node("MatMulInteger", [f"q{i}", f"weight{i}"], [f"sum{i}"]),
-            helper.make_node("Cast", [f"sum{i}"], [f"real{i}"], to=TensorProto.FLOAT),
-            helper.make_node("Mul", [f"real{i}", f"scale{i}"], [f"scaled{i}"]),
-            helper.make_node("Add", [f"scaled{i}", f"bias{i}"], ["outputs" if last else f"y{i}"]),
-        ]
+        nodes.append(helper.make_node("Add", [f"total{i}_{digits - 1}", f"bias{i}"], ["outputs" if last else f"y{i}"]))
         if not last:
-            nodes.append(helper.make_node("Tanh", [f"y{i}"], [f"x{i + 1}"]))
+            source = f"x{i + 1}"
+            nodes.append(helper.make_node("Tanh", [f"y{i}"], [source]))
     graph = helper.make_graph(
         nodes,
         "policy",
@@ -44,6 +40,48 @@ def build_onnx(weights: Arrays) -> bytes:
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
     return model.SerializeToString()
+
+
+def _quantise(layer: int, source: str, digits: int, constants: Arrays) -> list[NodeProto]:
+    """The nodes that write a layer's inputs as digits, named `q{layer}_{place}`."""
+    nodes = []
+    for place in range(digits):
+        at, step = f"{layer}_{place}", f"step{place}"
+        constants[step] = np.array(1 / LARGEST / BASE**place, np.float32)
+        nodes.append(helper.make_node("QuantizeLinear", [source, step, "zero"], [f"q{at}"]))
+        if place < digits - 1:
+            nodes += [
+                helper.make_node("Cast", [f"q{at}"], [f"steps{at}"], to=TensorProto.FLOAT),
+                helper.make_node("Mul", [f"steps{at}", step], [f"rounded{at}"]),
+                helper.make_node("Sub", [source, f"rounded{at}"], [f"remainder{at}"]),
+            ]
+            source = f"remainder{at}"
+    return nodes
+
+
+def _multiply(layer: int, weight: Array, digits: int, constants: Arrays) -> list[NodeProto]:
+    """The nodes of a long multiplication, with one integer product for each place of the result.
+
+    Place 1, for example, is the inputs' digit 0 times the weights' digit 1, plus the inputs' digit 1 times the
+    weights' digit 0. `total{layer}_{place}` is the sum up to a place.
+    """
+    scale = np.maximum(np.abs(weight).max(axis=0), 1e-12).astype(float) / LARGEST  # one for each output
+    parts, nodes = split(weight / scale, digits), []
+    for place in range(digits):
+        at = f"{layer}_{place}"
+        constants[f"weight{at}"] = np.vstack(parts[place::-1])
+        constants[f"scale{at}"] = (scale / LARGEST / BASE**place).astype(np.float32)
+        inputs, scaled = (f"digits{at}", f"scaled{at}") if place else (f"q{at}", f"total{at}")
+        if place:
+            nodes.append(helper.make_node("Concat", [f"q{layer}_{k}" for k in range(place + 1)], [inputs], axis=1))
+        nodes += [
+            helper.make_node("MatMulInteger", [inputs, f"weight{at}"], [f"sum{at}"]),
+            helper.make_node("Cast", [f"sum{at}"], [f"real{at}"], to=TensorProto.FLOAT),
+            helper.make_node("Mul", [f"real{at}", f"scale{at}"], [scaled]),
+        ]
+        if place:
+            nodes.append(helper.make_node("Add", [f"total{layer}_{place - 1}", scaled], [f"total{at}"]))
+    return nodes
 
 
 def _lstm(weights: Arrays, constants: Arrays) -> list[NodeProto]:
@@ -65,10 +103,11 @@ def _lstm(weights: Arrays, constants: Arrays) -> list[NodeProto]:
 
 
 def build_checked(weights: Arrays, probes: Arrays) -> bytes:
+    """The coarsest graph that acts like the weights. Close choices may need more digits than the weights suggest."""
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise UnfaithfulError("the weights are not finite")
-    onnx = build_onnx(weights)
-    share = agreement(weights, onnx, probes)
-    if share < LEAST_AGREEMENT:
-        raise UnfaithfulError(f"int8 agrees with fp32 on {share:.1%} of probe states; {LEAST_AGREEMENT:.0%} is needed")
-    return onnx
+    for digits in range(1, MOST_DIGITS + 1):
+        onnx = build_onnx(weights, digits)
+        if (share := agreement(weights, onnx, probes)) >= LEAST_AGREEMENT:
+            return onnx
+    raise UnfaithfulError(f"int8 agrees with fp32 on {share:.1%} of probe states; {LEAST_AGREEMENT:.0%} is needed")

@@ -32,6 +32,7 @@ class Card(msgspec.Struct):
     weights_hash: str
     onnx_sha256: str
     about: dict[str, Any] = {}
+    score: Annotated[float, msgspec.Meta(ge=0)] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Policy:
     onnx: bytes
     probes: Arrays  # `features` and `mask` of states that the task's simulator visits
     about: dict[str, Any] = field(default_factory=dict)  # for people: how it was made, and what it is for
+    score: float | None = None  # 100 × the classical controller's cost / its own; None where that is not known
 
 
 def save_policy(folder: Path, policy: Policy) -> None:
@@ -50,7 +52,7 @@ def save_policy(folder: Path, policy: Policy) -> None:
     (folder / "policy.onnx").write_bytes(policy.onnx)
     weights_hex, onnx_hex = weights_hash(policy.weights).hex(), hashlib.sha256(policy.onnx).hexdigest()
     spec = policy.spec
-    card = Card(FORMAT, spec.name, spec.round_s, spec.hash.hex(), weights_hex, onnx_hex, policy.about)
+    card = Card(FORMAT, spec.name, spec.round_s, spec.hash.hex(), weights_hex, onnx_hex, policy.about, policy.score)
     (folder / "card.json").write_text(json.dumps(msgspec.to_builtins(card), indent=2) + "\n")
 
 
@@ -91,7 +93,7 @@ def load_policy(folder: Path, expected: Spec | None = None) -> Policy:
         raise InputError(f"{file}: {error.strerror}") from error
     except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{file}: {error}") from error
-    return Policy(spec, weights, onnx, probes, card.about)
+    return Policy(spec, weights, onnx, probes, card.about, card.score)
 
 
 def _built_in(spec: Spec) -> type[Model] | None:

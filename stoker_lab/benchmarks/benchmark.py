@@ -39,6 +39,8 @@ class Case:
 class Benchmark(ABC, Generic[M]):
     options: tuple[str, ...] = ()  # the fields of `Case` that it takes
     rules: tuple[str, ...] = ()  # the controllers that `--policy` can name
+    headline = "score"  # the figure that says best how good a controller is
+    scores_against_classical = False  # the headline is 100 × the classical controller's cost / the policy's
     training_limits: ClassVar[dict[str, Any]] = {}  # the `[limits]` that a simulated fleet trains with
     # The "module:function" that builds its `Policy` for `evolve`, from (task, its name as typed, the share of the
     # usual length of training, a progress `Update`).

@@ -21,6 +21,7 @@ RETUNED: dict[str, dict[str, float]] = {}
 
 class ProcessBenchmark(Benchmark[Task]):
     rules = ("classical",)
+    scores_against_classical = True
 
     def __init__(self, task: type[Task]) -> None:
         super().__init__(task)

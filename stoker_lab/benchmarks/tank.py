@@ -24,6 +24,7 @@ _OF_BUILDINGS = ("building", "weather", "draw_files", "flow_meter", "sensor_nois
 class TankBenchmark(Benchmark[Tank]):
     options = (*_OF_BUILDINGS, "disinfect", "floor_c", "equipped")
     rules = RULES
+    headline = "saving_pct"
     training_limits: ClassVar[dict[str, Any]] = {"disinfection": {"owner": "plant"}}
 
     def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:

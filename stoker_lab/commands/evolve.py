@@ -10,6 +10,7 @@ from stoker.commands import Json, show
 from stoker.errors import InputError
 from stoker.forecasts import find_model
 from stoker.policy.folder import save_policy
+from stoker.tasks.task import Task
 from stoker_lab.commands import TaskName
 from stoker_lab.reports.progress import progress
 
@@ -26,6 +27,7 @@ def evolve(
     made-up sites.
     """
     from stoker_lab.benchmarks.evaluation import benchmark_for
+    from stoker_lab.recipes.shipping import quantisation_figures, scored
 
     kind = find_model(task)
     if not (recipe := benchmark_for(kind).recipe):
@@ -33,5 +35,7 @@ def evolve(
     (out := out or Path("out") / kind.name / "policy").mkdir(parents=True, exist_ok=True)
     with progress("Evolving", 1) as update:
         policy = resolve_name(recipe)(kind, task, share, update)
+    if issubclass(kind, Task):
+        policy = scored(kind, policy, kind.usual_agents)
     save_policy(out, policy)
-    show({"policy": str(out), "int8_agreement": policy.about["int8_agreement"]}, as_json)
+    show({"policy": str(out)} | quantisation_figures(policy), as_json)

@@ -56,6 +56,7 @@ def train(
     from stoker_lab.benchmarks.evaluation import benchmark_for, summarise
     from stoker_lab.fleets import training
     from stoker_lab.recipes.imitation import imitate
+    from stoker_lab.recipes.shipping import quantisation_figures
     from stoker_lab.reports.training import write_training_report
 
     kind = find_task(task)
@@ -80,7 +81,7 @@ def train(
         weights = policy_for(kind.spec(), None if start == "shipped" else start).weights
     out = out or Path("out") / kind.name
     out.mkdir(parents=True, exist_ok=True)
-    runs, curves, saved = [], [], None
+    runs, curves = [], []
     with progress("Training", seeds * experiment.rounds) as update:
         for index in range(seeds):
 
@@ -97,4 +98,4 @@ def train(
                 saved = training.save_result(federation, out / "policy", shlex.join(["stoker-bench", *sys.argv[1:]]))
     result = summarise(runs) | training.learning_figures(curves)
     report = write_training_report(experiment, runs, curves, result, out)
-    show(result | {"policy": saved, "report": str(report)}, as_json)
+    show(result | quantisation_figures(saved) | {"policy": str(out / "policy"), "report": str(report)}, as_json)

@@ -1,7 +1,6 @@
 """`train`: runs an experiment to its end, with checkpoints, and scores and saves the result."""
 
 import json
-import logging
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -12,16 +11,13 @@ from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.files import write_atomic
 from stoker.learning.sac import TWINS
-from stoker.policy.build import UnfaithfulError
-from stoker.policy.folder import save_policy
+from stoker.policy.folder import Policy, save_policy
 from stoker.policy.network import pack, unpack, weights_hash
 from stoker_lab.benchmarks.benchmark import Case, Figures
 from stoker_lab.benchmarks.evaluation import evaluate_seeds
 from stoker_lab.fleets.federation import Federation, fleet_actor
 from stoker_lab.fleets.methods import Experiment
-from stoker_lab.recipes.shipping import finish
-
-log = logging.getLogger(__name__)
+from stoker_lab.recipes.shipping import finish, scored
 
 CHECKPOINT_FORMAT = 1
 
@@ -62,17 +58,15 @@ def score(federation: Federation, seeds: range, case: Case) -> list[Figures]:
     return evaluate_seeds(federation.task, actor, federation.experiment.agents, seeds, case)
 
 
-def save_result(federation: Federation, folder: Path, command: str) -> str | None:
+def save_result(federation: Federation, folder: Path, command: str) -> Policy:
     """Saves the first agent's weights, which are the fleet's unless agents learned independently."""
     weights = federation.layout.split(federation.weights[0])
     weights = {name: array for name, array in weights.items() if not name.startswith(TWINS)}
     about = {"trained_on": "The task's simulator. It has not run on real plant.", "rebuild": command}
-    try:
-        save_policy(folder, finish(federation.task, weights, federation.fresh_probes(weights), about))
-    except UnfaithfulError as error:  # typically a policy that is still undecided
-        log.warning("the policy is not saved: %s; train it for more rounds", error)
-        return None
-    return str(folder)
+    policy = finish(federation.task, weights, federation.fresh_probes(weights), about)
+    policy = scored(federation.task, policy, federation.experiment.agents)
+    save_policy(folder, policy)
+    return policy
 
 
 def learning_figures(curves: list[list[float]]) -> dict[str, float]:

@@ -1,18 +1,26 @@
-"""Turns trained weights into a policy folder: probe states from the simulator, and the checked int8 graph."""
+"""Turns trained weights into a policy folder: probe states, the checked int8 graph, and its score."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stoker.arrays import Arrays
-from stoker.control.tick import Control
+from stoker.control.tick import Actor, Control
+from stoker.errors import InputError
 from stoker.plants import Plant
-from stoker.policy.build import agreement, build_checked
+from stoker.policy.build import build_checked
+from stoker.policy.fidelity import UnfaithfulError, agreement
 from stoker.policy.folder import Policy
 from stoker.policy.network import forward
+from stoker.policy.runtime import Runtime
 from stoker.tasks.task import Model, Task
+from stoker_lab.benchmarks.benchmark import Case
+from stoker_lab.benchmarks.evaluation import benchmark_for
 
 PROBES = 2000
+SCORING_SEEDS = range(1, 2)  # as `evaluate` takes by default
 
 
 def gather_probes(task: Task, plant: Plant, weights: Arrays, ticks: int) -> Arrays:
@@ -28,12 +36,35 @@ def gather_probes(task: Task, plant: Plant, weights: Arrays, ticks: int) -> Arra
     return {"features": np.vstack(features)[chosen]} | ({"mask": np.vstack(masks)[chosen]} if task.choices else {})
 
 
-def finish(task: type[Model], weights: Arrays, probes: Arrays, about: dict[str, Any]) -> Policy:
-    onnx = build_checked(weights, probes)
+def finish(
+    task: type[Model], weights: Arrays, probes: Arrays, about: dict[str, Any], score: float | None = None
+) -> Policy:
+    """`score` is for the card, where 100 equals the classical controller. `scored` measures it on a simulator."""
+    try:
+        onnx = build_checked(weights, probes)
+    except UnfaithfulError as error:
+        raise InputError(f"no policy can be saved for {task.name}: {error}") from error
     facts = {
         "features": [span.name for span in task.features],
         "actions": list(task.choices or (span.name for span in task.commands)),
         "parameters": sum(array.size for array in weights.values()),
         "int8_agreement": round(agreement(weights, onnx, probes), 4),
     }
-    return Policy(task.spec(), weights, onnx, probes, about | facts)
+    return Policy(task.spec(), weights, onnx, probes, about | facts, score)
+
+
+def scored(task: type[Task], policy: Policy, agents: int) -> Policy:
+    """Add to the card how the policy does on the task's simulator, both as int8 and as fp32."""
+    benchmark = benchmark_for(task)
+
+    def measure(actor: Actor) -> float | None:
+        (figures,) = benchmark.evaluate(actor, agents, SCORING_SEEDS, Case())
+        return figures[benchmark.headline]
+
+    int8, fp32 = measure(Runtime(policy.onnx)), measure(partial(forward, policy.weights))
+    figures = {f"int8_{benchmark.headline}": int8, f"fp32_{benchmark.headline}": fp32}
+    return replace(policy, about=policy.about | figures, score=int8 if benchmark.scores_against_classical else None)
+
+
+def quantisation_figures(policy: Policy) -> dict[str, float]:
+    return {name: value for name, value in policy.about.items() if name.startswith(("int8_", "fp32_"))}

@@ -98,8 +98,9 @@ def test_train_writes_a_policy_and_a_report_and_labels_the_oracle(run, tmp_path)
     assert {"saving_pct", "update_bytes_mean", "r_inf", "sigma_inf", "r_min", "convergence_rate"} <= result.keys()
     assert "oracle results" in (tmp_path / "here/report.html").read_text()
     assert result["policy"] == "here/policy"
+    assert result["int8_saving_pct"] == pytest.approx(result["fp32_saving_pct"], abs=1)
     saved = run("bench", "evaluate", "hot-water-tank-paper", "--agents", 2, "--policy", "here/policy", "--json")
-    assert json.loads(saved.stdout)["saving_pct"] == pytest.approx(result["saving_pct"])
+    assert json.loads(saved.stdout)["saving_pct"] == pytest.approx(result["int8_saving_pct"])
 
 
 @pytest.mark.parametrize(

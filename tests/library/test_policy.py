@@ -38,12 +38,38 @@ def test_extreme_values_do_not_saturate_the_integer_product():
     np.testing.assert_allclose(Runtime(build_onnx(weights))(np.ones((1, 64))), 64, rtol=1e-5)
 
 
-def test_refuses_weights_that_quantisation_would_change(policy):
+def test_a_huge_weight_does_not_crowd_out_the_others(policy):
     weights = {name: array.copy() for name, array in policy.weights.items()}
     probes = policy.probes | {"features": policy.probes["features"] * (np.arange(23) != 5)}
-    weights["actor.0.weight"][5] = 1e4  # a feature that is always 0 takes the whole int8 range
+    weights["actor.0.weight"][5] = 1e4  # a feature that is always 0 takes the whole range of the first digit
+    assert agreement(weights, build_onnx(weights), probes) >= 0.99
+    weights["actor.0.weight"][5] = 1e12  # and now of every digit
     with pytest.raises(UnfaithfulError, match="int8 agrees"):
         build_checked(weights, probes)
+
+
+@pytest.mark.parametrize("gain", [10, 300, 5000])
+def test_rounding_does_not_hide_a_small_difference_of_two_wide_signals(gain):
+    random = np.random.default_rng(0)
+    weights = new_network("actor", (2, 32, 32, 2), random)
+    weights["actor.0.weight"] += np.outer([gain, -gain], random.normal(size=32)).astype(np.float32)
+    set_point = random.uniform(-0.9, 0.9, 500)
+    features = np.float32([set_point + random.normal(0, 0.3 / gain, 500), set_point]).T
+    np.testing.assert_allclose(Runtime(build_onnx(weights))(features), forward(weights, features), atol=0.03)
+
+
+def test_a_well_scaled_layer_takes_one_integer_product():
+    graph = onnx.load_from_string(build_onnx(new_network("actor", (23, 64, 64, 2), np.random.default_rng(0)))).graph
+    assert [node.op_type for node in graph.node].count("MatMulInteger") == 3
+
+
+def test_an_undecided_policy_is_not_lost_to_rounding():
+    random = np.random.default_rng(0)
+    weights = new_network("actor", (4, 16, 2), random)
+    weights["actor.1.weight"][:, 1] = weights["actor.1.weight"][:, 0] + random.normal(0, 1e-3, 16)
+    probes = {"features": random.uniform(-1, 1, (500, 4)).astype(np.float32), "mask": np.ones((500, 2), bool)}
+    assert agreement(weights, build_onnx(weights), probes) < 0.99
+    assert agreement(weights, build_checked(weights, probes), probes) >= 0.99
 
 
 def test_a_stack_of_weights_runs_like_each_alone():
