@@ -12,11 +12,10 @@ A trial follows these rules, in this order.
 
 import math
 import zlib
-from collections import defaultdict
 
 from coordinator.fleet import Fleet
 from coordinator.releases.lineage import Lineage
-from coordinator.releases.verdict import GroupDay, judge
+from coordinator.releases.verdict import GroupDay, Result, group_days, judge
 from coordinator.store.database import Store
 from stoker.clock import DAY_S
 from stoker.policy.network import unpack
@@ -24,7 +23,6 @@ from stoker.policy.network import unpack
 REPORTS_IN_S = 3 * 3600  # after midnight UTC
 WINDOW_DAYS = 28
 FRESH_DAYS = 2  # a report this recent confirms the date
-BASELINE_DAYS = 14  # before a trial; older days had other weather
 
 
 class Roles:
@@ -33,11 +31,7 @@ class Roles:
         self._has_controls: dict[str, tuple[float, bool]] = {}
 
     def of(self, model: str, group: str, now_s: float) -> tuple[bool, int, int]:
-        """Whether a group is a canary, and its `stable_every` and `stable_offset`.
-
-        Buildings differ more than policies do, so every canary also runs stable: on every third day where other groups
-        show what the weather did, and otherwise on alternate days.
-        """
+        """Whether a group is a canary, and its `stable_every` and `stable_offset`."""
         devices, rollout = self._fleet.store.devices.where(model=model, revoked=False), self._fleet.config.rollout
         if group not in rollout.canary_groups and not devices.where(grp=group, learns=True).first():
             return False, 0, 0
@@ -49,7 +43,7 @@ class Roles:
             canaries = {device.grp for device in active if device.learns} | set(rollout.canary_groups)
             controls = any(device.grp not in canaries for device in active)
             self._has_controls[model] = now_s, controls
-        return True, 3 if controls else 2, zlib.crc32(group.encode()) % 6
+        return True, rollout.stable_every(controls), zlib.crc32(group.encode()) % 6
 
 
 def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
@@ -97,16 +91,4 @@ def _candidate_at(store: Store, model: str, then_s: float, now_s: float) -> int:
 
 def _group_days(fleet: Fleet, model: str, snapshot: int, today: int) -> list[GroupDay]:
     rows = fleet.store.trial_days(model, snapshot, today - WINDOW_DAYS, today + FRESH_DAYS)
-    first = min((row.day for row in rows if row.channel == "candidate"), default=today) - BASELINE_DAYS
-    channels = defaultdict(set)
-    costs: dict[tuple[str, int], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        key = row.grp, row.day
-        channels[key].add(row.channel)
-        for name, value in (row.costs | {"reward": -row.reward}).items():
-            costs[key][name].append(value)
-    return [
-        GroupDay(*key, channels[key] == {"candidate"}, {name: sum(v) / len(v) for name, v in values.items()})
-        for key, values in costs.items()
-        if key[1] >= first and len(channels[key]) == 1  # a group that was split that day shows nothing
-    ]
+    return group_days([Result(row.grp, row.day, row.channel == "candidate", row.reward, row.costs) for row in rows])

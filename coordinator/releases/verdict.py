@@ -2,10 +2,12 @@
 
 Dwellings on one circuit share their fate, so a group's day is one observation. Each metric is regressed on "ran the
 candidate", with an effect for each group and, where groups ran different channels on the same day, for each day.
+In a trial of a fast loop, a "day" is one of its periods.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +19,7 @@ from stoker.settings import Table
 SURE = 0.999  # for a rollback, which is looked for every day
 LIKELY = 0.9  # for a promotion
 SMALLEST_MARGIN = 0.002
+BASELINE_DAYS = 14  # before a trial; older days had other weather
 
 
 class Rollout(Table):
@@ -25,7 +28,28 @@ class Rollout(Table):
     automatic: bool = True  # if not, canaries always run the candidate, and only operators change stable
     trial_days: int = Field(7, ge=2, le=21)  # on the candidate, before it can be promoted
     tolerance: float = Field(0.1, gt=0, le=1)  # how much worse a metric may get, as a share of its usual value
-    canary_groups: list[str] = Field(default_factory=list)  # besides those in which a device learns
+    canary_groups: list[str] = Field(default_factory=list)  # canaries in any case
+    canary_share: float = Field(1 / 3, ge=0, le=1)  # of the groups, and at least one, where learners have twins
+    trial_periods: int = Field(3, ge=2, le=100)  # in place of trial_days, where a period is shorter than a day
+
+    def stable_every(self, has_controls: bool) -> int:
+        """Buildings differ more than policies do, so every canary also runs stable.
+
+        It does so on every third day where other groups show what the weather did, and otherwise on alternate days.
+        """
+        if not self.automatic:
+            return 0
+        return 3 if has_controls else 2
+
+
+class Result(NamedTuple):
+    """One device's means over a day."""
+
+    group: str
+    day: int
+    candidate: bool
+    reward: float
+    costs: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -42,7 +66,29 @@ class Verdict:
     why: str
 
 
-def judge(days: list[GroupDay], rollout: Rollout) -> Verdict:
+def group_days(results: list[Result]) -> list[GroupDay]:
+    """Each group's means, from a little before the trial. A group that was split on a day shows nothing."""
+    tried = [result.day for result in results if result.candidate]
+    first = min(tried, default=0) - BASELINE_DAYS
+    channels = defaultdict(set)
+    costs: dict[tuple[str, int], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        key = result.group, result.day
+        channels[key].add(result.candidate)
+        for name, value in (result.costs | {"reward": -result.reward}).items():
+            costs[key][name].append(value)
+    return [
+        GroupDay(*key, channels[key] == {True}, {name: sum(v) / len(v) for name, v in values.items()})
+        for key, values in costs.items()
+        if key[1] >= first and len(channels[key]) == 1
+    ]
+
+
+def judge(
+    days: list[GroupDay], rollout: Rollout, shortest: int | None = None, unit: str = "days", subject: str = "candidate"
+) -> Verdict:
+    """A promotion takes at least `shortest` days, or else `trial_days`. `unit` and `subject` are for the wording."""
+    shortest = shortest or rollout.trial_days
     tried = len({row.day for row in days if row.candidate})
     doubts = []
     # A metric counts only if most groups report it, so that one device cannot invent its own.
@@ -50,7 +96,7 @@ def judge(days: list[GroupDay], rollout: Rollout) -> Verdict:
     for name in sorted(n for n in names if 2 * sum(n in row.costs for row in days) > len(days)):
         rows = [row for row in days if name in row.costs]
         if not (estimate := _effect(rows, np.array([row.costs[name] for row in rows]))):
-            return Verdict("wait", f"{tried} days on the candidate; too few days to compare")
+            return Verdict("wait", f"{tried} {unit} on the {subject}; too few to compare")
         effect, error, freedom = estimate
         usual = abs(np.mean([row.costs[name] for row in rows if not row.candidate]))
         margin = max(rollout.tolerance * usual, SMALLEST_MARGIN)
@@ -58,11 +104,11 @@ def judge(days: list[GroupDay], rollout: Rollout) -> Verdict:
             return Verdict("rollback", f"{name} is worse by {effect:.3g} ± {error:.2g}; it is usually {usual:.3g}")
         if effect + stdtrit(freedom, LIKELY) * error > margin or (name == "reward" and effect > 0):
             doubts.append(name)
-    if tried < rollout.trial_days:
-        return Verdict("wait", f"{tried} of {rollout.trial_days} days on the candidate")
+    if tried < shortest:
+        return Verdict("wait", f"{tried} of {shortest} {unit} on the {subject}")
     if doubts:
-        return Verdict("wait", f"after {tried} days, not yet shown to be as good in {', '.join(doubts)}")
-    return Verdict("promote", f"no worse than stable in any metric over {tried} days")
+        return Verdict("wait", f"after {tried} {unit}, not yet shown to be as good in {', '.join(doubts)}")
+    return Verdict("promote", f"no worse than stable in any metric over {tried} {unit}")
 
 
 def _effect(rows: list[GroupDay], cost: Array) -> tuple[float, float, int] | None:

@@ -14,6 +14,7 @@ MAX_UP_BYTES = 256 * 1024
 MAX_DOWN_BYTES = 4 * 1024 * 1024
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,47}"  # safe in topics, certificates, ACLs and file names
 NO_PARENT = bytes(16)  # the `parent` of a release that starts afresh, as after a rollback
+LARGEST_VOTE = 50  # percent, in either direction
 _CONTEXT = b"stoker message " + VERSION
 _SIGNATURE_BYTES = 64
 
@@ -49,6 +50,15 @@ class Day(msgspec.Struct, array_like=True, frozen=True):
     reward: Figure
     costs: Annotated[dict[Name, Share], Meta(max_length=8)]
     meter_kwh: Figure | None = None  # only where the site opts in
+
+
+class Period(msgspec.Struct, array_like=True, frozen=True):
+    """A device's means over one period of its model, to three digits."""
+
+    period: Count  # periods since 1 January 1970
+    version: Count  # the release that it ran
+    reward: Figure
+    costs: Annotated[dict[Name, Share], Meta(max_length=8)]
 
 
 class Health(Message, tag=2, frozen=True):
