@@ -8,11 +8,27 @@ from stoker_lab.commands.evaluate import evaluate
 from stoker_lab.commands.evolve import evolve
 from stoker_lab.commands.files import inspect
 from stoker_lab.commands.forecasts import forecast, thermal
+from stoker_lab.commands.learn import learn
 from stoker_lab.commands.study import study
 from stoker_lab.commands.train import train
 
 app = new_app("Proves controllers on simulated plants: in one process, and over real Modbus and MQTT.")
-for command in (demo, plant, scenarios, load, timing, perf, evaluate, train, evolve, study, inspect, forecast, thermal):
+for command in (
+    demo,
+    plant,
+    scenarios,
+    load,
+    timing,
+    perf,
+    evaluate,
+    train,
+    learn,
+    evolve,
+    study,
+    inspect,
+    forecast,
+    thermal,
+):
     app.command()(command)
 
 

@@ -81,6 +81,11 @@ class RoundEngine:
         """Keep only the newest candidate, and let the next release come at any time."""
         self.bases, self.released_s = {self.head_hash: self.head}, -np.inf
 
+    def restart(self, weights: Arrays) -> None:
+        """Make these weights the only candidate, and drop what was learned from the others."""
+        self.buffer, self.waiting, self.moments, self.bases = [], Counter(), {}, {}
+        self.advance(weights)
+
     def receive(
         self,
         members: tuple[str, ...],

@@ -61,12 +61,13 @@ class Control:
     ) -> None:
         """`constants` are the agents and signals that are given as fixed values."""
         self.task = task
-        self.explore = explore
+        self.explore: Array | float = explore  # the share of ticks; it may be set for each agent
         self.random = np.random.default_rng(seed)
         self._time, self._exploration = Timekeeper(task.agents), _Exploration(task.agents)
         self._screen = Screen(task.signals, task.agents, constants)
         self._required = np.array([[not signal.optional] for signal in task.signals])
         self._no_outputs = np.full((task.agents, task.outputs()), np.nan, np.float32)
+        self._intervenes = np.array([rule.intervention for rule in task.rules] + [False])  # index -1: no rule
         self._nobody = np.zeros(task.agents, bool)
         spans = np.array([(span.low, span.high) for span in task.features], np.float32)
         self._centre, self._gain = spans.mean(axis=1, keepdims=True), 2 / np.diff(spans)
@@ -130,6 +131,15 @@ class Control:
         what = task.choices[step.action[agent]] if task.choices else "these values"
         return "policy", f"the policy {'explored' if step.explored[agent] else 'chose'} {what}"
 
+    def figures(self, step: Step) -> Arrays:
+        """The values of a tick whose means releases are compared by."""
+        observation = step.observation
+        interventions = self._intervenes[step.rule] | ~step.by_policy
+        return self.task.indicators(observation.readings) | {
+            "interventions": interventions,
+            "reward": observation.reward,
+        }
+
     def failed_sensors(self, observation: Observation, agent: int) -> dict[str, str]:
         """The optional signals that cannot be trusted, and why. Some may be missing without a fault."""
         failed = {}
@@ -169,10 +179,10 @@ class Control:
     def _choose(self, outputs: Array, mask: Array | None) -> tuple[Array, Array, Array]:
         """The best action, or a sample while the budget lasts. Only a sample that differs is charged."""
         best = distribution.best(outputs, mask)
-        if not self.explore:
+        if not np.any(self.explore):
             return best, self._nobody, self._nobody
         credit = np.minimum(self._exploration.credit + self.explore, SAVED_EXPLORATION)
-        sampled = credit >= 1
+        sampled = (credit >= 1) & (np.asarray(self.explore) > 0)
         action = np.where(sampled, distribution.sample(outputs, mask, self.random).T, best.T).T
         differs = sampled if mask is None else action != best
         self._exploration.credit = credit - differs

@@ -1,6 +1,7 @@
 """The interface of every learner. The learner process and simulated fleets use nothing else of one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -38,10 +39,11 @@ class Learner(ABC):
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
         """Each agent's delta from its row of `start`. `rate_scale` multiplies the learning rate."""
 
-    def compare(self, proposed: Arrays, current: Arrays | None) -> Array | None:
+    def compare(self, proposed: Arrays, current: Arrays | None, agents: Collection[int] | None = None) -> Array | None:
         """For each agent, the share of its cost that the proposed weights would save, or NaN if it cannot tell.
 
         Without `current` weights it compares with the classical controller. Only a learner with twins can answer.
+        Weights may have a row for each agent, and `agents` limits the work to some.
         """
         return None
 

@@ -6,19 +6,19 @@
 3. Mirrored trials in every member of each twin give the gradient. A command whose effect is not known is left as it is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from stoker.arrays import Array, Arrays
 from stoker.learning import mirrored
 from stoker.learning import networks as nn
 from stoker.learning.learner import Learned, Learner
+from stoker.learning.whitening import WhitenedDelta
 from stoker.policy.network import Layout, forward
 from stoker.tasks.task import Limits, Model, Task
 from stoker.twins import scoring
@@ -28,7 +28,6 @@ from stoker.twins.plant import TwinPlant
 from stoker.twins.twin import Twin
 
 LOG_TICKS = 12_000  # the most that a device fits a twin to
-FEATURE_SPREAD, LEAST_SPREAD_SHARE = 0.5, 0.3  # see `_whitening`
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ class Settings:
     updates: int = 5  # in a round
     ticks: int = 48  # that each run adds for an update
     rate: float = 2e-3
+    least_spread: float = 0.3  # see `WhitenedDelta`
 
 
 @dataclass
@@ -45,8 +45,13 @@ class Site:
     agent: int
     twin: Twin | None = None
     check: Check | None = None
-    why_not: str = ""
+    doubt: str = ""  # what its log does not show
     refit_in: int = 0  # ticks
+
+    @property
+    def trusted(self) -> bool:
+        """Whether it can be learned in, at least for some commands."""
+        return self.check is not None and bool(self.check.known.any())
 
     @property
     def wants_excitation(self) -> bool:
@@ -83,16 +88,16 @@ class TwinLearner(Learner):
             try:
                 site.twin = Twin(self._task, self._limits, rows, self._settings.members, random)
             except NoTwin as error:
-                site.twin, site.check, site.why_not = None, None, str(error)
+                site.twin, site.check, site.doubt = None, None, str(error)
                 continue
             site.check = check(site.twin, random)
-            site.why_not = "" if site.check.known.any() else site.check.doubt(site.twin)
-            site.refit_in = min(len(site.twin.steps), LOG_TICKS // 3) // (1 if site.check.known.all() else 2)
+            site.doubt = site.check.doubt(site.twin)
+            site.refit_in = min(len(site.twin.steps), LOG_TICKS // 3) // (2 if site.doubt else 1)
 
     def improve(self, start: Array, random: np.random.Generator, rate_scale: float = 1.0) -> Learned:
         """One round of updates in the twins as they are."""
-        owners, twins, checks = self._trusted()
-        why_not = {site.agent: site.why_not for site in self.sites if site.agent not in owners}
+        owners, twins, checks = _trusted(self.sites)
+        why_not = {site.agent: site.doubt for site in self.sites if site.agent not in owners}
         excite = np.array([site.wants_excitation for site in self.sites])
         if not twins:
             return Learned(np.zeros_like(start), np.zeros(len(start)), why_not, wants_excitation=excite)
@@ -111,12 +116,13 @@ class TwinLearner(Learner):
 
         def run(ticks: slice, weights: Array) -> None:
             actor = partial(_by_twin, self._layout.split(weights))
-            seen, earned = mirrored.live(plant, plant.control, actor, noise[ticks].reshape(-1, plant.agents, width))
-            features[ticks], rewards[ticks] = seen.reshape(features[ticks].shape), earned.reshape(-1, *lanes)
+            observed, earned = mirrored.live(plant, plant.control, actor, noise[ticks].reshape(-1, plant.agents, width))
+            features[ticks], rewards[ticks] = observed.reshape(features[ticks].shape), earned.reshape(-1, *lanes)
 
         # Each update uses the ticks whose whole horizon has been run.
         run(slice(horizon), start[owners])
-        delta = _Delta(self._layout, start, owners, features[:horizon])
+        seen = {agent: features[:horizon, np.equal(owners, agent)] for agent in set(owners)}
+        delta = WhitenedDelta(self._layout, start, seen, settings.least_spread)
         for first in range(0, settings.updates * settings.ticks, settings.ticks):
             used, credited = slice(first, first + settings.ticks), slice(first, first + settings.ticks + horizon)
             run(slice(first + horizon, credited.stop), delta.weights().detach().numpy()[owners])
@@ -132,24 +138,19 @@ class TwinLearner(Learner):
         mean_rewards = np.bincount(owners, rewards.mean(axis=(0, 2, 3)), len(start)) / counts.clip(1)
         return Learned(deltas, mean_rewards, why_not, wants_excitation=excite)
 
-    def compare(self, proposed: Arrays, current: Arrays | None) -> Array:
-        """For each agent, the share of the current cost that the proposed weights save in its twins, or NaN."""
-        owners, twins, checks = self._trusted()
+    def compare(self, proposed: Arrays, current: Arrays | None, agents: Collection[int] | None = None) -> Array:
+        """A twin that doubts the effect of any command does not judge."""
+        asked = [site for site in self.sites if agents is None or site.agent in agents]
+        owners, twins, checks = _trusted([site for site in asked if not site.doubt])
         if not twins:
             return np.full(self._agents, np.nan)
-        actors = [partial(forward, proposed), partial(forward, current) if current else None]
+        actors = [partial(forward, _rows(weights, owners)) if weights else None for weights in (proposed, current)]
         costs = scoring.costs(twins, actors, max(each.horizon for each in checks)).mean(axis=2)
         new, old = (np.bincount(owners, each, self._agents) for each in costs)
         return 1 - new / np.where(old > 0, old, np.nan)
 
-    def _trusted(self) -> tuple[list[int], list[Twin], list[Check]]:
-        sites = [
-            (site.agent, site.twin, site.check) for site in self.sites if site.twin and site.check and not site.why_not
-        ]
-        return [site[0] for site in sites], [site[1] for site in sites], [site[2] for site in sites]
-
     def _ascend(
-        self, delta: "_Delta", owners: list[int], features: Array, slopes: Array, known: Array, rate_scale: float
+        self, delta: WhitenedDelta, owners: list[int], features: Array, slopes: Array, known: Array, rate_scale: float
     ) -> None:
         """Two steps up the slopes, each on half of the lanes. Outputs that got no noise are held where they began."""
         x, slope = (torch.from_numpy(array.astype(np.float32)) for array in (features, slopes))
@@ -164,35 +165,15 @@ class TwinLearner(Learner):
             self._optimiser.step(delta.free, torch.autograd.grad(loss, delta.free)[0], self._settings.rate * rate_scale)
 
 
-class _Delta:
-    """A change of the weights, with the first layer's taken in whitened features.
-
-    Raw signals often fill a sliver of their range, and what matters is the small difference between two of them.
-    Steps of equal size in the plain weights would take far too long to find that.
-    """
-
-    def __init__(self, layout: Layout, start: Array, owners: list[int], features: Array) -> None:
-        self._layout, self.start = layout, torch.from_numpy(start)
-        self.free = torch.zeros_like(self.start).requires_grad_()
-        size = features.shape[-1]
-        self._mean, self._gain = torch.zeros(len(start), 1, size), torch.eye(size).repeat(len(start), 1, 1)
-        for agent in set(owners):
-            own = features[:, np.equal(owners, agent)].reshape(-1, size)
-            self._mean[agent], self._gain[agent] = torch.from_numpy(own.mean(axis=0)), torch.from_numpy(_whitening(own))
-
-    def weights(self) -> Tensor:
-        parts = nn.split(self._layout, self.free)
-        parts["actor.0.weight"] = self._gain @ parts["actor.0.weight"]
-        parts["actor.0.bias"] = parts["actor.0.bias"] - (self._mean @ parts["actor.0.weight"])[:, 0]
-        return self.start + torch.cat([part.flatten(1) for part in parts.values()], dim=1)
+def _trusted(sites: list[Site]) -> tuple[list[int], list[Twin], list[Check]]:
+    """The agents, twins and checks of the sites that can be learned in."""
+    found = [(site.agent, site.twin, site.check) for site in sites if site.twin and site.check and site.trusted]
+    return [each[0] for each in found], [each[1] for each in found], [each[2] for each in found]
 
 
-def _whitening(features: Array) -> Array:
-    """Stretches each direction to FEATURE_SPREAD. One that hardly varies is stretched less, or noise would fill it."""
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(features.T)))
-    spreads = np.sqrt(variances.clip(1e-6))
-    gains = np.maximum(FEATURE_SPREAD / np.maximum(spreads, LEAST_SPREAD_SHARE * spreads.max()), 1)
-    return (directions * gains) @ directions.T
+def _rows(weights: Arrays, owners: list[int]) -> Arrays:
+    by_agent = weights["actor.0.bias"].ndim == 2
+    return {name: array[owners] for name, array in weights.items()} if by_agent else weights
 
 
 def _by_twin(weights: Arrays, features: Array) -> Array:

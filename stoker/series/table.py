@@ -16,7 +16,7 @@ from stoker.series.numbers import is_numeric, mark_shown, parse_numbers
 from stoker.series.times import naive, read_times
 from stoker.settings import suggest
 
-_IDENTIFIER = re.compile(r"(entity|meter|sensor|device|statistic|customer)[ _]?(id|name|no)?|id|name", re.I)
+_IDENTIFIER = re.compile(r"(entity|meter|sensor|device|statistic|customer)[ _]?(id|name|no)?|id|name|dwelling", re.I)
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,12 @@ class TimeTable:
         self._numeric = [i for i in others if i not in labels and is_numeric(cells.columns[i])]
         self._on_change = "last_changed" in map(str.lower, cells.names)
         self._sources: dict[str, tuple[int, Array | None]] = {}  # each series' column, and its rows if not all
+        self.owners: list[str] = []  # the meters or dwellings of a long table
         # A long table has a row for each meter and time.
         label = max(labels, key=lambda index: len(set(cells.columns[index])), default=None)
         owners = np.array(cells.columns[label]) if label is not None else np.array([""])
         if 1 < len(distinct := list(dict.fromkeys(owners.tolist()))) <= min(len(owners) // 2, 5000):
+            self.owners = distinct
             for column in self._numeric or [i for i in others if cells.names[i].lower() == "state"]:
                 for owner in distinct:
                     name = owner if len(self._numeric) <= 1 else f"{owner} {cells.names[column]}"
@@ -123,6 +125,13 @@ class TimeTable:
         notes = [f"{count:,} {what}" for what, count in counts.items() if count]
         unit, wall_s = unit.strip("[]()"), times.wall_s[rows][kept]
         return Series(found[0], unit, utc_s[kept], wall_s, values[kept], times.zoned, self._on_change, notes)
+
+    def has_numbers(self, pattern: str) -> bool:
+        if not (found := self.matching(pattern)):
+            return False
+        column, rows = self._sources[found[0]]
+        texts = self.cells.columns[column]
+        return is_numeric(texts if rows is None else tuple(texts[row] for row in rows))
 
     def counts_rows(self, name: str) -> bool:
         """Whether this column only numbers the rows, and so is not a measurement."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.twins.dynamics import LEAST_INPUT_SPREAD, fit_dynamics
-from stoker.twins.plant import Rollout, TwinPlant
+from stoker.twins.plant import Rollout, TwinPlant, even_starts
 from stoker.twins.twin import Twin
 
 STARTS = 32
@@ -57,7 +57,7 @@ class Check:
 
 
 def check(twin: Twin, random: np.random.Generator) -> Check:
-    horizon = _horizon(twin, random)
+    horizon = _horizon(twin)
     predicted, logged = held_out_runs(twin, horizon, random)
     missed = ((predicted.mean(axis=1) - logged) ** 2).sum(axis=(0, 1))
     drifted = ((logged - logged[0]) ** 2).sum(axis=(0, 1))
@@ -81,11 +81,14 @@ def held_out_runs(twin: Twin, ticks: int, random: np.random.Generator) -> tuple[
     return np.array(predicted), twin.log.scaled[twin.steps[starts + np.arange(ticks)[:, None]]][..., moved]
 
 
-def _horizon(twin: Twin, random: np.random.Generator) -> int:
+def _horizon(twin: Twin) -> int:
     """Twice the time for which a high cost lasts in the log. No controller removes one faster than its dead time."""
-    starts = random.integers(len(twin.steps), size=(twin.members, STARTS // 4))
-    plant = TwinPlant([twin], [starts], 1, 2 * LONGEST_HORIZON)
-    rewards = np.nan_to_num([plant.follow_log().reward for _ in range(plant.steps_left)])
+    plant = TwinPlant([twin], [even_starts(twin, STARTS // twin.members)], 1, 2 * LONGEST_HORIZON)
+    rewards = np.zeros((plant.steps_left, plant.agents))
+    for row in rewards:
+        observation = plant.control.perceive(plant.readings(), plant.now)
+        row[:] = np.nan_to_num(observation.reward)
+        plant.follow_log(observation)
     rewards -= rewards.mean()
     covariance = np.array([np.mean(rewards[lag:] * rewards[:-lag]) for lag in range(1, LONGEST_HORIZON // 2)])
     lasts = 1 + np.cumprod(covariance > LASTING * covariance[0]).sum()

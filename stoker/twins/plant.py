@@ -14,6 +14,12 @@ from stoker.twins.twin import Twin
 WARM_TICKS = 16
 
 
+def even_starts(twin: Twin, count: int) -> Array:
+    """So many starts for each member, spread over the whole log."""
+    lanes = twin.members * count
+    return (np.arange(lanes) * len(twin.steps) // lanes).reshape(count, twin.members).T
+
+
 class Rollout:
     """Lanes of one twin, as (copies, members, starts). The copies of a lane meet the same disturbances.
 
@@ -64,7 +70,7 @@ class TwinPlant:
         self.agents = len(twins) * copies * starts[0].size
         self.control = Control(self._task(self.agents, twins[0].limits))
         for _ in range(WARM_TICKS):
-            self.follow_log()
+            self.follow_log(self.control.perceive(self.readings(), self.now))
 
     @property
     def now(self) -> Moment:
@@ -84,14 +90,16 @@ class TwinPlant:
             rollout.step(own)
         self._ticks += 1
 
-    def follow_log(self) -> Observation:
-        """One tick in which the logged commands act."""
-        logged = self._values()[:, len(self._task.signals) :]
-        observation = self.control.perceive(self.readings(), self.now)
+    @property
+    def logged_commands(self) -> Array:
+        return self._values()[:, len(self._task.signals) :]
+
+    def follow_log(self, observation: Observation) -> None:
+        """End this tick with the logged commands."""
+        logged = self.logged_commands
         self.control.task.filter(observation.readings, logged)
         self.control.task.applied(logged)
         self.step(logged)
-        return observation
 
     def _values(self) -> Array:
         return np.concatenate([rollout.values for rollout in self._rollouts])

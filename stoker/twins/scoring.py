@@ -7,7 +7,7 @@ import numpy as np
 from stoker.arrays import Array
 from stoker.control.tick import Actor
 from stoker.policy.distribution import best
-from stoker.twins.plant import TwinPlant
+from stoker.twins.plant import TwinPlant, even_starts
 from stoker.twins.twin import Twin
 
 
@@ -19,8 +19,7 @@ def costs(twins: Sequence[Twin], actors: Sequence[Actor | None], horizon: int, s
     """
     members, ticks = twins[0].members, max(6 * horizon, 256)
     lanes = members * starts
-    spread = [(np.arange(lanes) * len(twin.steps) // lanes).reshape(starts, members).T for twin in twins]
-    plant = TwinPlant(twins, spread, len(actors), horizon + ticks)
+    plant = TwinPlant(twins, [even_starts(twin, starts) for twin in twins], len(actors), horizon + ticks)
     control, shape = plant.control, (len(twins), len(actors), lanes)
     by_policy = np.broadcast_to(np.array([actor is not None for actor in actors])[:, None], shape).ravel()
     outputs, rewards = np.zeros((*shape, control.task.outputs()), np.float32), []

@@ -68,7 +68,7 @@ def _choose_edges(log: Log, moved: Array, inputs: Array) -> Array:
 
 
 def _only_set(log: Log, channels: Array, inputs: Array) -> Array:
-    """Signals that the task did not mark `moved=False`, but that only make rare, large jumps which nothing foretells."""
+    """Signals that are not marked `moved=False`, but only make rare, large jumps which nothing foretells."""
     steps = log.steps(4)
     changes, (_, held_out) = log.changes(steps, channels), stretches(steps)
     jumps = np.count_nonzero(changes, axis=0)

@@ -20,7 +20,7 @@ RETUNED: dict[str, dict[str, float]] = {}
 
 
 class ProcessBenchmark(Benchmark[Task]):
-    rules = ("classical",)
+    rules: tuple[str, ...] = ("classical",)
     scores_against_classical = True
 
     def __init__(self, task: type[Task]) -> None:

@@ -8,7 +8,7 @@ import typer
 TaskName = Annotated[str, typer.Argument(metavar="TASK", help="A built-in task, or your own as module:Name.")]
 Fleet = Annotated[
     Literal["usual", "unfamiliar"],
-    typer.Option(help="Industrial tasks: `unfamiliar` differs from what shipped was trained on."),
+    typer.Option(help="Industrial tasks: the plants to simulate."),
 ]
 Out = Annotated[Path | None, typer.Option(help="The folder for report.html and other results.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Seeds 1 to 10 are for reporting; train and tune above 100.")]

@@ -17,7 +17,8 @@ def evaluate(
         typer.Option(
             help="shipped, a policy folder, your own controller as module:callable, or a rule: "
             "rbc, lazy, threshold, timetable or always-hot for tanks; "
-            "rules, hand-written, mpc or foresight for home-energy; and classical for other tasks, or retuned with --fleet unfamiliar."
+            "rules, hand-written, mpc or foresight for home-energy; "
+            "and classical for other tasks, or retuned with --fleet unfamiliar."
         ),
     ] = "shipped",
     agents: Agents = None,

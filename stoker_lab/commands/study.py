@@ -11,10 +11,11 @@ from stoker_lab.commands import Out
 
 def study(
     name: Annotated[
-        Literal["hot-water", "fppo", "season", "canaries", "fedric", "tuning", "heat-load"],
+        Literal["hot-water", "fppo", "season", "canaries", "twins", "fedric", "tuning", "heat-load"],
         typer.Argument(
             help="hot-water: rules and the shipped policy. fppo: that paper's methods. season: learning in unfamiliar "
-            "buildings. canaries: false rollbacks. fedric: that paper's experiments. tuning: the classical "
+            "buildings. canaries: false rollbacks. twins: learning in twins. "
+            "fedric: that paper's experiments. tuning: the classical "
             "controllers. heat-load: forecasts on the Białogard meters."
         ),
     ],

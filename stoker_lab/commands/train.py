@@ -12,8 +12,8 @@ import typer
 from stoker.commands import Json, show
 from stoker.errors import InputError
 from stoker.policy.folder import policy_for
-from stoker.tasks import find_task
-from stoker_lab.commands import Agents, Seed, Seeds, TaskName
+from stoker.tasks import TASKS, find_task
+from stoker_lab.commands import Agents, Fleet, Seed, Seeds, TaskName
 from stoker_lab.fleets.methods import Experiment, Faults, LearnerName, Method
 from stoker_lab.reports.progress import progress
 
@@ -21,7 +21,10 @@ from stoker_lab.reports.progress import progress
 def train(
     task: TaskName,
     method: Annotated[Method, typer.Option(help="How agents share what they learn.")] = "fedric",
-    learner: Annotated[LearnerName, typer.Option(help="dqn needs a task with choices.")] = "ppo",
+    learner: Annotated[
+        LearnerName, typer.Option(help="twin learns in twins of the sites; dqn needs a task with choices.")
+    ] = "ppo",
+    fleet: Fleet = "usual",
     agents: Agents = None,
     rounds: Annotated[
         int | None, typer.Option(min=1, max=10**6, help="Trajectories for each agent; by default the task's.")
@@ -31,6 +34,9 @@ def train(
     start: Annotated[
         str | None, typer.Option("--from", help="Refine `shipped`, a folder, or a copy of the `classical` controller.")
     ] = None,
+    explore: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of ticks that may explore. Twins do so only if they must.")
+    ] = 1.0,
     dropout: Annotated[float, typer.Option(min=0, max=0.95, help="The chance that an agent misses a round.")] = 0.0,
     faulty: Annotated[
         str | None, typer.Option(metavar="KIND:SHARE", help="noise, flip or liar, as in liar:0.33.")
@@ -52,14 +58,16 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a simulated fleet with the field's learner, codec and aggregator, then score and save the policy."""
+    from stoker.plants.unfamiliar import on_fleet
     from stoker_lab.benchmarks.benchmark import Case
     from stoker_lab.benchmarks.evaluation import benchmark_for, summarise
     from stoker_lab.fleets import training
+    from stoker_lab.fleets.twin_fleet import USUAL_ROUNDS
     from stoker_lab.recipes.imitation import imitate
     from stoker_lab.recipes.shipping import quantisation_figures
     from stoker_lab.reports.training import write_training_report
 
-    kind = find_task(task)
+    kind = on_fleet(find_task(task), fleet)
     if cold_penalty and "cold_penalty" not in kind.limits_type.model_fields:
         raise InputError("--cold-penalty is for hot-water-tank-paper")
     tuning: dict[str, Any] = ({} if mu is None else {"mu": mu}) | ({"mu_every": mu_every} if mu_every else {})
@@ -68,7 +76,9 @@ def train(
         method=method,
         learner=learner,
         agents=agents or kind.usual_agents,
-        rounds=rounds or kind.usual_rounds,
+        rounds=rounds or (USUAL_ROUNDS if learner == "twin" else kind.usual_rounds),
+        fleet=fleet,
+        explore=explore,
         seed=seed,
         dropout=dropout,
         secure=secure,
@@ -76,6 +86,8 @@ def train(
         limits=benchmark_for(kind).training_limits | ({"cold_penalty": cold_penalty} if cold_penalty else {}),
         tuning=tuning,
     )
+    if learner == "twin" and not start:  # its plants must be under control from the first tick
+        start = "shipped" if task in TASKS else "classical"
     weights = imitate(kind, experiment.agents, seed) if start == "classical" else None
     if start and not weights:
         weights = policy_for(kind.spec(), None if start == "shipped" else start).weights

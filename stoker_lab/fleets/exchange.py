@@ -3,6 +3,7 @@
 It knows nothing of how the devices learn. Each round it takes their deltas, and gives them the newest weights.
 """
 
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -35,16 +36,22 @@ class Exchange:
         self._bases = [self.engine.head_hash] * self._agents
         self._due = np.full(self._agents, -1)  # the round in which each agent's update arrives
 
-    def round(self, weights: Array, deltas: Array, rewards: Array, spoiled: bool, last: bool) -> list[int]:
+    def round(
+        self, weights: Array, deltas: Array, rewards: Array, spoiled: bool, last: bool, idle: Collection[int] = ()
+    ) -> list[int]:
         """Updates arrive spread over the round, in random order. Agents that are free then take the newest release.
 
-        Each array has a row for each agent. Faulty agents misbehave if `spoiled`, and the `last` round of an episode
-        releases whatever is waiting. It changes `weights`, and returns the size of each signed update.
+        Each array has a row for each agent. Faulty agents misbehave if `spoiled`, `idle` ones have no delta, and the
+        `last` round of an episode releases whatever is waiting. It changes `weights`, and returns each update's size.
         """
         conditions, engine, now = self._conditions, self.engine, self._round
         faulty = conditions.faults.agents(self._agents) if spoiled else range(0)
         for agent, sender in enumerate(self._senders):
-            if self._due[agent] < now and not (engine.synchronous and engine.waiting[(agent_name(agent),)]):
+            if (
+                agent not in idle
+                and self._due[agent] < now
+                and not (engine.synchronous and engine.waiting[(agent_name(agent),)])
+            ):
                 delta = conditions.faults.spoil(deltas[agent], self._random) if agent in faulty else deltas[agent]
                 sender.add(delta, float(rewards[agent].mean()))
                 if sender.due(engine.longest_pause):
@@ -68,6 +75,12 @@ class Exchange:
             weights[agent], self._bases[agent] = engine.head.flat, engine.head_hash
         self._round += 1
         return sizes
+
+    def restart(self, weights: Arrays) -> None:
+        """The candidate goes back to these weights, and work on the earlier ones is dropped."""
+        self.engine.restart(weights)
+        self._senders = [Sender(self.engine.head.layout.size, self._conditions.keep) for _ in range(self._agents)]
+        self._bases, self._due = [self.engine.head_hash] * self._agents, np.full(self._agents, -1)
 
     def _sum_in_cohorts(self, online: Array) -> list[int]:
         """An agent that drops out leaves before its offer, its shares or its masked delta. So none of it arrives."""

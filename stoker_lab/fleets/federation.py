@@ -17,6 +17,7 @@ from stoker.control.trajectory import Recorder
 from stoker.errors import InputError
 from stoker.learning.sac import new_twins
 from stoker.plants import Plant, make_plant
+from stoker.plants.unfamiliar import on_fleet
 from stoker.policy.build import build_onnx
 from stoker.policy.network import Layout, new_weights
 from stoker.policy.runtime import Runtime
@@ -48,7 +49,7 @@ class Federation:
         self, experiment: Experiment, start: Arrays | None = None, plant_for: Callable[[int], Plant] | None = None
     ) -> None:
         """`start` are weights to refine; `plant_for` makes the plant of an episode from a seed."""
-        self.experiment, self.task = experiment, find_task(experiment.task)
+        self.experiment, self.task = experiment, on_fleet(find_task(experiment.task), experiment.fleet)
         self.limits = validate(self.task.limits_type, experiment.limits, "the experiment", "limits")
         self._plant_for = plant_for or (lambda seed: make_plant(self.task, experiment.agents, seed))
         if experiment.learner == "dqn" and not self.task.choices:
@@ -62,11 +63,12 @@ class Federation:
         self.weights = np.tile(self.layout.flatten(weights), (experiment.agents, 1))  # what each agent runs
         self.probes = self.fresh_probes(weights)
         learners = 1 if experiment.method == "central" else experiment.agents
-        self._learner = experiment.new_learner(self.task.tuning, self.layout, learners)
+        self._learner = experiment.new_learner(self.task, self.limits, self.layout, learners)
         self.engine = RoundEngine(experiment.aggregation, self.probes, experiment.new_strategy())
         self._exchange = Exchange(self.engine, weights, self.task.name, experiment.agents, experiment.conditions)
         self.rewards: list[float] = []  # the mean of each round
         self.update_bytes: list[int] = []
+        self.unsafe_commands = 0  # while it trained
 
     def fresh_probes(self, weights: Arrays) -> Arrays:
         plant = self._plant_for(self._plant_seed(0))
@@ -102,6 +104,7 @@ class Federation:
             else:
                 self.weights += deltas
             yield
+        self.unsafe_commands += plant.unsafe_commands
 
     def state(self) -> Arrays:
         """Call it between episodes."""

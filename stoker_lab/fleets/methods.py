@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -11,11 +11,17 @@ from coordinator.federation.strategy import Contribution, Strategy
 from coordinator.federation.trust import Trust
 from stoker.arrays import Array
 from stoker.errors import InputError
+from stoker.policy.network import Layout
 from stoker.privacy.sums import SMALLEST
+from stoker.tasks.process import Process
+from stoker.tasks.task import Limits, Task
 from stoker.wire import codec
 
+if TYPE_CHECKING:  # torch loads slowly, and `--help` needs this module
+    from stoker.learning.learner import Learner
+
 Method = Literal["fedric", "fppo", "fedavg", "central", "independent"]
-LearnerName = Literal["ppo", "sac", "dqn"]
+LearnerName = Literal["ppo", "sac", "dqn", "twin"]
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,7 @@ class Experiment:
     faults: Faults = field(default_factory=Faults)
     straggle: int = 0  # every third agent's update takes this many more rounds to arrive
     secure: bool = False
+    fleet: Literal["usual", "unfamiliar"] = "usual"
     # FedRIC's parts, for ablations.
     trust: Literal["measured", "printed", "none"] = "measured"
     stabilise: bool = True
@@ -109,9 +116,14 @@ class Experiment:
         kinds: dict[str, type[Strategy]] = {"measured": Trust, "printed": PrintedRule, "none": FedAvg}
         return kinds[self.trust if self.method == "fedric" else "none"]()
 
-    def new_learner(self, task_tuning: dict[str, Any], layout: Any, agents: int) -> Any:
-        from stoker.learning import dqn, ppo, replay, sac, stabiliser
+    def new_learner(self, task: type[Task], limits: Limits, layout: Layout, agents: int) -> "Learner":
+        from stoker.learning import dqn, ppo, replay, sac, stabiliser, twin_learner
 
+        task_tuning: dict[str, Any] = task.tuning
+        if self.learner == "twin":
+            if not issubclass(task, Process):
+                raise InputError(f"--learner twin is for process tasks so far, and {task.name} is none")
+            return twin_learner.TwinLearner(task, limits, layout, agents, twin_learner.Settings(**self.tuning))
         if self.learner != "ppo":
             shared = {"gamma": task_tuning.get("gamma", 0.99)} | task_tuning.get("off_policy", {})
             return {"sac": sac.Sac, "dqn": dqn.Dqn}[self.learner](

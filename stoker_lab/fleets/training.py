@@ -17,6 +17,7 @@ from stoker_lab.benchmarks.benchmark import Case, Figures
 from stoker_lab.benchmarks.evaluation import evaluate_seeds
 from stoker_lab.fleets.federation import Federation, fleet_actor
 from stoker_lab.fleets.methods import Experiment
+from stoker_lab.fleets.twin_fleet import TwinFederation
 from stoker_lab.recipes.shipping import finish, scored
 
 CHECKPOINT_FORMAT = 1
@@ -29,14 +30,21 @@ def train(
     resume: bool = False,
     on_round: Callable[[int, float], None] = lambda *_: None,
 ) -> Federation:
-    federation = Federation(experiment, start)
+    federation: Federation
+    if experiment.learner == "twin":  # it takes about a minute, so it keeps no checkpoint
+        federation, checkpoint = TwinFederation(experiment, start), None
+    else:
+        federation = Federation(experiment, start)
     origin = start and weights_hash(start).hex()
     settings = {"format": CHECKPOINT_FORMAT, "start": origin} | asdict(experiment)
     label = json.dumps(settings, sort_keys=True, default=repr)
     if checkpoint and resume and checkpoint.exists():
         try:
             state = unpack(checkpoint.read_bytes())
-            saved, wanted = {"secure": False} | json.loads(state.pop("label").tobytes()), json.loads(label)
+            saved, wanted = (
+                {"secure": False, "fleet": "usual"} | json.loads(state.pop("label").tobytes()),
+                json.loads(label),
+            )
         except (ValueError, KeyError) as error:
             raise InputError(f"{checkpoint}: it is damaged; run again without --resume") from error
         if differences := [f"{key} was {saved.get(key)}" for key in wanted if saved.get(key) != wanted[key]]:

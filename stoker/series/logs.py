@@ -1,0 +1,74 @@
+"""Reads a historian's or an agent's log of a task's signals and commands onto its ticks. See docs/files.md."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stoker.arrays import Array
+from stoker.errors import InputError
+from stoker.series.regular import usual_step_s
+from stoker.series.table import Reading, Series, TimeTable
+
+SAME_STEP = 0.05  # a log whose step is within this share of the period has a row for each tick
+LONGEST_GAP = 4  # ticks; a longer gap is shortened to this
+
+
+@dataclass(frozen=True)
+class Columns:
+    signals: Sequence[str]
+    commands: Sequence[str]
+    optional: Collection[str]  # a site may lack these
+
+
+def read_log(path: Path, columns: Columns, period_s: float, reading: Reading) -> dict[str, Array]:
+    """For each site in the file, a row for each tick with its signals and commands. What is not known is NaN."""
+    table, names = TimeTable(path, reading), [*columns.signals, *columns.commands]
+    by_site = table.owners and not table.matching(columns.commands[0])
+    prefixes = {f"{path}: {owner}": f"{owner} " for owner in table.owners} if by_site else {str(path): ""}
+    sites = {}
+    for site, prefix in prefixes.items():
+        wanted = [name for name in names if name not in columns.optional or table.has_numbers(prefix + name)]
+        found = {name: table.series(prefix + name) for name in wanted}
+        ticks_s = _ticks_s(max(found.values(), key=lambda series: len(series.utc_s)), period_s, site)
+        rows = np.full((len(ticks_s), len(names)), np.nan)
+        for name, series in found.items():
+            rows[:, names.index(name)] = _at_ticks(series, ticks_s, period_s, name in columns.commands)
+        # In logs from before the column `override`, a command that was not written is only what the agent decided.
+        flag, bad = ("override", 1) if table.has_numbers(prefix + "override") else ("written", 0)
+        if table.has_numbers(prefix + flag) and (flag == "override" or not table.matching(prefix + "decided_*")):
+            rows[_at_ticks(table.series(prefix + flag), ticks_s, period_s, command=False) == bad] = np.nan
+        sites[site] = rows
+    return sites
+
+
+def _ticks_s(series: Series, period_s: float, site: str) -> Array:
+    """The time of each tick, with NaN for those that the log lacks."""
+    times_s, step_s = series.utc_s, usual_step_s(series)
+    if step_s > (1 + SAME_STEP) * period_s:
+        raise InputError(
+            f"{site}: it has a row every {step_s:g} s, and the task needs one every {period_s:g} s or less"
+        )
+    if step_s < (1 - SAME_STEP) * period_s:
+        parts = np.split(times_s, np.flatnonzero(np.diff(times_s) > LONGEST_GAP * period_s) + 1)
+        times_s = np.concatenate([np.arange(part[0], part[-1] + step_s / 2, period_s) for part in parts])
+    # Counting from row to row keeps a logger whose clock drifts on the grid.
+    index = np.append(0, np.cumsum(np.round(np.diff(times_s) / period_s).clip(0, LONGEST_GAP + 1))).astype(int)
+    ticks_s = np.full(index[-1] + 1, np.nan)
+    ticks_s[index] = times_s
+    return ticks_s
+
+
+def _at_ticks(series: Series, ticks_s: Array, period_s: float, command: bool) -> Array:
+    """A signal's value at each tick, or a command's mean until the next. A value logged only on change holds."""
+    times_s, values, step_s = series.utc_s, series.values, usual_step_s(series)
+    early_s = min(step_s, period_s) / 2
+    first = np.searchsorted(times_s, ticks_s - early_s)
+    if series.on_change or step_s > 3 * period_s:
+        last = np.searchsorted(times_s, ticks_s + early_s) - 1
+        return np.where((last >= 0) & ~np.isnan(ticks_s), values[last], np.nan)
+    end = np.searchsorted(times_s, ticks_s + (period_s - early_s if command else early_s * 1.01))
+    sums = np.append(0, np.cumsum(values - values[0]))
+    means = np.where(end - first == 1, values[first.clip(max=len(values) - 1)], np.nan)
+    return np.where(end - first > 1, values[0] + (sums[end] - sums[first]) / (end - first).clip(1), means)

@@ -1,0 +1,1 @@
+"""Work on the logs of real plant, with no simulator."""
