@@ -22,8 +22,9 @@ def build_onnx(weights: Arrays, least_digits: int = 1) -> bytes:
     constants: Arrays = {"zero": np.array(0, np.int8)}
     nodes = _lstm(weights, constants) if "lstm.input" in weights else []
     source, inputs = ("x0", "inputs") if nodes else ("features", actor[0][0].shape[0])
+    needed = digits_needed([weight for weight, _ in actor])
     for i, (weight, bias) in enumerate(actor):
-        digits = max(digits_needed([matrix for matrix, _ in actor[i:]]), least_digits)
+        digits = max(needed[i], least_digits)
         nodes += _quantise(i, source, digits, constants) + _multiply(i, weight, digits, constants)
         constants[f"bias{i}"] = bias.astype(np.float32)
         last = i == len(actor) - 1
@@ -31,14 +32,21 @@ def build_onnx(weights: Arrays, least_digits: int = 1) -> bytes:
         if not last:
             source = f"x{i + 1}"
             nodes.append(helper.make_node("Tanh", [f"y{i}"], [source]))
+    return policy_model(nodes, constants, inputs, actor[-1][0].shape[1])
+
+
+def policy_model(
+    nodes: list[NodeProto], constants: Arrays, inputs: int | str, outputs: int | str, opset: int = OPSET
+) -> bytes:
+    """The ONNX file of nodes that lead from `features` to `outputs`, each with a row for each agent."""
     graph = helper.make_graph(
         nodes,
         "policy",
         [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["agents", inputs])],
-        [helper.make_tensor_value_info("outputs", TensorProto.FLOAT, ["agents", actor[-1][0].shape[1]])],
+        [helper.make_tensor_value_info("outputs", TensorProto.FLOAT, ["agents", outputs])],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=IR_VERSION)
     return model.SerializeToString()
 
 

@@ -23,9 +23,14 @@ def split(values: Array, digits: int) -> list[Array]:
     return parts
 
 
-def digits_needed(matrices: list[Array]) -> int:
-    """For the first of these layers, which the others follow."""
-    jump, digits = _gain(matrices) / LARGEST, 1
+def digits_needed(matrices: list[Array]) -> list[int]:
+    """For each layer. A network that is sensitive anywhere acts on small signals, so then no layer gets only one."""
+    needed = [_digits_for(_gain(matrices[layer:])) for layer in range(len(matrices))]
+    return [max(digits, 2) for digits in needed] if max(needed) > 1 else needed
+
+
+def _digits_for(gain: float) -> int:
+    jump, digits = gain / LARGEST, 1
     while jump > LARGEST_JUMP and digits < MOST_DIGITS:
         jump, digits = jump / BASE, digits + 1
     return digits
