@@ -3,10 +3,10 @@
 import re
 import sys
 from pathlib import Path
-from pkgutil import resolve_name
 
 from stoker.errors import InputError
 from stoker.tasks.assembly_line import AssemblyLine
+from stoker.tasks.gymnasium_stand_in import resolve_without_simulator
 from stoker.tasks.home.task import HomeEnergy
 from stoker.tasks.smart_grid import SmartGrid
 from stoker.tasks.tank.paper import PaperTank
@@ -25,7 +25,12 @@ def import_users(name: str, folder: Path) -> object:
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))
     try:
-        return resolve_name(name.replace(".py:", ":"))
+        return resolve_without_simulator(name.replace(".py:", ":"))
+    except ModuleNotFoundError as error:
+        advice = ""
+        if error.name and not f"{name.partition(':')[0]}.".startswith(f"{error.name}."):  # the file itself was found
+            advice = "; install it, or, if only the simulator needs it, import it inside the simulator's methods"
+        raise InputError(f"cannot load {name}: {error}{advice}") from error
     except Exception as error:  # it is the user's code, and may raise anything
         raise InputError(f"cannot load {name}: {type(error).__name__}: {error}") from error
 
