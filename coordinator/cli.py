@@ -15,14 +15,14 @@ from coordinator.init import create_fleet
 from coordinator.releases import actions
 from coordinator.store.damage import blaming_damage
 from stoker.clock import clock_for
-from stoker.commands import Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
-from stoker.policy.folder import load_policy, shipped
+from stoker.commands import AllowWorse, Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
+from stoker.policy.folder import Policy, load_policy, refuse_if_worse, shipped
 
 app = new_app("Runs a fleet: enrols devices, aggregates what they learn, and rolls out policies.")
 Dir = Annotated[Path, typer.Argument(metavar="DIR", help="The fleet's folder.")]
 Name = Annotated[str, typer.Argument(help="The device's name.")]
 Model = Annotated[str | None, typer.Option(help="Which model, if the fleet has several.")]
-Version = Annotated[int | None, typer.Argument(help="A version that `status` lists.")]
+Version = Annotated[str | None, typer.Argument(help="A version that `status` lists, or `classical`.")]
 
 
 @app.command()
@@ -35,11 +35,12 @@ def init(
     node: Annotated[list[str] | None, typer.Option(help="The host of a NATS cluster's node; give it for each.")] = None,
     task: Annotated[list[str] | None, typer.Option(help="Serve this task's shipped policy; repeatable.")] = None,
     policy: Annotated[list[Path] | None, typer.Option(help="Serve the policy in this folder; repeatable.")] = None,
+    allow_worse: AllowWorse = False,
     as_json: Json = False,
 ) -> None:
     """Make a fleet: its CA, keys, settings, store and broker configuration. By default it serves hot-water-tank."""
     folders = [*map(shipped, task or ([] if policy else ["hot-water-tank"])), *(policy or [])]
-    create_fleet(folder, [load_policy(each) for each in folders], host, broker, node or ())
+    create_fleet(folder, [_load(each, allow_worse) for each in folders], host, broker, node or ())
     config = Fleet(folder).config
     brokers = {
         "embedded": [],
@@ -92,22 +93,23 @@ def publish(
     folder: Dir,
     policy: Annotated[Path, typer.Argument(help="A policy folder, such as `stoker-bench train` writes.")],
     stable: Annotated[bool, typer.Option("--stable", help="Give it to every device now, with no trial.")] = False,
+    allow_worse: AllowWorse = False,
     as_json: Json = False,
 ) -> None:
     """Put a policy on trial with the canaries. A policy for another task adds that model to the fleet."""
-    _released(actions.publish(Fleet(folder), load_policy(policy), stable), as_json)
+    _released(actions.publish(Fleet(folder), _load(policy, allow_worse), stable), as_json)
 
 
 @app.command()
 def rollback(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
     """Release an earlier version again, on both channels. By default, the stable release before the present one."""
-    _released(actions.roll_back(Fleet(folder), model, version), as_json)
+    _released(actions.roll_back(Fleet(folder), model, _parsed(version)), as_json)
 
 
 @app.command()
 def pin(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
     """Put every device on one version, by default the stable one, and keep it there until `resume`."""
-    _released(actions.roll_back(Fleet(folder), model, version, pin=True), as_json)
+    _released(actions.roll_back(Fleet(folder), model, _parsed(version), pin=True), as_json)
 
 
 @app.command()
@@ -151,6 +153,16 @@ def restore(folder: Dir, file: Annotated[Path, typer.Argument(help="A file from 
     revoked = restore_backup(folder, file)
     print(f"Restored {folder}. In a new folder, revoke again any device that was revoked after the backup.")
     print(f"Revoked devices: {', '.join(revoked) or 'none'}.")
+
+
+def _load(folder: Path, allow_worse: bool) -> Policy:
+    if not allow_worse:
+        refuse_if_worse(folder)
+    return load_policy(folder)
+
+
+def _parsed(version: str | None) -> int | str | None:
+    return None if version is None else actions.parse_version(version)
 
 
 def _released(version: int, as_json: bool) -> None:

@@ -93,7 +93,7 @@ class Agent:
             self._assistant.tell(outcome.entries, self._alarms, outcome.handed_back)
             faults += self._assistant.faults()
         status = outcome.status | {
-            "policy": {"version": self._policy.version, "channel": self._policy.channel},
+            "policy": {"version": self._policy.version, "channel": self._policy.channel, "kind": self._policy.kind},
             "alarms": self._alarms,
             "faults": list(dict.fromkeys(faults)),
             "counters": dict(counters),

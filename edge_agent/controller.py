@@ -12,7 +12,7 @@ import numpy as np
 from stoker.arrays import Array
 from stoker.clock import Moment
 from stoker.control.tick import Actor, Control, Step
-from stoker.policy.folder import policy_for
+from stoker.policy.folder import means_classical, policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import validate
 from stoker.tasks import find_task
@@ -23,6 +23,11 @@ def new_control(task: type[Task], limits: Limits, constants: Sequence[Iterable[s
     """The agent, `replay` and `Controller` all get theirs here. `constants` names each dwelling's fixed signals."""
     fixed = [(dwelling, name) for dwelling, names in enumerate(constants) for name in names]
     return Control(task(len(constants), limits), explore, constants=fixed)
+
+
+def load_actor(task: type[Task], policy: Path | str | None) -> Actor | None:
+    """None stands for the task's classical controller."""
+    return None if means_classical(policy) else Runtime(policy_for(task.spec(), policy).onnx)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,16 +44,16 @@ class Decision:
 class Controller:
     """What the agent runs each tick, safety rules included, with no I/O and no exploration."""
 
-    def __init__(self, control: Control, actor: Actor) -> None:
+    def __init__(self, control: Control, actor: Actor | None) -> None:
         self.task, self._control, self._actor = control.task, control, actor
         self._step: Step | None = None
 
     @classmethod
     def load(cls, task: str, policy: Path | str | None = None, limits: Mapping[str, Any] | None = None) -> "Controller":
-        """The shipped policy, or the one in a folder. `limits` has the keys of a site file's `[limits]`."""
+        """The shipped policy, the one in a folder, or "classical". `limits` is like a site file's `[limits]`."""
         kind = find_task(task)
         checked = validate(kind.limits_type, dict(limits or {}), "Controller.load", "limits")
-        return cls(new_control(kind, checked, constants=[[]]), Runtime(policy_for(kind.spec(), policy).onnx))
+        return cls(new_control(kind, checked, constants=[[]]), load_actor(kind, policy))
 
     def step(self, readings: Mapping[str, Any], now: datetime, held: Mapping[str, Any] | None = None) -> Decision:
         """Call it once a period. A reading that is None or absent is missing. Times of day are in `now`'s zone.

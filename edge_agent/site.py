@@ -15,6 +15,7 @@ from edge_agent.points.settings import Dwelling, Input
 from edge_agent.site_tables import HomeAssistant, LocalBroker, PriceSource, Privacy
 from stoker.control.tick import Control
 from stoker.errors import InputError
+from stoker.policy.folder import means_classical
 from stoker.policy.runtime import CPU
 from stoker.settings import Table
 from stoker.tasks.task import Limits, Model, Task
@@ -88,6 +89,11 @@ class Site:
     @property
     def state_dir(self) -> Path:
         return self.path.parent / self.file.state_dir
+
+    @property
+    def classical(self) -> bool:
+        """Whether the task's own controller acts, until a fleet sends a policy."""
+        return means_classical(self.file.policy, self.path.parent)
 
     @property
     def policy_dir(self) -> Path | None:

@@ -12,6 +12,7 @@ from edge_agent.points.settings import Dwelling, Input, Output
 from edge_agent.site import Site, SiteFile, Wiring
 from stoker.errors import InputError
 from stoker.forecasts import find_model
+from stoker.policy.folder import means_classical
 from stoker.settings import Table, read_toml, suggest, validate
 from stoker.tasks.task import Span
 
@@ -48,6 +49,8 @@ class _Reader:
         for key in ("dwellings", "explore", "watchdog", "override", "report_meter"):
             if not self._task.commands and getattr(file, key) not in (None, "none", 0, {}):
                 self._refuse(key, f"{self._task.name} is a forecast for one meter or room, and has no use for this")
+        if not self._task.commands and means_classical(file.policy, self._path.parent):
+            self._refuse("policy", f"{self._task.name} is a forecast, and has no classical controller")
         if file.prices and not self._task.feeds:
             self._refuse("prices", f"{self._task.name} uses none")
         if (file.home_assistant or (file.prices and file.prices.topic)) and not file.local_broker:

@@ -15,6 +15,9 @@ import typer
 from stoker.errors import InputError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")]
+AllowWorse = Annotated[
+    bool, typer.Option("--allow-worse", help="Take a policy although it scored below the classical controller.")
+]
 Speed = Annotated[float, typer.Option(help="Run the clock this many times faster, for benches.")]
 Epoch = Annotated[
     tuple[float, float] | None,

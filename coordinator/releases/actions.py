@@ -3,10 +3,14 @@
 import time
 
 from coordinator.fleet import Fleet
-from coordinator.store.rows import ModelRow
+from coordinator.releases import contents
+from coordinator.releases.lineage import Lineage
+from coordinator.store.rows import ModelRow, ReleaseRow
+from stoker.arrays import Arrays
 from stoker.errors import InputError
-from stoker.policy.folder import Policy
-from stoker.policy.network import pack, unpack
+from stoker.forecasts import FORECASTS
+from stoker.policy.folder import CLASSICAL, Policy
+from stoker.policy.network import pack, unpack, weights_hash
 
 
 def publish(fleet: Fleet, policy: Policy, stable: bool = False) -> int:
@@ -18,30 +22,52 @@ def publish(fleet: Fleet, policy: Policy, stable: bool = False) -> int:
         lineage = fleet.lineage(spec.name)
         if lineage.model.one().spec_hash != spec.hash:
             raise InputError(f"the policy has other features or ranges than this fleet's {spec.name}")
-        return lineage.restart(policy.weights, "published by an operator", time.time(), stable or new)
+        return lineage.restart(contents.of_policy(policy), "published by an operator", time.time(), stable or new)
 
 
-def roll_back(fleet: Fleet, model: str | None, version: int | None = None, pin: bool = False) -> int:
-    """Release an earlier version's weights again on both channels, and with `pin` stay there.
+def parse_version(text: str) -> int | str:
+    """A version's number, or "classical"."""
+    if text == CLASSICAL:
+        return text
+    if not text.isdecimal() or len(text) > 18:
+        raise InputError(f"{text!r} is no version; choose one that `status` lists, or {CLASSICAL}")
+    return int(text)
+
+
+def roll_back(fleet: Fleet, model: str | None, version: int | str | None = None, pin: bool = False) -> int:
+    """Release an earlier version again on both channels, or the classical controller, and with `pin` stay there.
 
     Without a version: the stable release before the present one, or the present one if it is the first.
     """
     with fleet.transaction():
         lineage = fleet.lineage(model)
-        target = stable = lineage.current("stable")
-        if version is not None:
-            if not (0 < version < 2**63 and (chosen := lineage.releases.where(sequence=version).first())):
-                raise InputError(f"{lineage.name} has no version {version}; `status` lists those that are kept")
-            target = chosen
-        elif not pin:
-            earlier = lineage.releases.where(channel="stable", withdrawn=False).newest()
-            target = next((each for each in earlier if each.weights_hash != stable.weights_hash), stable)
-        if target.weights_hash != stable.weights_hash:
+        stable = lineage.current("stable")
+        if isinstance(version, str):
+            target, name = _classical(lineage), "the classical controller"
+        else:
+            row = stable if pin and version is None else _earlier(lineage, version)
+            target, name = unpack(row.weights), f"version {row.sequence}"
+        if weights_hash(target) != stable.weights_hash:
             lineage.releases.where(weights_hash=stable.weights_hash).update(withdrawn=True)
         if pin:
             lineage.model.update(paused=True)
-        cause = f"{'pinned' if pin else 'rolled back'} to version {target.sequence} by an operator"
-        return lineage.restart(unpack(target.weights), cause, time.time(), stable=True)
+        cause = f"{'pinned' if pin else 'rolled back'} to {name} by an operator"
+        return lineage.restart(target, cause, time.time(), stable=True)
+
+
+def _earlier(lineage: Lineage, version: int | None) -> ReleaseRow:
+    if version is None:
+        stable, earlier = lineage.current("stable"), lineage.releases.where(channel="stable", withdrawn=False).newest()
+        return next((each for each in earlier if each.weights_hash != stable.weights_hash), stable)
+    if not (0 < version < 2**63 and (chosen := lineage.releases.where(sequence=version).first())):
+        raise InputError(f"{lineage.name} has no version {version}; `status` lists those that are kept")
+    return chosen
+
+
+def _classical(lineage: Lineage) -> Arrays:
+    if lineage.name in FORECASTS:
+        raise InputError(f"{lineage.name} is a forecast, and has no classical controller")
+    return contents.classical_after(unpack(lineage.current("candidate").weights), unpack(lineage.model.one().probes))
 
 
 def pause(fleet: Fleet, model: str | None, paused: bool) -> None:

@@ -8,11 +8,12 @@ from coordinator.config import Config
 from coordinator.federation.attendance import Attendance
 from coordinator.federation.engine import RoundEngine
 from coordinator.federation.trust import Standing, Trust
+from coordinator.releases import contents
 from coordinator.store.database import Store
 from coordinator.store.rows import Outcome, ReleaseRow, UpdateRow
 from stoker.arrays import Arrays
 from stoker.errors import InputError
-from stoker.policy.build import UnfaithfulError, build_checked
+from stoker.policy.build import UnfaithfulError
 from stoker.policy.network import pack, unpack, weights_hash
 from stoker.wire.messages import NO_PARENT, Channel, Release, seal
 from stoker.wire.refusals import Stale
@@ -42,8 +43,8 @@ class Lineage:
         for newest in self._summaries.newest(1):
             engine.released_s = newest.time
         for release in reversed(self.releases.where(channel="candidate").newest(settings.max_staleness + 1)):
-            if release.sequence >= model.first_base:
-                engine.advance(unpack(release.weights))
+            if release.sequence >= model.first_base and (weights := contents.weights_in(unpack(release.weights))):
+                engine.advance(weights)
         self.trust.standings = {
             device.name: Standing(device.reputation, device.quarantined, device.norm, device.kl or 0.0)
             for device in self._devices
@@ -73,6 +74,8 @@ class Lineage:
         coherence: float = 0.0,
     ) -> bool:
         """Score and store a contribution. Returns False if trust shuts it out, and raises what the engine refuses."""
+        if not self.engine.bases:
+            raise Stale("the candidate has no weights to learn from")
         admitted = self.engine.receive(members, base, delta, now_s, coherence)
         for member in members:
             self.store_standing(member)
@@ -111,14 +114,25 @@ class Lineage:
         store.count("releases_aggregated")
 
     def release(self, channel: Channel, weights: Arrays, cause: str, now_s: float, afresh: bool = False) -> int:
-        """Sign and store a release, unless its int8 form would act unlike its weights."""
-        onnx, model = build_checked(weights, self._probes), self.model.one()
+        """Sign and store a release, unless its int8 form would act unlike its weights.
+
+        `weights` may also stand for an imported graph or the classical controller, as `contents` explains.
+        """
+        payload, model = contents.payload(weights, self._probes), self.model.one()
         sequence, name, packed = model.next_sequence, weights_hash(weights), pack(weights)
         before = self._summaries.where(channel=channel).newest(1)
         parent = before[0].weights_hash if before and not afresh else NO_PARENT
-        carried = packed if channel == "candidate" else b""
         release = Release(
-            self._config.fleet, self.name, channel, sequence, parent, name, model.spec_hash, onnx, carried
+            fleet=self._config.fleet,
+            model=self.name,
+            channel=channel,
+            sequence=sequence,
+            parent=parent,
+            weights_hash=weights_hash(payload.weights) if payload.weights else name,
+            spec_hash=model.spec_hash,
+            onnx=payload.onnx,
+            weights=pack(payload.weights) if payload.weights and channel == "candidate" else b"",
+            kind=payload.kind,
         )
         message = seal(release, self._key)
         self.releases.add(ReleaseRow(self.name, sequence, channel, now_s, cause, name, packed, message))

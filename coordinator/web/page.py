@@ -24,6 +24,7 @@ from coordinator.web.metrics import metrics_text
 from coordinator.web.server import small_body, unavailable
 from stoker.clock import Clock
 from stoker.errors import InputError
+from stoker.forecasts import FORECASTS
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
@@ -40,6 +41,7 @@ class _Page:
         self._fleet, self._clock, self._pulse = fleet, clock, pulse
         self._sessions = Sessions(fleet.folder, fleet.config.fleet)
         self._templates = Environment(loader=PackageLoader("coordinator.web"), autoescape=True, trim_blocks=True)
+        self._templates.globals["forecasts"] = list(FORECASTS)
         self._templates.filters["when"] = lambda s: f"{datetime.fromtimestamp(s, UTC):%Y-%m-%d %H:%M}" if s else "never"
 
     def _render(self, template: str, session: Session | None, status: int = 200, **values: Any) -> Response:
@@ -99,12 +101,10 @@ class _Page:
         return RedirectResponse("/", 303)
 
     def roll_back(self, request: Request, session: Session, form: dict[str, str]) -> Response:
-        version = form.get("version", "")
-        if not version.isdecimal() or len(version) > 18:
-            raise InputError("choose a version to roll back to")
+        version = actions.parse_version(form.get("version", ""))
         if not form.get("sure"):
             return self._render("confirm", session, model=form.get("model", ""), version=version)
-        actions.roll_back(self._fleet, form.get("model"), int(version))
+        actions.roll_back(self._fleet, form.get("model"), version)
         return RedirectResponse("/", 303)
 
     async def health(self, request: Request) -> Response:

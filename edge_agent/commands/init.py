@@ -13,8 +13,10 @@ from pydantic import BaseModel
 
 from edge_agent.drivers.connections import driver_for
 from edge_agent.site_reader import load_site
+from stoker.commands import AllowWorse
 from stoker.errors import InputError
 from stoker.forecasts import find_model
+from stoker.policy.folder import CLASSICAL, means_classical, refuse_if_worse
 
 _CONTROL = """\
 mode = "shadow"        # decides and logs, and writes nothing; "active" drives the plant
@@ -42,11 +44,16 @@ def init(
     unit: Annotated[int, typer.Option(help="The Modbus unit number.")] = 1,
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Brussels; by default this machine's.")] = None,
     profile: Annotated[str | None, typer.Option(help="A device profile; see `profiles`.")] = None,
-    policy: Annotated[Path | None, typer.Option(help="A policy folder; by default the shipped policy.")] = None,
+    policy: Annotated[
+        Path | None, typer.Option(help="A policy folder, or `classical`; by default the shipped policy.")
+    ] = None,
+    allow_worse: AllowWorse = False,
 ) -> None:
     """Write a commented site file, in shadow mode."""
     if site.exists():
         raise InputError(f"{site}: it exists already, and is left as it is")
+    if policy and not allow_worse:
+        refuse_if_worse(policy)
     text = site_template(site, task, address, unit, timezone, profile, policy)
     site.parent.mkdir(parents=True, exist_ok=True)
     site.write_text(text, "utf-8", "surrogateescape")  # the reader then refuses a name that is not UTF-8
@@ -67,12 +74,13 @@ def site_template(
     except ValueError as error:
         raise InputError(f"--address: {error}") from error
     other_forms = [form for scheme, form in driver.address_forms.items() if not address.startswith(f"{scheme}:")]
+    policy_name = CLASSICAL if means_classical(policy) else policy and os.path.relpath(policy, file.parent)
     parts = [
         f"# A Stoker site. Edit the device and its points, then run: stoker-agent check {file.name}\n",
         _line("task", task),
         _line("state_dir", "state", "relative to this file"),
         _line("timezone", zone or _local_zone()),
-        _line("policy", policy and os.path.relpath(policy, file.parent)),
+        _line("policy", policy_name),
     ]
     if model.commands:
         parts += [_CONTROL.format(heartbeat=driver.example_heartbeat), _defaults("limits", model.limits_type())]

@@ -12,18 +12,18 @@ import typer
 from edge_agent.commands.arguments import CsvFile, SiteArgument
 from edge_agent.commands.log import logged_entries, row_of, write_csv
 from edge_agent.commands.new_file import new_text_file
-from edge_agent.controller import Controller, Decision
+from edge_agent.controller import Controller, Decision, load_actor
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
 from edge_agent.storage.decisions import Entry
 from stoker.commands import Json, show
-from stoker.policy.folder import policy_for
-from stoker.policy.runtime import Runtime
 
 
 def replay(
     site: SiteArgument,
-    policy: Annotated[Path | None, typer.Option(help="A policy folder; by default the site's own policy.")] = None,
+    policy: Annotated[
+        Path | None, typer.Option(help="A policy folder, or `classical`; by default the site's own policy.")
+    ] = None,
     csv: CsvFile = None,
     as_json: Json = False,
 ) -> None:
@@ -36,14 +36,14 @@ def replay(
 
 def compare(site: Site, policy: Path | None, file: IO[str] | None) -> dict[str, Any]:
     """The readings stay as they were logged, so this shows other decisions and not their effect on the plant."""
-    runtime = Runtime(policy_for(site.task.spec(), policy or site.policy_dir).onnx)
+    actor = None if site.classical and not policy else load_actor(site.task, policy or site.policy_dir)
     controllers: dict[str, Controller] = {}
     same: Counter[bool] = Counter()
     sources: Counter[str] = Counter()
 
     def decide(entry: Entry) -> Decision:
         if entry.dwelling not in controllers:
-            controllers[entry.dwelling] = Controller(site.new_control(only=entry.dwelling), runtime)
+            controllers[entry.dwelling] = Controller(site.new_control(only=entry.dwelling), actor)
         controller = controllers[entry.dwelling]
         decision = controller.step(entry.readings | entry.feeds, datetime.fromisoformat(entry.time), entry.held)
         if entry.applied:

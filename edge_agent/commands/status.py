@@ -94,6 +94,15 @@ def freshness_lines(result: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _policy_text(policy: dict[str, Any]) -> str:
+    release = f"release {policy['version']} ({policy['channel']})" if policy["version"] else ""
+    if policy.get("kind") == "classical":
+        return f"the classical controller, by {release or 'the site file'}"
+    if policy.get("kind") == "imported":
+        return f"{release or 'from the disk'}; an imported graph, which runs as it is and cannot learn"
+    return release or "from the disk"
+
+
 def as_text(result: dict[str, Any]) -> str:
     lines = [
         f"{result['task']}, {result['mode']} mode; the agent is {'running' if result['running'] else 'not running'}",
@@ -118,7 +127,7 @@ def as_text(result: dict[str, Any]) -> str:
             lines.append(f"forecast  at {decision['time']}: {decision['reason']}")
     policy, learning = result["policy"], result["learning"]
     lines += [
-        "policy    " + (f"release {policy['version']} ({policy['channel']})" if policy["version"] else "from the disk"),
+        f"policy    {_policy_text(policy)}",
         f"link      {result['link']['state']}",
         "learning  " + (f"yes, {learning['rounds']} rounds" if learning["active"] else f"no: {learning['why_not']}"),
         *([f"          {learning['note']}"] if learning.get("note") else []),

@@ -32,7 +32,7 @@ class DailyMetrics:
             self._day, self._sums, self._oldest, self._meter_start_kwh = day, {}, {}, meter_kwh
         if (counts := written & step.observation.usable).any():
             values = self._task.indicators(step.observation.readings) | {
-                "interventions": self._intervenes[step.rule] | ~step.by_policy,
+                "interventions": self._intervenes[step.rule] | step.fell_back,
                 "reward": step.observation.reward,
             }
             sums = self._sums.setdefault(policy.channel, Counter())

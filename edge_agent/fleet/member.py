@@ -117,7 +117,9 @@ class Member:
         uplink, training = self._uplink, self._training
         learning: dict[str, Any] = {"why_not": self._obstacle}
         if training:
-            waiting = "" if self._base() else "no candidate release has arrived"
+            waiting = "no candidate release has arrived"
+            if base := self._base():
+                waiting = "" if base.weights else "the candidate has no weights, as an imported graph cannot learn"
             mute = self._among_peers and uplink and uplink.private
             learning = {
                 "note": "privacy is on, so it shares no model with its neighbours" if mute else "",

@@ -8,7 +8,7 @@ from stoker.arrays import Arrays
 from stoker.policy.network import forward, unpack, weights_hash
 from stoker.policy.runtime import Runtime
 from stoker.tasks.task import Model
-from stoker.wire.messages import NO_PARENT, Channel, Orders, Release
+from stoker.wire.messages import NO_PARENT, Channel, Kind, Orders, Release
 from stoker.wire.refusals import Malformed, Replayed, WrongModel
 
 ORDERS_LAST_DAYS = 2  # a canary that hears nothing for longer would not hear of a rollback either
@@ -18,12 +18,13 @@ ORDERS_LAST_DAYS = 2  # a canary that hears nothing for longer would not hear of
 class LoadedPolicy:
     """A policy that is ready to run."""
 
-    runtime: Runtime
+    runtime: Runtime | None  # None if the task's classical controller acts
     version: int = 0  # 0 for a policy from the disk
     channel: Channel = "stable"
     weights: Arrays | None = None
     weights_hash: bytes = b""
     afresh: bool = False  # it replaces what came before, as after a rollback
+    kind: Kind = "network"
 
 
 def admit(release: Release, task: type[Model], current: LoadedPolicy | None, provider: str) -> LoadedPolicy:
@@ -33,6 +34,8 @@ def admit(release: Release, task: type[Model], current: LoadedPolicy | None, pro
         raise WrongModel(f"release {release.sequence} is not for this version of {spec.name}")
     if current and release.sequence <= current.version:
         raise Replayed(f"release {release.sequence} is not newer than {current.version}")
+    if release.kind == "classical" and not task.commands:
+        raise Malformed(f"release {release.sequence} is a classical controller, and {spec.name} is a forecast")
     features = np.zeros((2, len(task.features)), np.float32)
     try:
         weights = unpack(release.weights) if release.weights else None
@@ -45,7 +48,13 @@ def admit(release: Release, task: type[Model], current: LoadedPolicy | None, pro
     if weights and weights_hash(weights) != release.weights_hash:
         raise Malformed(f"the weights of release {release.sequence} do not match their hash")
     return LoadedPolicy(
-        runtime, release.sequence, release.channel, weights, release.weights_hash, release.parent == NO_PARENT
+        runtime=None if release.kind == "classical" else runtime,
+        version=release.sequence,
+        channel=release.channel,
+        weights=weights,
+        weights_hash=release.weights_hash,
+        afresh=release.parent == NO_PARENT,
+        kind=release.kind,
     )
 
 

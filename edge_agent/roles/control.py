@@ -166,7 +166,7 @@ class ControlRole(Role[Remembered]):
             outcome.alarms = {name: bool(which.any()) for name, which in self._task.alarms().items()}
         outcome.alarms |= {
             "clock_wrong": self._control.clock_wrong,
-            "fallback": not step.by_policy.all(),
+            "fallback": bool(step.fell_back.any()),
             "output_failed": bool(self._actuators.troubles),
             "write_budget_spent": self._actuators.budget_spent,
             "manual_override": handed_back == "manual override",

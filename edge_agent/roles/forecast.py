@@ -66,6 +66,7 @@ class ForecastRole(Role[Saved]):
         if candidate and candidate.afresh and candidate.weights_hash != self._saved.origin:  # a rollback, say
             self._personal, self._saved.personal = None, b""
         personal = self._personal
+        assert release.runtime  # a forecast is never given a classical controller
         forecast = forecast_now(model, history, personal or release.runtime, self._site.zone)
         reason = forecast.get("why_not") or f"forecast by {'its personal model' if personal else 'the shared model'}"
         entry = Entry(situation.now.isoformat(), "", dict(readings), {}, "forecast", reason, False, release.version)
@@ -84,7 +85,9 @@ class ForecastRole(Role[Saved]):
             others = self.member.neighbours(Layout(base.weights).size) if model.among_peers else {}
             self.member.submit(self._history.arrays | others)
         due = time_s % DAY_S == 0 and not model.among_peers
-        if due and release and (reward := skill(model, self._history, release.runtime)) is not None:
+        if not (due and release and release.runtime):
+            return
+        if (reward := skill(model, self._history, release.runtime)) is not None:
             self.days.append(Day(int(time_s // DAY_S) - 1, release.channel, release.version, reward, {}))
 
     def _base(self) -> LoadedPolicy | None:

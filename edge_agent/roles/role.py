@@ -73,9 +73,13 @@ class Role(ABC, Generic[State]):
 
 def own_policy(site: Site) -> LoadedPolicy:
     """The policy that runs until the fleet sends one."""
+    if site.classical:
+        return LoadedPolicy(runtime=None, kind="classical")
     policy = policy_for(site.model.spec(), site.policy_dir)
     try:
         runtime = Runtime(policy.onnx, site.file.provider)
     except ValueError as error:
         raise InputError(f"{site.path}: provider: {error}") from error
+    if not policy.weights:
+        return LoadedPolicy(runtime, kind="imported")
     return LoadedPolicy(runtime, weights=policy.weights, weights_hash=weights_hash(policy.weights))

@@ -47,6 +47,7 @@ class Step:
     commands: Array
     rule: Array  # index in the task's rules, or -1
     trouble: str  # why no agent's policy could act, if that is so
+    fell_back: Array  # a fault, and not a choice, left the decision to the fallback
 
 
 class _Exploration(State):
@@ -73,12 +74,15 @@ class Control:
         self._centre, self._gain = spans.mean(axis=1, keepdims=True), 2 / np.diff(spans)
 
     def step(
-        self, readings: Arrays, now: Moment, actor: Actor, trouble: str = "", handover: Handover | None = None
+        self, readings: Arrays, now: Moment, actor: Actor | None, trouble: str = "", handover: Handover | None = None
     ) -> Step:
-        """A whole tick. With `trouble`, such as a missed deadline, the fallback acts."""
+        """A whole tick. With `trouble`, such as a missed deadline, the fallback acts.
+
+        Without an actor, the fallback is the controller of choice, and only a bad reading counts as a fault.
+        """
         observation = self.perceive(readings, now, handover)
         outputs = self._no_outputs.copy()
-        if not trouble:
+        if actor is not None and not trouble:
             try:
                 outputs[:] = actor(observation.features)
             except Exception as error:  # whatever a policy does, the plant stays under control
@@ -87,7 +91,18 @@ class Control:
         outputs[~by_policy] = 0
         action, sampled, explored = self._choose(outputs, observation.mask if self.task.choices else None)
         commands, rule = self.act(observation, action, by_policy)
-        return Step(observation, outputs, action, sampled & by_policy, explored, by_policy, commands, rule, trouble)
+        return Step(
+            observation=observation,
+            outputs=outputs,
+            action=action,
+            sampled=sampled & by_policy,
+            explored=explored,
+            by_policy=by_policy,
+            commands=commands,
+            rule=rule,
+            trouble=trouble,
+            fell_back=self._lacks_reading(observation.faults) if actor is None else ~by_policy,
+        )
 
     def perceive(self, readings: Arrays, now: Moment, handover: Handover | None = None) -> Observation:
         task, screen = self.task, self._screen
@@ -107,7 +122,7 @@ class Control:
         features = (np.array(task.observe(trusted, time.now, time.elapsed_s), np.float32) - self._centre) * self._gain
         mask = task.mask(trusted)
         # int8 arithmetic turns NaN into ordinary-looking output, so it must be caught here.
-        usable = ~((faults > 0) & self._required).any(axis=0) & np.isfinite(features.sum(axis=0)) & mask.any(axis=1)
+        usable = ~self._lacks_reading(faults) & np.isfinite(features.sum(axis=0)) & mask.any(axis=1)
         features = np.fmin(np.fmax(features, -1), 1).T
         follows = abs(time.elapsed_s / task.period_s - 1) < 0.5
         return Observation(time.now, trusted, faults, features, mask, task.reward(trusted), usable, follows, taken_over)
@@ -167,7 +182,12 @@ class Control:
         """Each agent takes over all that the agent in its entry of `rows` remembers."""
         self.load({name: array[rows] for name, array in self.arrays().items()})
 
+    def _lacks_reading(self, faults: Array) -> Array:
+        return ((faults > 0) & self._required).any(axis=0)
+
     def _why_fallback(self, step: Step, agent: int) -> str:
+        if not step.fell_back[agent]:
+            return "the classical controller runs in place of a policy"
         task, observation = self.task, step.observation
         faults = zip(task.signals, observation.faults[:, agent].tolist(), strict=True)
         causes = [f"{signal.name} is {FAULT_WORDS[fault]}" for signal, fault in faults if fault and not signal.optional]

@@ -32,12 +32,15 @@ def agreement(weights: Arrays, onnx: bytes, probes: Arrays) -> float:
     return float(np.mean(same & np.isfinite(outputs).all(axis=(0, 2))))
 
 
-def _both_outputs(weights: Arrays, runtime: Runtime, features: Array) -> Array:
-    exact = forward(weights, features)
+def run_graph(runtime: Runtime, features: Array) -> Array:
     try:
-        quantised = np.asarray(runtime(features), np.float32)
+        return np.asarray(runtime(features), np.float32)
     except Exception as error:  # ONNX Runtime's errors share no narrower base class
         raise UnfaithfulError(f"the graph does not run: {' '.join(str(error).split())}") from error
+
+
+def _both_outputs(weights: Arrays, runtime: Runtime, features: Array) -> Array:
+    exact, quantised = forward(weights, features), run_graph(runtime, features)
     if quantised.shape != exact.shape:
         raise UnfaithfulError(f"the graph gives outputs of shape {quantised.shape}, and the weights {exact.shape}")
     return np.array([exact, quantised])

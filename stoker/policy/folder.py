@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,14 +13,17 @@ import numpy as np
 from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.forecasts import FORECASTS
-from stoker.policy.fidelity import agreement
+from stoker.policy.fidelity import agreement, run_graph
 from stoker.policy.network import forward, pack, unpack, weights_hash
+from stoker.policy.runtime import Runtime
 from stoker.resources import MODELS
 from stoker.tasks import TASKS
 from stoker.tasks.task import Model, Spec
 from stoker.wire.messages import Name
 
 FORMAT = 1
+CLASSICAL = "classical"  # in place of a policy folder, it names the task's own controller
+CLASSICAL_SCORE = 100.0
 # One percentage point below what a build demands, since another processor may round a few close choices differently.
 LEAST_AGREEMENT_ON_LOAD = 0.98
 
@@ -38,7 +42,7 @@ class Card(msgspec.Struct):
 @dataclass(frozen=True)
 class Policy:
     spec: Spec
-    weights: Arrays
+    weights: Arrays  # none for an imported graph that runs as it is, and cannot learn
     onnx: bytes
     probes: Arrays  # `features` and `mask` of states that the task's simulator visits
     about: dict[str, Any] = field(default_factory=dict)  # for people: how it was made, and what it is for
@@ -67,7 +71,7 @@ def load_policy(folder: Path, expected: Spec | None = None) -> Policy:
     """Raises InputError, which names the file, unless the folder is whole and its graph acts like its weights."""
     file = folder / "card.json"
     try:
-        card = msgspec.json.decode(file.read_text("utf-8-sig"), type=Card)
+        card = _read_card(folder)
         if card.format != FORMAT:
             raise ValueError(f"format {card.format} needs a newer Stoker")
         spec = Spec(card.model, bytes.fromhex(card.spec_hash), card.round_s)
@@ -84,16 +88,36 @@ def load_policy(folder: Path, expected: Spec | None = None) -> Policy:
         probes = unpack((file := folder / "probes.safetensors").read_bytes())
         model = _built_in(spec)
         _check_probes(probes, model)
-        file = folder / "weights.safetensors"
-        _check_weights(weights, probes, model)
+        if weights:
+            file = folder / "weights.safetensors"
+            _check_weights(weights, probes, model)
         file = folder / "policy.onnx"
-        if (share := agreement(weights, onnx, probes)) < LEAST_AGREEMENT_ON_LOAD:
+        if not weights:
+            _check_graph(onnx, probes, model)
+        elif (share := agreement(weights, onnx, probes)) < LEAST_AGREEMENT_ON_LOAD:
             raise ValueError(f"the graph acts like weights.safetensors on only {share:.1%} of the probe states")
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
     except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{file}: {error}") from error
     return Policy(spec, weights, onnx, probes, card.about, card.score)
+
+
+def _read_card(folder: Path) -> Card:
+    return msgspec.json.decode((folder / "card.json").read_text("utf-8-sig"), type=Card)
+
+
+def refuse_if_worse(folder: Path) -> None:
+    """Raises InputError if the card says that the policy is worse than the classical controller."""
+    try:
+        score = _read_card(folder).score
+    except (OSError, ValueError, msgspec.DecodeError):
+        return  # nothing is known, and `load_policy` names the fault
+    if score is not None and score < CLASSICAL_SCORE:
+        raise InputError(
+            f"{folder}: the policy scored {math.floor(10 * score) / 10}, and the classical controller scores "
+            f"{CLASSICAL_SCORE:g}; give --allow-worse to use it all the same"
+        )
 
 
 def _built_in(spec: Spec) -> type[Model] | None:
@@ -122,6 +146,25 @@ def _check_weights(weights: Arrays, probes: Arrays, model: type[Model] | None) -
         raise ValueError(f"the weights are no network for {probes['features'].shape[1]} features") from error
     if model and outputs != model.outputs():
         raise ValueError(f"the weights give {outputs} outputs, and {model.name} needs {model.outputs()}")
+
+
+def _check_graph(onnx: bytes, probes: Arrays, model: type[Model] | None) -> None:
+    outputs = run_graph(Runtime(onnx), probes["features"])
+    if outputs.ndim != 2 or len(outputs) != len(probes["features"]) or not np.isfinite(outputs).all():
+        raise ValueError("the graph does not give a row of finite numbers for each probe state")
+    if model and outputs.shape[1] != model.outputs():
+        raise ValueError(f"the graph gives {outputs.shape[1]} outputs, and {model.name} needs {model.outputs()}")
+
+
+def means_classical(name: Path | str | None, within: Path = Path()) -> bool:
+    """Whether this name stands for the task's own controller. A policy folder that is really named so comes first."""
+    return str(name) == CLASSICAL and not (within / CLASSICAL / "card.json").exists()
+
+
+def weights_to_refine(spec: Spec, folder: Path | str | None = None) -> Arrays:
+    if not (weights := policy_for(spec, folder).weights):
+        raise InputError(f"{folder}: this imported policy runs as it is, and has no weights to learn from")
+    return weights
 
 
 def policy_for(spec: Spec, folder: Path | str | None = None) -> Policy:

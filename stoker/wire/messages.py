@@ -27,6 +27,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Stage = Annotated[int, Meta(ge=1, le=3)]
 Parts = Annotated[dict[Name, bytes], Meta(max_length=16)]
 Channel = Literal["candidate", "stable"]
+Kind = Literal["network", "imported", "classical"]  # int8 weights, a graph as it came, or the task's own controller
 
 
 class Message(msgspec.Struct, array_like=True, frozen=True):
@@ -110,6 +111,7 @@ class Release(Message, tag=5, frozen=True):
     spec_hash: Hash
     onnx: bytes
     weights: bytes  # safetensors; empty on the stable channel, which nobody learns from
+    kind: Kind = "network"
 
 
 class Roster(Message, tag=6, frozen=True):

@@ -11,7 +11,7 @@ import typer
 
 from stoker.commands import Json, show
 from stoker.errors import InputError
-from stoker.policy.folder import policy_for
+from stoker.policy.folder import weights_to_refine
 from stoker.tasks import TASKS, find_task
 from stoker_lab.commands import Agents, Fleet, Seed, Seeds, TaskName
 from stoker_lab.fleets.methods import Experiment, Faults, LearnerName, Method
@@ -90,7 +90,7 @@ def train(
         start = "shipped" if task in TASKS else "classical"
     weights = imitate(kind, experiment.agents, seed) if start == "classical" else None
     if start and not weights:
-        weights = policy_for(kind.spec(), None if start == "shipped" else start).weights
+        weights = weights_to_refine(kind.spec(), None if start == "shipped" else start)
     out = out or Path("out") / kind.name
     out.mkdir(parents=True, exist_ok=True)
     runs, curves = [], []

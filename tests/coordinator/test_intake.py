@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from coordinator.enrolment import registry
 from coordinator.federation import inbox
 from coordinator.overview import audit, overview
-from coordinator.releases import lineage
+from coordinator.releases import contents
 from coordinator.store import database
 from stoker.policy.build import UnfaithfulError
 from stoker.wire import codec
@@ -131,7 +131,7 @@ def test_a_release_that_int8_would_change_is_not_published(desk, monkeypatch):
     def unfaithful(*_):
         raise UnfaithfulError("int8 agrees with fp32 on 50%")
 
-    monkeypatch.setattr(lineage, "build_checked", unfaithful)
+    monkeypatch.setattr(contents, "build_checked", unfaithful)
     desk.round()
     assert (desk.current().sequence, desk.outcomes()) == (2, ["withheld"] * 4)
 

@@ -82,6 +82,12 @@ def test_an_operator_logs_in_looks_pauses_and_rolls_back(fleet, browser):
     model = fleet.status()["models"]["hot-water-tank"]
     assert model["paused"] and "rolled back to version 1" in model["releases"][0]["cause"]
 
+    browser.get(fleet.url)
+    Select(browser.find_element(By.NAME, "version")).select_by_value("classical")
+    press("Roll back…")
+    press("Roll back")
+    browser.find_element(By.XPATH, "//td[contains(., 'rolled back to the classical controller')]")
+
     cookie = "{name}={value}".format_map(browser.get_cookies()[0])
     assert fetch(fleet.url + "/pause", b"paused=no", Cookie=cookie)[0] == 403  # as another site's form would
     press("Log out")
