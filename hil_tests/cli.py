@@ -8,6 +8,7 @@ from stoker_lab.commands.evaluate import evaluate
 from stoker_lab.commands.evolve import evolve
 from stoker_lab.commands.files import inspect
 from stoker_lab.commands.forecasts import forecast, thermal
+from stoker_lab.commands.import_policy import import_policy
 from stoker_lab.commands.learn import learn
 from stoker_lab.commands.study import study
 from stoker_lab.commands.train import train
@@ -30,6 +31,7 @@ for command in (
     thermal,
 ):
     app.command()(command)
+app.command("import")(import_policy)
 
 
 def main() -> None:

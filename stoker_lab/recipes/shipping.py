@@ -24,11 +24,15 @@ SCORING_SEEDS = range(1, 2)  # as `evaluate` takes by default
 
 
 def gather_probes(task: Task, plant: Plant, weights: Arrays, ticks: int) -> Arrays:
+    return probes_of_actor(task, plant, partial(forward, weights), ticks)
+
+
+def probes_of_actor(task: Task, plant: Plant, actor: Actor, ticks: int) -> Arrays:
     """States that the policy meets, with a little exploration, in random order."""
     control = Control(task, explore=0.02, seed=0)
     features, masks = [], []
     for _ in range(ticks):
-        step = control.step(plant.readings(), plant.now, lambda x: forward(weights, x))
+        step = control.step(plant.readings(), plant.now, actor)
         plant.step(step.commands)
         features.append(step.observation.features[step.by_policy])
         masks.append(step.observation.mask[step.by_policy])
@@ -61,9 +65,12 @@ def scored(task: type[Task], policy: Policy, agents: int) -> Policy:
         (figures,) = benchmark.evaluate(actor, agents, SCORING_SEEDS, Case())
         return figures[benchmark.headline]
 
-    int8, fp32 = measure(Runtime(policy.onnx)), measure(partial(forward, policy.weights))
-    figures = {f"int8_{benchmark.headline}": int8, f"fp32_{benchmark.headline}": fp32}
-    return replace(policy, about=policy.about | figures, score=int8 if benchmark.scores_against_classical else None)
+    headline, result = benchmark.headline, measure(Runtime(policy.onnx))
+    if policy.weights:
+        figures = {f"int8_{headline}": result, f"fp32_{headline}": measure(partial(forward, policy.weights))}
+    else:  # an imported graph runs only as it came
+        figures = {f"fp32_{headline}": result}
+    return replace(policy, about=policy.about | figures, score=result if benchmark.scores_against_classical else None)
 
 
 def quantisation_figures(policy: Policy) -> dict[str, float]:
