@@ -40,7 +40,7 @@ LONGEST_VOTE = 24
 REST = 2  # after a nominee has failed, so that the next one differs
 FRESH = 3  # a report this recent shows that a device drives its plant, and that its clock agrees with ours
 
-LONGEST_TRIAL = 4  # as a multiple of the shortest
+LONGEST_TRIAL = 3  # as a multiple of the shortest
 
 Action = Literal["approve", "drop", "reject", "promote", "rollback", "expire"]
 
@@ -177,7 +177,7 @@ class Trial:
             if report.version == state.stable or (report.version == state.nominee and device.group in state.canaries)
         ]
         if self._rollout.automatic:
-            verdict = judge(group_days(results), self._rollout, self._shortest, self._unit, "nominee")
+            verdict = judge(group_days(results), self._rollout, self._shortest, self._unit, "nominee", vouched=True)
             state.why = verdict.why
             if verdict.action == "rollback":
                 return self._end("rollback", REST)

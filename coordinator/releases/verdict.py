@@ -85,9 +85,18 @@ def group_days(results: list[Result]) -> list[GroupDay]:
 
 
 def judge(
-    days: list[GroupDay], rollout: Rollout, shortest: int | None = None, unit: str = "days", subject: str = "candidate"
+    days: list[GroupDay],
+    rollout: Rollout,
+    shortest: int | None = None,
+    unit: str = "days",
+    subject: str = "candidate",
+    vouched: bool = False,
 ) -> Verdict:
-    """A promotion takes at least `shortest` days, or else `trial_days`. `unit` and `subject` are for the wording."""
+    """A promotion takes at least `shortest` days, or else `trial_days`. `unit` and `subject` are for the wording.
+
+    If twins have `vouched` for it, noise alone must not hold it back. After twice the shortest trial its mean reward
+    then need only be no worse, and another metric holds it back only if that is likely to be beyond the tolerance.
+    """
     shortest = shortest or rollout.trial_days
     tried = len({row.day for row in days if row.candidate})
     doubts = []
@@ -102,7 +111,10 @@ def judge(
         margin = max(rollout.tolerance * usual, SMALLEST_MARGIN)
         if effect - stdtrit(freedom, SURE) * error > margin:
             return Verdict("rollback", f"{name} is worse by {effect:.3g} ± {error:.2g}; it is usually {usual:.3g}")
-        if effect + stdtrit(freedom, LIKELY) * error > margin or (name == "reward" and effect > 0):
+        doubt = stdtrit(freedom, LIKELY) * error
+        if vouched and (name != "reward" or tried >= 2 * shortest):
+            doubt = -doubt
+        if effect + doubt > margin or (name == "reward" and effect > 0):
             doubts.append(name)
     if tried < shortest:
         return Verdict("wait", f"{tried} of {shortest} {unit} on the {subject}")

@@ -1,7 +1,7 @@
 """Improves a policy in twins of the plants that it runs, so that no plant is used to try things out.
 
 1. Its experience is `log`: (sites, ticks, signals and commands), as `stoker.twins.log` describes it. An agent may have
-   several sites. Each site gets a twin, which is fitted again whenever the log has doubled.
+   several sites. Each site gets a twin, which is fitted again as the log grows.
 2. A twin that fails its check is not used. An agent with no other sends nothing, and says why.
 3. Mirrored trials in every member of each twin give the gradient. A command whose effect is not known is left as it is.
 """
@@ -35,7 +35,7 @@ class Settings:
     members: int = 4  # of each twin's ensemble
     pairs: int = 4  # of mirrored runs in each member
     updates: int = 5  # in a round
-    ticks: int = 48  # that each run adds for an update
+    ticks: int = 40  # that each run adds for an update
     rate: float = 2e-3
     least_spread: float = 0.3  # see `WhitenedDelta`
 
@@ -92,7 +92,7 @@ class TwinLearner(Learner):
                 continue
             site.check = check(site.twin, random)
             site.doubt = site.check.doubt(site.twin)
-            site.refit_in = min(len(site.twin.steps), LOG_TICKS // 3) // (2 if site.doubt else 1)
+            site.refit_in = len(site.twin.steps) // 2 if site.doubt else min(2 * len(site.twin.steps), LOG_TICKS // 2)
 
     def improve(self, start: Array, random: np.random.Generator, rate_scale: float = 1.0) -> Learned:
         """One round of updates in the twins as they are."""

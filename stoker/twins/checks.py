@@ -100,7 +100,7 @@ def _freedom(twin: Twin, random: np.random.Generator) -> Array:
     log, structure, signals = twin.log, twin.structure, len(twin.task.signals)
     if np.count_nonzero(log.changes(twin.steps, structure.set_points)) >= LEAST_SET_POINT_CHANGES:
         return log.varies[signals:].astype(float)
-    steps, is_command = log.steps(structure.edges[-1] + 1), structure.inputs >= signals
+    steps, is_command = log.steps(structure.edges[-1] + 1)[-4000:], structure.inputs >= signals
     now, before = (log.past(at, structure.edges, structure.inputs) for at in (steps, steps - 1))
     past = np.where(np.resize(is_command, now.shape[1]), before, now)
     past /= past.std(axis=0) + LEAST_INPUT_SPREAD

@@ -12,7 +12,7 @@ from stoker.policy.network import Layout
 from stoker.twins.adam import Adam
 
 UNITS, LEAST_UNITS = 32, 6  # in all, and for each output
-STEPS, BATCH, RATE = 1000, 128, 0.01
+MOST_STEPS, BATCH, RATE = 1000, 128, 0.01
 LEAST_INPUT_SPREAD = 0.05  # added to an input's own before it is scaled, so that noise is not blown up
 RIDGE = 1e-3
 SPARSITY = 3e-3
@@ -23,9 +23,9 @@ HUBER = 3.0
 class Dynamics:
     """Arrays lead with the member. Inputs are (windows x channels), in order of window."""
 
-    first: Array  # (members, inputs, outputs x (1 + UNITS)): for each output, its linear path and then its units
+    first: Array  # (members, inputs, outputs + units): each output's linear path, and then all the units
     bias: Array
-    last: Array  # (members, 1, outputs, UNITS)
+    last: Array  # (members, outputs, units): 0 where a unit is another output's
 
     def __call__(self, inputs: Array) -> Array:
         """(..., members, rows, inputs) -> (..., members, rows, outputs)."""
@@ -62,7 +62,8 @@ def fit_dynamics(inputs: Array, targets: Array, rows: Array, channels: int, rand
     dynamics, slopes = Dynamics(**layout.split(flat)), layout.split(gradient)
     optimiser, usual = Adam(layout.size), np.full((members, 1, outputs), 0.3, np.float32)
     own_units = owned[outputs:].T
-    for step in range(STEPS):
+    steps = min(300 + len(inputs) // 3, MOST_STEPS)
+    for step in range(steps):
         batch = rows[:, random.integers(rows.shape[1], size=BATCH)]
         x = inputs[batch]
         predicted, units = dynamics.with_units(x)
@@ -76,5 +77,5 @@ def fit_dynamics(inputs: Array, targets: Array, rows: Array, channels: int, rand
         slopes["first"][:] = x.swapaxes(1, 2) @ back + shrink.reshape(members, size, -1)
         slopes["bias"][:] = back.sum(axis=1, keepdims=True)
         slopes["last"][:] = (error.swapaxes(1, 2) @ units) * own_units + SPARSITY * dynamics.last
-        flat -= RATE * min(1, (step + 1) / 20) * (1 - step / STEPS) * optimiser.direction(gradient)
+        flat -= RATE * min(1, (step + 1) / 20) * (1 - step / steps) * optimiser.direction(gradient)
     return dynamics

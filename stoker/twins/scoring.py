@@ -11,13 +11,13 @@ from stoker.twins.plant import TwinPlant, even_starts
 from stoker.twins.twin import Twin
 
 
-def costs(twins: Sequence[Twin], actors: Sequence[Actor | None], horizon: int, starts: int = 8) -> Array:
+def costs(twins: Sequence[Twin], actors: Sequence[Actor | None], horizon: int, starts: int = 6) -> Array:
     """The mean cost of a tick, as (actors, twins, members). None stands for the task's classical controller.
 
     An actor takes features as (twins, lanes, features). The starts are spread evenly over the log, and the first
     `horizon` ticks are not scored, since a controller that takes over needs them to settle.
     """
-    members, ticks = twins[0].members, max(6 * horizon, 256)
+    members, ticks = twins[0].members, max(3 * horizon, 192)
     lanes = members * starts
     plant = TwinPlant(twins, [even_starts(twin, starts) for twin in twins], len(actors), horizon + ticks)
     control, shape = plant.control, (len(twins), len(actors), lanes)

@@ -16,7 +16,9 @@ from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures
 from stoker_lab.benchmarks.deciders import Decider, by_classical
 
 # The classical controllers' best gains on the unfamiliar fleets, from `stoker-bench study tuning`.
-RETUNED: dict[str, dict[str, float]] = {}
+RETUNED: dict[str, dict[str, float]] = {
+    "thermal-process": {"feedforward": 1.09, "proportional": 0.853, "integral": 0.0149, "derivative": 1.83},
+}
 
 
 class ProcessBenchmark(Benchmark[Task]):

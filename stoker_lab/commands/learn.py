@@ -10,7 +10,7 @@ import typer
 
 from stoker.commands import Json, show
 from stoker.errors import InputError
-from stoker.policy.folder import policy_for, save_policy
+from stoker.policy.folder import save_policy, weights_to_refine
 from stoker.policy.network import forward
 from stoker.policy.runtime import Runtime
 from stoker.series.logs import Columns, read_log
@@ -57,7 +57,7 @@ def learn(
         raise InputError(f"the logs hold {len(sites)} sites, and learn takes at most {MOST_SITES}")
     weights = None
     if start or task in TASKS:
-        weights = policy_for(kind.spec(), None if start in (None, "shipped") else start).weights
+        weights = weights_to_refine(kind.spec(), None if start == "shipped" else start)
 
     from stoker_lab.logs import learning
     from stoker_lab.logs.report import write_report
