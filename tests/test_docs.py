@@ -56,6 +56,11 @@ def test_the_installers_page(follow, tmp_path):
     assert "(source: policy)" in follow("installer.md") and (tmp_path / "decisions.csv").exists()
 
 
+def test_the_learning_page(follow):
+    predicted, measured = map(float, re.findall(r"^score\W+([\d.]+)", follow("learning.md"), re.MULTILINE))
+    assert predicted > 110 and measured > 120
+
+
 def test_the_operators_page(follow):
     assert re.search(r"flat-1 +invited", follow("operator.md"))
 
