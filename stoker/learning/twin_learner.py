@@ -92,7 +92,7 @@ class TwinLearner(Learner):
                 continue
             site.check = check(site.twin, random)
             site.doubt = site.check.doubt(site.twin)
-            site.refit_in = len(site.twin.steps) // 2 if site.doubt else min(2 * len(site.twin.steps), LOG_TICKS // 2)
+            site.refit_in = min((1 if site.doubt else 2) * len(site.twin.steps), LOG_TICKS // 2)
 
     def improve(self, start: Array, random: np.random.Generator, rate_scale: float = 1.0) -> Learned:
         """One round of updates in the twins as they are."""
@@ -139,15 +139,19 @@ class TwinLearner(Learner):
         return Learned(deltas, mean_rewards, why_not, wants_excitation=excite)
 
     def compare(self, proposed: Arrays, current: Arrays | None, agents: Collection[int] | None = None) -> Array:
-        """A twin that doubts the effect of any command does not judge."""
+        """A twin that doubts the effect of any command does not judge.
+
+        The policy was trained in these twins, which flatters it. So the members' spread is taken off their mean.
+        """
         asked = [site for site in self.sites if agents is None or site.agent in agents]
         owners, twins, checks = _trusted([site for site in asked if not site.doubt])
         if not twins:
             return np.full(self._agents, np.nan)
         actors = [partial(forward, _rows(weights, owners)) if weights else None for weights in (proposed, current)]
-        costs = scoring.costs(twins, actors, max(each.horizon for each in checks)).mean(axis=2)
-        new, old = (np.bincount(owners, each, self._agents) for each in costs)
-        return 1 - new / np.where(old > 0, old, np.nan)
+        costs = np.zeros((self._agents, 2, self._settings.members))
+        np.add.at(costs, owners, scoring.costs(twins, actors, max(each.horizon for each in checks)).swapaxes(0, 1))
+        savings = 1 - costs[:, 0] / np.where(costs[:, 1] > 0, costs[:, 1], np.nan)
+        return savings.mean(axis=1) - savings.std(axis=1, ddof=1)
 
     def _ascend(
         self, delta: WhitenedDelta, owners: list[int], features: Array, slopes: Array, known: Array, rate_scale: float
