@@ -176,7 +176,9 @@ def _when(time_s: float | None) -> str:
 def _status_text(result: dict[str, Any]) -> str:
     lines = [f"fleet {result['fleet']}"]
     for name, model in result["models"].items():
-        notes = filter(None, ["paused" if model["paused"] else "", model["verdict"]])
+        notes = list(filter(None, ["paused" if model["paused"] else "", model["verdict"]]))
+        if (trial := model["trial"]) and trial["stage"] == "canaries":
+            notes.append(f"twins' median {trial['twins_median_pct']:+g} %; canaries {', '.join(trial['canaries'])}")
         lines.append("; ".join([f"\n{name}: stable {model['stable']}, candidate {model['candidate']}", *notes]))
         shown = [r for i, r in enumerate(model["releases"]) if i < 5 or r["channel"] == "stable"][:12]
         lines += [f"  {r['version']:>6} {r['channel']:<10}{_when(r['time'])}  {r['cause']}" for r in shown]

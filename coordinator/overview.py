@@ -4,12 +4,21 @@ import time
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import asdict
 
 from coordinator.federation.cohort_scheduler import SILENT_S, stranded_devices
 from coordinator.federation.intake import DUPLICATE_FOR_S
 from coordinator.fleet import Fleet
+from coordinator.releases.lineage import trial_state
 from coordinator.store.database import Store
 from coordinator.store.rows import DeviceRow, ModelRow
+from stoker.wire.trials import period_length_s
+
+_STAGE_TEXTS = {
+    "voting": "version {nominee} is with the twins: {why}",
+    "canaries": "version {nominee} is with the canaries: {why}",
+    "idle": "the trial of version {nominee} has ended: {why}",
+}
 
 
 def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
@@ -30,10 +39,11 @@ def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
 
 def _model(store: Store, model: ModelRow) -> dict[str, Any]:
     releases = store.release_summaries.where(model=model.name).newest()
-    newest: dict[str, Any] = {release.channel: release.sequence for release in reversed(releases)}
-    return newest | {
-        "on_trial": model.snapshot,
-        "verdict": model.verdict,
+    standing = [release for release in releases if release.channel != "trial"]
+    newest: dict[str, Any] = {release.channel: release.sequence for release in reversed(standing)}
+    return {
+        **newest,
+        **_trial(store, model),
         "paused": model.paused,
         "waiting": store.updates.where(model=model.name, outcome="waiting").count(),
         "releases": [
@@ -47,6 +57,21 @@ def _model(store: Store, model: ModelRow) -> dict[str, Any]:
     }
 
 
+def _trial(store: Store, model: ModelRow) -> dict[str, Any]:
+    if not model.twins:
+        return {"on_trial": model.snapshot, "verdict": model.verdict, "trial": None}
+    state = trial_state(store, model)
+    return {
+        "on_trial": None if state.stage == "idle" else state.nominee,
+        "verdict": _STAGE_TEXTS[state.stage].format(**asdict(state)) if state.nominee else "",
+        "trial": {
+            **_fields(state, "stage", "nominee", "canaries"),
+            "twins_median_pct": state.median,
+            "period_s": period_length_s(model.round_s),
+        },
+    }
+
+
 def _device(row: DeviceRow, reward: float | None, now_s: float, stranded: bool) -> dict[str, Any]:
     noticed = {
         "silent": row.seen is None or now_s - row.seen > SILENT_S,
@@ -57,7 +82,7 @@ def _device(row: DeviceRow, reward: float | None, now_s: float, stranded: bool) 
     alarms = {*row.alarms, *(name for name, raised in noticed.items() if raised)}
     return {
         "group": row.grp,
-        **_fields(row, "revoked", "active", "learns", "quarantined", "secure", "model", "seen", "running"),
+        **_fields(row, "revoked", "active", "learns", "judges", "quarantined", "secure", "model", "seen", "running"),
         **_fields(row, "reputation", "accepted", "refused", "epsilon"),
         "reward": reward,
         "alarms": [] if row.revoked else sorted(alarms),

@@ -26,7 +26,6 @@ from stoker.clock import DAY_S, Clock
 from stoker.errors import InputError
 from stoker.notify import notify
 from stoker.wire.link import Link
-from stoker.wire.messages import Channel
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,6 @@ IDLE_S = 0.2
 CHORES_S = 60.0
 TEST_COMMIT_S = 5.0
 RECOVERY_BYTES = 512 * 1024  # about a release: a disk that is nearly full still takes a small commit
-CHANNELS: tuple[Channel, ...] = ("stable", "candidate")
 
 
 class Service:
@@ -107,7 +105,7 @@ class Service:
             for lineage in map(fleet.lineage, fleet.models()):
                 lineage.aggregate_if_due(now_s)
                 rollout.judge_if_due(fleet, lineage, now_s)
-                for channel in CHANNELS:
+                for channel in lineage.open_channels():
                     if self._published.get(topic := topics.release(lineage.name, channel)) != lineage.version(channel):
                         releases.append((topic, lineage.current(channel)))
         for sender, messages in replies:

@@ -85,7 +85,7 @@ class Agent:
         self._raise_alarms(outcome, bool(failed))
         for entry in outcome.entries:
             self._writer.log(entry)
-        member.report(self._policy.version, self._alarms, list(self._role.days))
+        member.report(self._policy.version, self._alarms, list(self._role.days), list(self._role.periods))
         faults = [f"{name}: {why}" for name, why in (self._connections.silent | failed).items()] + outcome.faults
         if self._prices:
             faults += self._prices.faults(situation.feeds)

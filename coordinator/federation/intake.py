@@ -5,13 +5,14 @@ from msgspec.structs import asdict
 
 from coordinator.federation.cohort_scheduler import CohortScheduler, stranded_devices
 from coordinator.fleet import Fleet
+from coordinator.releases import twin_rollout
 from coordinator.releases.rollout import Roles
 from coordinator.store.rows import DayRow, DeviceRow, RefusalRow
 from stoker.clock import DAY_S
 from stoker.forecasts import FORECASTS
 from stoker.forecasts.peers import neighbours
 from stoker.wire import refusals
-from stoker.wire.messages import Ack, Channel, Health, Orders, Roster, Update, open_up, seal
+from stoker.wire.messages import Ack, Channel, Health, Orders, Roster, StandingChannel, Update, open_up, seal
 
 KEPT_BOOTS = 8
 DUPLICATE_FOR_S = DAY_S
@@ -81,25 +82,37 @@ class Intake:
         row = self._store.devices.where(name=health.sender)
         row.update(seen=now_s, boots=boots, duplicate_seen=duplicate_s, running=health.running, alarms=health.alarms)
         row.update(active=health.active, learns=health.learns, secure=health.secure, epsilon=health.epsilon)
+        row.update(judges=health.learns and health.judges)
         for day in health.days:
             if -1 <= now_s // DAY_S - day.day <= OLDEST_REPORT_DAYS:  # otherwise its clock is wrong
                 self._store.days.add(DayRow(health.sender, **asdict(day)), on_conflict="IGNORE")
         lineage = self._fleet.lineage(health.model)
-        canary, every, offset = self._roles.of(health.model, device.grp, now_s)
+        canary, nominee = False, 0
+        if twins := twin_rollout.has_twins(self._fleet, lineage, health, now_s):
+            twin_rollout.take(self._fleet, lineage, health, now_s)
+            nominee, every, offset = twin_rollout.role(self._fleet, lineage, health.sender, now_s)
+        else:
+            canary, every, offset = self._roles.of(health.model, device.grp, now_s)
         pause = lineage.engine.longest_pause
         duplicate = duplicate_s is not None and now_s - duplicate_s < DUPLICATE_FOR_S
         secure, header = self._fleet.config.privacy.secure, (health.fleet, health.sender, health.boot, health.sequence)
         among_peers = health.model in FORECASTS and FORECASTS[health.model].among_peers
         masks = health.learns and (secure or health.secure)
         too_few = masks and health.sender in stranded_devices(self._fleet, health.model, now_s)
-        replies = [seal(Orders(*header, canary, every, offset, pause, duplicate, secure, too_few), self._fleet.key)]
+        orders = Orders(*header, canary, every, offset, pause, duplicate, secure, too_few, twins, nominee)
+        replies = [seal(orders, self._fleet.key)]
         if among_peers:
             replies.append(seal(Roster(*header, self._roster(health)), self._fleet.key))
         if health.learns and not device.learns:  # a new learner is waited for, although it has sent nothing yet
             lineage.engine.attendance.mark(health.sender)
         # A broker can lose a retained release, and at QoS 0 any message, so a device that is behind gets its own copy.
-        channels: list[Channel] = ["stable", "candidate"] if canary else ["stable"]
-        behind = [channel for channel in channels if health.holds.get(channel, 0) < lineage.version(channel)]
+        channels: list[StandingChannel] = ["stable", "candidate"] if canary or health.learns else ["stable"]
+        behind: list[Channel] = [
+            channel for channel in channels if health.holds.get(channel, 0) < lineage.version(channel)
+        ]
+        needs_nominee = nominee or (twin_rollout.may_vote(health) and lineage.trial.needs_vote(health.sender))
+        if needs_nominee and health.nominee < lineage.trial.state.nominee:
+            behind.append("trial")
         return replies + [lineage.current(channel).message for channel in behind]
 
     def _roster(self, health: Health) -> dict[str, bytes]:

@@ -2,6 +2,7 @@
 
 import logging
 
+import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from coordinator.config import Config
@@ -9,16 +10,25 @@ from coordinator.federation.attendance import Attendance
 from coordinator.federation.engine import RoundEngine
 from coordinator.federation.trust import Standing, Trust
 from coordinator.releases import contents
+from coordinator.releases.trial import Trial, TrialState
 from coordinator.store.database import Store
-from coordinator.store.rows import Outcome, ReleaseRow, UpdateRow
+from coordinator.store.rows import ModelRow, Outcome, ReleaseRow, UpdateRow
 from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.policy.build import UnfaithfulError
 from stoker.policy.network import pack, unpack, weights_hash
-from stoker.wire.messages import NO_PARENT, Channel, Release, seal
+from stoker.wire.messages import NO_PARENT, Channel, Period, Release, seal
 from stoker.wire.refusals import Stale
+from stoker.wire.trials import period_length_s
 
 log = logging.getLogger(__name__)
+
+
+def trial_state(store: Store, model: ModelRow) -> TrialState:
+    try:
+        return msgspec.json.decode(model.trial, type=TrialState)
+    except msgspec.DecodeError as error:
+        raise store.damage(error) from error
 
 
 class Lineage:
@@ -30,6 +40,7 @@ class Lineage:
         self._waiting = store.updates.where(model=name, outcome="waiting")  # in the order of the engine's buffer
         # Trust's directions live in memory only: a few rounds rebuild them.
         self.trust = Trust(Attendance(config.longest_pause_rounds))
+        self.has_new_votes = False  # since they were last counted
         round_s = self.model.one().round_s
         for update in store.update_summaries.where(model=name):  # once, as only the running coordinator adds updates
             self.trust.attendance.record(update.members.split(), update.time / round_s)
@@ -56,6 +67,21 @@ class Lineage:
                 engine.hold(engine.measure(tuple(row.members.split()), row.base, row.delta or b""), row.time)
             except Stale:  # the operator lowered max_staleness
                 self._waiting.where(id=row.id).update(outcome="superseded", delta=None)
+        self._load_trial(model)
+
+    def _load_trial(self, model: ModelRow) -> None:
+        state = trial_state(self._store, model)
+        self.trial = trial = Trial(self._config.rollout, period_length_s(model.round_s), state)
+        trial.votes = {device.name: device.vote for device in self._devices.where(voted_on=state.nominee)}
+        for row in self._store.periods.where(model=self.name):
+            report = Period(row.period, row.version, row.reward, row.costs)
+            trial.reports.setdefault(row.device, {})[row.period] = report
+
+    def store_trial(self) -> None:
+        self.model.update(trial=msgspec.json.encode(self.trial.state).decode())
+
+    def open_channels(self) -> list[Channel]:
+        return ["stable", "candidate"] if self.trial.state.stage == "idle" else ["stable", "candidate", "trial"]
 
     def current(self, channel: Channel) -> ReleaseRow:
         return self.releases.where(channel=channel).newest(1)[0]
@@ -122,6 +148,9 @@ class Lineage:
         sequence, name, packed = model.next_sequence, weights_hash(weights), pack(weights)
         before = self._summaries.where(channel=channel).newest(1)
         parent = before[0].weights_hash if before and not afresh else NO_PARENT
+        stable_weights = b""
+        if channel == "trial":
+            parent, stable_weights = self._stable_for_twins()
         release = Release(
             fleet=self._config.fleet,
             model=self.name,
@@ -131,14 +160,22 @@ class Lineage:
             weights_hash=weights_hash(payload.weights) if payload.weights else name,
             spec_hash=model.spec_hash,
             onnx=payload.onnx,
-            weights=pack(payload.weights) if payload.weights and channel == "candidate" else b"",
+            weights=pack(payload.weights) if payload.weights and channel != "stable" else b"",
             kind=payload.kind,
+            stable_weights=stable_weights,
         )
         message = seal(release, self._key)
         self.releases.add(ReleaseRow(self.name, sequence, channel, now_s, cause, name, packed, message))
         self.model.update(next_sequence=sequence + 1)
-        self.engine.released_s = now_s
+        if channel != "trial":  # a nomination must not hold the next aggregation up
+            self.engine.released_s = now_s
         return sequence
+
+    def _stable_for_twins(self) -> tuple[bytes, bytes]:
+        """The hash by which devices know stable, and its weights if it has any."""
+        stable = self.current("stable")
+        weights = contents.weights_in(unpack(stable.weights))
+        return (weights_hash(weights), pack(weights)) if weights else (stable.weights_hash, b"")
 
     def restart(self, weights: Arrays, cause: str, now_s: float, stable: bool) -> int:
         """Replace the candidate, and with `stable` both channels. What was learned from the old one is set aside."""
@@ -149,6 +186,8 @@ class Lineage:
             raise InputError(f"the policy cannot be released: {error}") from error
         on_trial = sequence if weights_hash(weights) != self.current("stable").weights_hash else None
         self.model.update(first_base=sequence, snapshot=on_trial, moments=None, verdict="")
+        self.trial.cancel()
+        self.store_trial()
         self._waiting.update(outcome="superseded", delta=None)
         self._store.note(now_s, f"{self.name}: release {version or sequence}: {cause}")
         self.load()

@@ -1,5 +1,6 @@
 """Which groups try the candidate, and the daily verdict that promotes it or takes it back.
 
+This is for models whose learners have no twins; twin_rollout.py has the others.
 A trial follows these rules, in this order.
 
 1. A trial begins with the first candidate that differs from stable. That version is called the snapshot.
@@ -14,6 +15,7 @@ import math
 import zlib
 
 from coordinator.fleet import Fleet
+from coordinator.releases import twin_rollout
 from coordinator.releases.lineage import Lineage
 from coordinator.releases.verdict import GroupDay, Result, group_days, judge
 from coordinator.store.database import Store
@@ -33,14 +35,16 @@ class Roles:
     def of(self, model: str, group: str, now_s: float) -> tuple[bool, int, int]:
         """Whether a group is a canary, and its `stable_every` and `stable_offset`."""
         devices, rollout = self._fleet.store.devices.where(model=model, revoked=False), self._fleet.config.rollout
-        if group not in rollout.canary_groups and not devices.where(grp=group, learns=True).first():
+        if group not in rollout.canary_groups and not devices.where(grp=group, learns=True, judges=False).first():
             return False, 0, 0
         if not rollout.automatic:
             return True, 0, 0
         checked_s, controls = self._has_controls.get(model, (math.inf, False))
         if abs(now_s - checked_s) > 3600:
             active = list(devices.where(active=True))
-            canaries = {device.grp for device in active if device.learns} | set(rollout.canary_groups)
+            canaries = {device.grp for device in active if device.learns and not device.judges} | set(
+                rollout.canary_groups
+            )
             controls = any(device.grp not in canaries for device in active)
             self._has_controls[model] = now_s, controls
         return True, rollout.stable_every(controls), zlib.crc32(group.encode()) % 6
@@ -49,6 +53,9 @@ class Roles:
 def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     store, today = fleet.store, int((now_s - REPORTS_IN_S) // DAY_S)
     model = lineage.model.one()
+    if model.twins:
+        twin_rollout.advance(fleet, lineage, now_s)
+        return
     if not fleet.config.rollout.automatic or model.judged_day == today or model.snapshot is None:
         return
     lineage.model.update(judged_day=today)

@@ -91,7 +91,14 @@ class Trial:
 
     def nominate(self, version: int, stable: int) -> None:
         self.state = TrialState("voting", version, stable, self.state.period, self.state.steady)
+        self.state.why = "no vote has been counted yet"
         self.votes = {}
+
+    def cancel(self) -> None:
+        """End the trial because stable or the candidate was replaced from outside it."""
+        if self.state.stage != "idle":
+            self.state.why = "its releases were replaced"
+            self._end("drop", 0)
 
     def needs_vote(self, device: str) -> bool:
         """A vote that comes after the count can still excuse the device's group."""

@@ -8,7 +8,7 @@ from coordinator.store.connection import Connection
 from coordinator.store.table import Table
 
 KEPT_ROWS = {"updates": 200_000, "refusals": 20_000, "events": 20_000}
-KEPT_RELEASES = {"candidate": 200, "stable": 100}  # for each model
+KEPT_RELEASES = {"candidate": 200, "stable": 100, "trial": 20}  # for each model
 KEPT_DAYS = 400
 
 
@@ -32,6 +32,7 @@ class Store(Connection):
         self.updates = Table(self, "updates", rows.UpdateRow)
         self.update_summaries = Table(self, "updates", rows.UpdateSummary)
         self.days = Table(self, "days", rows.DayRow, "day")
+        self.periods = Table(self, "periods", rows.PeriodRow, "period")
         self.refusals = Table(self, "refusals", rows.RefusalRow)
         self.events = Table(self, "events", rows.EventRow)
 
@@ -99,6 +100,9 @@ class Store(Connection):
         for name, channel, day, figure in self.rows(f"SELECT {_DAILY_FIGURES[kind]} {chosen}", value, first_day):
             figures.setdefault(name, []).append((channel, day, figure))
         return figures
+
+    def prune_periods(self, model: str, period: int, kept: int) -> None:
+        self.run("DELETE FROM periods WHERE model = ? AND abs(period - ?) > ?", model, period, kept)
 
     def prune(self, today: int) -> None:
         """Bound the history. Waiting updates and the release on trial always stay."""

@@ -23,6 +23,8 @@ class ModelRow(Struct):
     judged_day: int = 0
     paused: bool = False
     moments: bytes | None = None
+    twins: bool = False  # most of its learners have twins, so `trial` takes the place of `snapshot` and `verdict`
+    trial: str = "{}"  # a TrialState, as JSON
 
 
 class ReleaseSummary(Struct):
@@ -72,6 +74,9 @@ class DeviceRow(Struct):
     duplicate_seen: float | None = None
     secure: bool = False
     epsilon: float | None = None
+    judges: bool = False  # it learns in a twin
+    voted_on: int | None = None  # the nominee that `vote` is about
+    vote: int = 0
 
 
 class CertificateRow(Struct):
@@ -113,6 +118,15 @@ class DayRow(Struct):
 
 class GroupedDayRow(DayRow):
     grp: str
+
+
+class PeriodRow(Struct):
+    model: str
+    device: str
+    period: int
+    version: int
+    reward: float
+    costs: dict[str, float]
 
 
 class RefusalRow(Struct):

@@ -52,5 +52,16 @@ MIGRATIONS = [
         "ALTER TABLE devices ADD epsilon REAL",
         "ALTER TABLE devices ADD opened INTEGER",
     ],
+    [
+        "ALTER TABLE models ADD twins INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE models ADD trial TEXT NOT NULL DEFAULT '{}'",
+        "ALTER TABLE devices ADD judges INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE devices ADD voted_on INTEGER",
+        "ALTER TABLE devices ADD vote INTEGER NOT NULL DEFAULT 0",
+        """CREATE TABLE periods (
+            model TEXT NOT NULL, device TEXT NOT NULL, period INTEGER NOT NULL, version INTEGER NOT NULL,
+            reward REAL NOT NULL, costs TEXT NOT NULL, PRIMARY KEY (device, period)
+        )""",
+    ],
 ]
 FORMAT = 1 + len(MIGRATIONS)

@@ -14,6 +14,8 @@ _TOTALS = (
     "releases_withheld",
     "promotions",
     "rollbacks",
+    "nominations",
+    "nominees_dropped",
 )
 
 
@@ -44,6 +46,18 @@ class _Snapshot(Collector):
                 for each in device["alarms"]:
                     alarm.add_metric([name, device["group"], each], 1)
         yield from (refused, version, seen, reputation, alarm)
+        yield from self._trials()
+
+    def _trials(self) -> Iterator[Metric]:
+        stage = GaugeMetricFamily("stoker_trial_stage", "1 for the stage that it is in", labels=["model", "stage"])
+        median = GaugeMetricFamily("stoker_twins_median_percent", "Cost saved by the last nominee", labels=["model"])
+        for name, model in self._state["models"].items():
+            if trial := model["trial"]:
+                for each in ("idle", "voting", "canaries"):
+                    stage.add_metric([name, each], trial["stage"] == each)
+                if trial["twins_median_pct"] is not None:
+                    median.add_metric([name], trial["twins_median_pct"])
+        yield from (stage, median)
 
 
 def metrics_text(state: dict[str, Any], healthy: bool) -> bytes:

@@ -19,7 +19,8 @@ def fleet_view(fleet: Fleet, now_s: float, search: str) -> dict[str, Any]:
     members = defaultdict(list)
     for device in devices.values():
         members[device["group"]].append(device)
-    groups = [_summary(fleet, name, group) for name, group in members.items()]
+    canaries = _canary_groups(fleet, state)
+    groups = [_summary(name, group, name in canaries) for name, group in members.items()]
     listed = {
         name: device
         for name, device in devices.items()
@@ -28,7 +29,7 @@ def fleet_view(fleet: Fleet, now_s: float, search: str) -> dict[str, Any]:
     }
     return state | {
         "search": search,
-        "total": _summary(fleet, "", list(devices.values())),
+        "total": _summary("", list(devices.values()), canary=False),
         "groups": sorted(
             (g for g in groups if search in g["name"]), key=lambda group: (-group["alarmed"], group["name"])
         ),
@@ -53,7 +54,20 @@ def device_view(fleet: Fleet, now_s: float, name: str) -> dict[str, Any] | None:
     return {"name": name, "device": device, "plots": plots} | {kind: rows[:20] for kind, rows in history.items()}
 
 
-def _summary(fleet: Fleet, name: str, devices: list[dict[str, Any]]) -> dict[str, Any]:
+def _canary_groups(fleet: Fleet, state: dict[str, Any]) -> set[str]:
+    groups = set()
+    for device in state["devices"].values():
+        if trial := state["models"][device["model"]]["trial"]:
+            canary = device["group"] in trial["canaries"]
+        else:
+            learns_on_plant = device["learns"] and not device["judges"] and not device["revoked"]
+            canary = learns_on_plant or device["group"] in fleet.config.rollout.canary_groups
+        if canary:
+            groups.add(device["group"])
+    return groups
+
+
+def _summary(name: str, devices: list[dict[str, Any]], canary: bool) -> dict[str, Any]:
     live = [device for device in devices if not device["revoked"]]
     rewards = [device["reward"] for device in live if device["reward"] is not None]
     learners = [device for device in live if device["learns"]]
@@ -61,7 +75,7 @@ def _summary(fleet: Fleet, name: str, devices: list[dict[str, Any]]) -> dict[str
         "name": name,
         "devices": len(live),
         "learners": len(learners),
-        "canary": bool(learners) or name in fleet.config.rollout.canary_groups,
+        "canary": canary,
         "alarmed": sum(bool(device["alarms"]) for device in live),
         "alarms": Counter(alarm for device in live for alarm in device["alarms"]).most_common(),
         "versions": sorted({device["running"] for device in live if device["running"]}),

@@ -17,7 +17,7 @@ from edge_agent.site import Site
 from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Arrays
 from stoker.clock import Clock
-from stoker.wire.messages import Day
+from stoker.wire.messages import Day, Period
 
 log = logging.getLogger(__name__)
 
@@ -90,11 +90,11 @@ class Member:
     def alarms(self) -> list[str]:
         return (self._uplink.alarms() if self._uplink else []) + ([SPENT] if self._budget.trouble else [])
 
-    def report(self, running: int, alarms: list[str], days: list[Day]) -> None:
+    def report(self, running: int, alarms: list[str], days: list[Day], periods: list[Period]) -> None:
         """A device that adds noise does not send its daily means, since ε would not cover them."""
         if self._uplink:
             epsilon = self._budget.epsilon
-            self._uplink.report(running, alarms, days if epsilon is None else [], epsilon)
+            self._uplink.report(running, alarms, days if epsilon is None else [], epsilon, periods)
 
     def submit(self, job: Arrays) -> None:
         if self._training:

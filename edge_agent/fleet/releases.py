@@ -8,8 +8,9 @@ from stoker.arrays import Arrays
 from stoker.policy.network import forward, unpack, weights_hash
 from stoker.policy.runtime import Runtime
 from stoker.tasks.task import Model
-from stoker.wire.messages import NO_PARENT, Channel, Kind, Orders, Release
+from stoker.wire.messages import NO_PARENT, Channel, Kind, Orders, Release, StandingChannel
 from stoker.wire.refusals import Malformed, Replayed, WrongModel
+from stoker.wire.trials import is_stable_turn
 
 ORDERS_LAST_DAYS = 2  # a canary that hears nothing for longer would not hear of a rollback either
 
@@ -25,6 +26,11 @@ class LoadedPolicy:
     weights_hash: bytes = b""
     afresh: bool = False  # it replaces what came before, as after a rollback
     kind: Kind = "network"
+
+    @property
+    def daily_channel(self) -> StandingChannel:
+        """In daily means, a nominee counts as the candidate."""
+        return "stable" if self.channel == "stable" else "candidate"
 
 
 def admit(release: Release, task: type[Model], current: LoadedPolicy | None, provider: str) -> LoadedPolicy:
@@ -58,7 +64,7 @@ def admit(release: Release, task: type[Model], current: LoadedPolicy | None, pro
     )
 
 
-def channel_for(orders: Orders | None, ordered_day: int, day: int) -> Channel:
+def channel_for(orders: Orders | None, ordered_day: int, day: int) -> StandingChannel:
     if not orders or not orders.canary or abs(day - ordered_day) > ORDERS_LAST_DAYS:
         return "stable"
-    return "stable" if orders.stable_every and (day + orders.stable_offset) % orders.stable_every == 0 else "candidate"
+    return "stable" if is_stable_turn(day, orders.stable_every, orders.stable_offset) else "candidate"

@@ -15,20 +15,37 @@ from edge_agent.fleet.identity import Identity, keep_renewed
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from edge_agent.fleet.releases import LoadedPolicy, admit, channel_for
+from edge_agent.fleet.trials import Trials
 from edge_agent.site import Site
 from edge_agent.storage.ab_store import ABStore
 from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Clock
 from stoker.wire.link import Link
-from stoker.wire.messages import NO_PARENT, Ack, Channel, Day, Health, Orders, Peer, Release, Roster, open_down, seal
+from stoker.wire.messages import (
+    NO_PARENT,
+    Ack,
+    Day,
+    Health,
+    Orders,
+    Peer,
+    Period,
+    Release,
+    Roster,
+    StandingChannel,
+    Vote,
+    open_down,
+    seal,
+)
 from stoker.wire.refusals import Plain, Refusal, Replayed
 from stoker.wire.topics import Topics
+from stoker.wire.trials import whole_percent
 
 log = logging.getLogger(__name__)
 
 HEALTH_S = 900.0
 CANDIDATE_HEALTH_S = 60.0  # with fast rounds, a canary runs a new candidate every few seconds
+HEALTHS_IN_A_TRIAL_PERIOD = 4  # so that a canary soon hears that its trial has ended
 FIRST_RESEND_S, LONGEST_RESEND_S = 2.0, 300.0  # real time, like every I/O timeout
 PROMPT_HEALTH_S, SHORTEST_ROUTINE_HEALTH_S = 0.5, 5.0  # real time too
 
@@ -40,29 +57,37 @@ class Report(NamedTuple):
     alarms: list[str]
     days: list[Day]
     epsilon: float | None
+    periods: list[Period]
 
 
 class Received(msgspec.Struct):
     """What the coordinator has sent. Releases are kept as they were signed, and checked again at each start."""
 
-    releases: dict[Channel, bytes] = {}
+    releases: dict[StandingChannel, bytes] = {}
     orders: Orders | None = None
     ordered_day: int = 0
     roster: dict[str, bytes] = {}
+    vote: Vote | None = None  # its own last one, so that it does not vote again after a restart
 
 
 class Uplink:
-    def __init__(self, site: Site, identity: Identity, clock: Clock, writer: DiskWriter, learns: bool) -> None:
+    def __init__(
+        self, site: Site, identity: Identity, clock: Clock, writer: DiskWriter, learns: bool, judges: bool = False
+    ) -> None:
+        """A device that `judges` learns in a twin. It votes on nominees, and never runs the candidate."""
         self._site, self._identity, self._clock, self._writer, self._learns = site, identity, clock, writer, learns
+        self._judges = judges
+        self._adds_noise = site.file.privacy.epsilon is not None  # then it sends no vote or period: ε covers neither
+        self._trials = Trials(site.model, site.file.provider)
         self._name, self._fleet = identity.membership.name, identity.membership.fleet
         self._topics = Topics(self._fleet)
         self._boot, self._health_sequence, self._answered = os.urandom(16), 0, 0
-        self._report = Report(running=0, alarms=[], days=[], epsilon=None)
+        self._report = Report(running=0, alarms=[], days=[], epsilon=None, periods=[])
         self._health_s = self._update_s = -math.inf
         self._ordered = False
         self._health_wait_s = self._update_wait_s = FIRST_RESEND_S
         self._lock, self._wake, self._closing = threading.RLock(), threading.Event(), threading.Event()
-        self.policies: dict[Channel, LoadedPolicy] = {}
+        self.policies: dict[StandingChannel, LoadedPolicy] = {}
         self.refused: Counter[str] = Counter()
         self.bytes: Counter[str] = Counter()
 
@@ -71,7 +96,7 @@ class Uplink:
         self._received_store = ABStore(site.state_dir / "received", Received)
         saved = self._received_store.load() or Received()
         ours = saved.orders and (saved.orders.fleet, saved.orders.device) == (self._fleet, self._name)
-        self._received = Received({}, saved.orders if ours else None, saved.ordered_day, saved.roster if ours else {})
+        self._received = msgspec.structs.replace(saved, releases={}) if ours else Received()
         self._neighbours = Neighbours(self._fleet, site.model.name)
         self._link = Link(identity.membership.brokers, identity.credentials, self._on_message, self._on_connect)
         for data in saved.releases.values():
@@ -89,13 +114,38 @@ class Uplink:
 
     def policy(self, now_s: float) -> LoadedPolicy | None:
         """The release to run now, if there is one."""
-        received = self._received
+        received, stable = self._received, self.policies.get("stable")
+        if nominee := self._trials.policy(stable, received.vote, now_s):
+            return nominee
+        if self._judges:  # whatever a coordinator that knows no twins may order
+            return stable
         channel = channel_for(received.orders, received.ordered_day, int(now_s // DAY_S))
-        return self.policies.get(channel) or self.policies.get("stable")
+        return self.policies.get(channel) or stable
 
-    def report(self, running: int, alarms: list[str], days: list[Day], epsilon: float | None) -> None:
+    def nominee(self) -> tuple[LoadedPolicy, LoadedPolicy | None] | None:
+        """The nominee that still needs this device's vote, and stable, or None for the classical controller.
+
+        Both come with their weights, except an imported graph that has none.
+        """
+        if not self._judges or self._adds_noise:
+            return None
+        return self._trials.to_judge(self.policies.get("stable"), self._received.vote)
+
+    def vote(self, nominee: LoadedPolicy, share_saved: float) -> None:
+        """Report the share of stable's cost that the nominee saved in the twin. Only the first call counts."""
+        with self._lock:
+            waiting = self.nominee()
+            if waiting and waiting[0].version == nominee.version and not math.isnan(share_saved):
+                self._keep(vote=Vote(nominee.version, whole_percent(share_saved)))
+                self._health_s = -math.inf
+
+    def report(
+        self, running: int, alarms: list[str], days: list[Day], epsilon: float | None, periods: list[Period]
+    ) -> None:
         """What the next health message says. It takes no lock, since the control loop calls it."""
-        self._report = Report(running, alarms, days, epsilon)
+        orders = self._received.orders
+        wanted = orders and orders.wants_periods and not self._adds_noise
+        self._report = Report(running, alarms, days, epsilon, periods if wanted else [])
 
     def deliver(self, base: LoadedPolicy, delta: Array, reward: float) -> None:
         with self._lock:
@@ -128,6 +178,7 @@ class Uplink:
             "fleet": self._fleet,
             "name": self._name,
             "releases": {channel: policy.version for channel, policy in self.policies.items()},
+            "vote": msgspec.structs.asdict(vote) if (vote := self._received.vote) else None,
             "updates": self._outbox.outcomes,
             "update_pending": bool(self._outbox.pending),
             "secure": self._secure,
@@ -159,6 +210,8 @@ class Uplink:
             if self._outbox.pending != before:
                 self._outbox_changed()
         channels = ["stable", "candidate"] if self._learns or (orders and orders.canary) else ["stable"]
+        if self._judges and not self._adds_noise:
+            channels.append("trial")
         releases = [self._topics.release(self._site.model.name, channel) for channel in channels]
         peers = [self._topics.peer("+", self._name)] if self._received.roster else []
         self._link.subscribe([self._topics.down(self._name), *releases, *peers])
@@ -206,6 +259,9 @@ class Uplink:
                 log.warning("refused a message (%s, %d so far): %s", refusal.reason, count, refusal)
 
     def _take_release(self, release: Release, data: bytes, new: bool) -> None:
+        if release.channel == "trial":
+            self._trials.take(release)
+            return
         policy = admit(release, self._site.model, self.policies.get(release.channel), self._site.file.provider)
         if new and release.channel == "candidate" and release.parent == NO_PARENT:
             self._outbox.start_afresh()
@@ -225,6 +281,7 @@ class Uplink:
         self._answered, self._health_wait_s, self._ordered = orders.sequence, FIRST_RESEND_S / 2, True
         if orders.duplicate and "duplicate_identity" not in self.alarms():
             log.error("another device uses the identity %s; was this SD card cloned?", self._name)
+        self._trials.obey(orders, self._clock.time())
         # Without its sequence number, so that the card is written only when the orders or the day change.
         self._keep(orders=msgspec.structs.replace(orders, sequence=0), ordered_day=int(self._clock.time() // DAY_S))
         self._apply_orders()
@@ -263,6 +320,8 @@ class Uplink:
         if other_news or (new_version and report.running in rare_versions):
             return PROMPT_HEALTH_S
         gap_s = CANDIDATE_HEALTH_S if new_version else HEALTH_S
+        if self._trials.ordered:
+            gap_s = min(gap_s, self._trials.period_s / HEALTHS_IN_A_TRIAL_PERIOD)
         return max(gap_s / self._clock.speed, SHORTEST_ROUTINE_HEALTH_S)
 
     def _health(self, report: Report) -> bytes:
@@ -281,6 +340,10 @@ class Uplink:
             days=report.days,
             secure=self._site.file.privacy.secure,
             epsilon=report.epsilon,
+            judges=self._judges,
+            nominee=self._trials.version,
+            vote=None if self._adds_noise else self._received.vote,
+            periods=report.periods,
         )
         return seal(health, self._identity.signing_key)
 

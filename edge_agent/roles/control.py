@@ -41,7 +41,7 @@ class ControlRole(Role[Remembered]):
         self._actuators = Actuators(site.task, site.dwellings, site.watchdog, connections)
         self.points = self._actuators.points + points_of(site.override, site.meter)
         self._recorder, self._daily_metrics = Recorder(task), DailyMetrics(task)
-        self.days = self._daily_metrics.days
+        self.days, self.periods = self._daily_metrics.days, self._daily_metrics.periods
         self.counters.update(policy=0, safety=0, fallback=0, starts=1)
         self.store = control_store(site.state_dir)
         if saved := self.store.load():

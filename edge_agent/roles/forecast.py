@@ -88,7 +88,7 @@ class ForecastRole(Role[Saved]):
         if not (due and release and release.runtime):
             return
         if (reward := skill(model, self._history, release.runtime)) is not None:
-            self.days.append(Day(int(time_s // DAY_S) - 1, release.channel, release.version, reward, {}))
+            self.days.append(Day(int(time_s // DAY_S) - 1, release.daily_channel, release.version, reward, {}))
 
     def _base(self) -> LoadedPolicy | None:
         """What the learner starts from. A P3 device goes on from its own weights, until the operator replaces them."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, TypeVar
@@ -19,7 +20,7 @@ from stoker.errors import InputError
 from stoker.policy.folder import policy_for
 from stoker.policy.network import weights_hash
 from stoker.policy.runtime import Runtime
-from stoker.wire.messages import Day
+from stoker.wire.messages import Day, Period
 
 State = TypeVar("State")
 
@@ -51,6 +52,7 @@ class Role(ABC, Generic[State]):
     member: Member
     store: ABStore[State]
     days: deque[Day]  # the latest daily means, for the fleet
+    periods: Sequence[Period] = ()  # the same for each period, from a role that controls a plant
 
     def __init__(self, site: Site) -> None:
         self.own_policy = own_policy(site)

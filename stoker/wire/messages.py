@@ -26,7 +26,8 @@ Figure = Annotated[float, Meta(ge=-1e9, le=1e9)]  # the bounds refuse NaN too
 Share = Annotated[float, Meta(ge=0, le=1)]
 Stage = Annotated[int, Meta(ge=1, le=3)]
 Parts = Annotated[dict[Name, bytes], Meta(max_length=16)]
-Channel = Literal["candidate", "stable"]
+StandingChannel = Literal["candidate", "stable"]  # these always have a release, and every Stoker knows them
+Channel = Literal["candidate", "stable", "trial"]
 Kind = Literal["network", "imported", "classical"]  # int8 weights, a graph as it came, or the task's own controller
 
 
@@ -46,7 +47,7 @@ class Day(msgspec.Struct, array_like=True, frozen=True):
     """A device's means over one UTC day, to two or three digits."""
 
     day: Count  # days since 1 January 1970
-    channel: Channel
+    channel: StandingChannel
     version: Count  # the oldest release that it ran that day
     reward: Figure
     costs: Annotated[dict[Name, Share], Meta(max_length=8)]
@@ -62,6 +63,13 @@ class Period(msgspec.Struct, array_like=True, frozen=True):
     costs: Annotated[dict[Name, Share], Meta(max_length=8)]
 
 
+class Vote(msgspec.Struct, array_like=True, frozen=True):
+    """The share of stable's cost that a nominee saved in the device's twin."""
+
+    nominee: Count
+    percent: Annotated[int, Meta(ge=-LARGEST_VOTE, le=LARGEST_VOTE)]
+
+
 class Health(Message, tag=2, frozen=True):
     sender: Name
     model: Name
@@ -70,11 +78,15 @@ class Health(Message, tag=2, frozen=True):
     active: bool
     learns: bool
     running: Count  # the release in use; 0 for a policy from the disk
-    holds: dict[Channel, Count]
+    holds: dict[StandingChannel, Count]
     alarms: Annotated[list[Name], Meta(max_length=32)]
     days: Annotated[list[Day], Meta(max_length=8)]
     secure: bool = False  # its site file demands masking
     epsilon: Figure | None = None  # the privacy budget spent so far, if the device adds noise
+    judges: bool = False  # it learns in a twin, and so never runs the candidate
+    nominee: Count = 0  # the newest release that it holds on the trial channel
+    vote: Vote | None = None
+    periods: Annotated[list[Period], Meta(max_length=8)] = []  # only if its orders ask for them
 
 
 class Ack(Message, tag=3, frozen=True):
@@ -100,6 +112,8 @@ class Orders(Message, tag=4, frozen=True):
     duplicate: bool  # another device uses this identity
     secure: bool = False  # the fleet takes only masked deltas
     too_few: bool = False  # too few devices mask their deltas to form a cohort
+    wants_periods: bool = False  # the model's learners have twins, so its trials go by periods
+    nominee: Count = 0  # the version to try, with stable_every and stable_offset counted in periods
 
 
 class Release(Message, tag=5, frozen=True):
@@ -112,6 +126,7 @@ class Release(Message, tag=5, frozen=True):
     onnx: bytes
     weights: bytes  # safetensors; empty on the stable channel, which nobody learns from
     kind: Kind = "network"
+    stable_weights: bytes = b""  # on the trial channel: those of `parent`, the stable release to compare it with
 
 
 class Roster(Message, tag=6, frozen=True):

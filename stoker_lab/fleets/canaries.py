@@ -23,7 +23,7 @@ from stoker.plants.heating.plant import HeatingPlant
 from stoker.policy.folder import Policy
 from stoker.policy.runtime import CPU
 from stoker.tasks.tank.task import HotWaterTank
-from stoker.wire.messages import Channel, Health, Orders, Release, open_down, seal
+from stoker.wire.messages import Health, Orders, Release, StandingChannel, open_down, seal
 from stoker_lab.fleets.devices import BareDevice, enrol_devices
 
 
@@ -47,7 +47,7 @@ class _Building:
         self.plant = HeatingPlant([reference(dwellings, seed, days)])
         self.control = Control(HotWaterTank(dwellings))
         self.daily_metrics, self.boot = DailyMetrics(self.control.task), os.urandom(16)
-        self.held: dict[Channel, LoadedPolicy] = {}
+        self.held: dict[StandingChannel, LoadedPolicy] = {}
         self.orders: Orders | None = None
 
     def health(self, device: BareDevice, sequence: int, learns: bool) -> Health:
@@ -82,7 +82,7 @@ def run_trial(stable: Policy, candidate: Policy, canaries: int, controls: int, s
                         health = building.health(device, elapsed, learns=index < canaries)
                         for reply in intake.receive(device.name, seal(health, device.key), now_s):
                             message = open_down(reply, fleet.key.public_key(), device.fleet)
-                            if isinstance(message, Release):
+                            if isinstance(message, Release) and message.channel != "trial":
                                 building.held[message.channel] = admit(message, HotWaterTank, None, CPU)
                             elif isinstance(message, Orders):
                                 building.orders = message

@@ -36,12 +36,12 @@ def boot(tmp_path):
     (tmp_path / "site.toml").write_text(site_text(HotWaterTank, "tcp://127.0.0.1:1"))
     site, scribes = load_site(tmp_path / "site.toml"), []
 
-    def boot():
+    def boot(judges=False):
         if scribes:
             scribes[-1].close()
         scribes.append(DiskWriter(site.state_dir, Clock(), DecisionLog(site.state_dir, 1)))
         scribes[-1].start()
-        return Uplink(site, IDENTITY, Clock(), scribes[-1], learns=False)
+        return Uplink(site, IDENTITY, Clock(), scribes[-1], learns=judges, judges=judges)
 
     yield boot
     scribes[-1].close()
@@ -86,6 +86,32 @@ def test_a_candidate_runs_only_on_orders_and_only_while_they_are_fresh(boot, pol
         versions.append(uplink.policy(time.time()).version)
     assert versions == [1, 1, 2]
     assert uplink.policy(time.time() + 4 * 86_400).version == 1
+
+
+def test_a_device_with_a_twin_does_not_run_the_candidate_for_an_older_coordinator(boot, policy):
+    uplink = boot(judges=True)
+    orders = seal(Orders("fleet", "flat", uplink._boot, 1, True, 0, 0, 1, False), KEY)
+    for data in (release(policy, 1), release(policy, 2, channel="candidate"), orders):
+        uplink._on_message("topic", data)
+    assert uplink.policy(time.time()).version == 1
+
+
+@pytest.mark.parametrize(("share_saved", "runs"), [(-0.03, 2), (-0.04, 1)])
+def test_a_vote_is_cast_once_and_an_objection_outlasts_a_restart(boot, policy, share_saved, runs):
+    weights = pack(policy.weights)
+    nominee = release(policy, 2, channel="trial", weights=weights, stable_weights=weights)
+    uplink = boot(judges=True)
+    for data in (release(policy, 1), nominee):
+        uplink._on_message("topic", data)
+    uplink.vote(uplink.nominee()[0], share_saved)
+    uplink = boot(judges=True)
+    uplink._on_message("topic", nominee)
+    assert uplink.nominee() is None and uplink.policy(time.time()).version == 1
+    uplink._on_message("topic", seal(Orders("fleet", "flat", uplink._boot, 1, False, 0, 0, 1, False, nominee=2), KEY))
+    assert uplink.policy(time.time()).version == runs
+    assert uplink.policy(time.time() + 4 * 86_400).version == 1
+    uplink._on_message("topic", release(policy, 3))
+    assert uplink.policy(time.time()).version == 3
 
 
 def test_a_lone_group_alternates_by_day():

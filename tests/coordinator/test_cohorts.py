@@ -132,13 +132,16 @@ def test_the_privacy_ledger_outlasts_restarts_and_fails_closed(tmp_path):
     assert Budget(privacy, tmp_path).terms()["privacy"][-1] == np.inf
 
 
-def test_a_store_of_format_1_opens_whole(desk):
+@pytest.mark.parametrize("old_format", [1, 2])
+def test_a_store_of_an_older_format_opens_whole(desk, old_format):
     desk.round()
     before = overview(desk.fleet, desk.now_s)
     desk.fleet.close()
     with sqlite3.connect(desk.root / "fleet.db") as db:
-        db.executescript("".join(f"ALTER TABLE devices DROP {name};" for name in ("secure", "epsilon", "opened")))
-        db.execute("PRAGMA user_version = 1")
+        db.executescript("DROP TABLE periods; ALTER TABLE models DROP twins; ALTER TABLE models DROP trial;")
+        newer = ["judges", "voted_on", "vote"] + (["secure", "epsilon", "opened"] if old_format == 1 else [])
+        db.executescript("".join(f"ALTER TABLE devices DROP {name};" for name in newer))
+        db.execute(f"PRAGMA user_version = {old_format}")
     desk.reopen()
     assert overview(desk.fleet, desk.now_s) == before and desk.fleet.store.row("PRAGMA user_version")[0] == FORMAT
     desk.round()

@@ -1,0 +1,118 @@
+"""Runs the trials of a model whose learners have twins: feeds trial.py, stores it, and carries out its decisions.
+
+Every function runs inside a transaction.
+"""
+
+from msgspec.structs import asdict
+
+from coordinator.fleet import Fleet
+from coordinator.releases.lineage import Lineage
+from coordinator.releases.trial import Decision, Device
+from coordinator.store.rows import DeviceRow, PeriodRow
+from stoker.policy.network import unpack
+from stoker.wire.messages import Health
+
+REPORTS_IN = 1 / 8  # of a period, after its start
+
+_EVENTS = {
+    "approve": "goes to the canaries",
+    "drop": "is dropped",
+    "reject": "is rejected",
+    "rollback": "failed its trial",
+    "expire": "stayed undecided",
+}
+
+
+def has_twins(fleet: Fleet, lineage: Lineage, health: Health, now_s: float) -> bool:
+    """Most of the learners decide this, so that one liar cannot. A tie, or having no learners, changes nothing."""
+    twins = lineage.model.one().twins
+    if not health.learns or health.judges == twins:
+        return twins
+    learners = fleet.store.devices.where(model=lineage.name, learns=True, revoked=False, quarantined=False)
+    if 2 * learners.where(judges=health.judges).count() <= learners.count():
+        return twins
+    lineage.model.update(twins=health.judges)
+    if health.judges:
+        fleet.store.note(now_s, f"{lineage.name}: most learners have twins, so no plant runs the candidate any more")
+    else:  # canaries are about to run the candidate, and no twin has approved what it has learned
+        _restart_from_stable(lineage, "most learners have no twins any more", now_s)
+    return health.judges
+
+
+def may_vote(device: Health | DeviceRow) -> bool:
+    """A device that adds noise sends no vote, so none is waited for."""
+    return device.learns and device.judges and device.epsilon is None
+
+
+def take(fleet: Fleet, lineage: Lineage, health: Health, now_s: float) -> None:
+    """Take the reports and the vote from a device's health message."""
+    trial, vote = lineage.trial, health.vote
+    for report in health.periods:
+        if trial.report(health.sender, report, int(now_s // trial.period_s)):
+            fleet.store.periods.add(PeriodRow(lineage.name, health.sender, **asdict(report)), on_conflict="REPLACE")
+    if vote and may_vote(health) and trial.vote(health.sender, vote.nominee, vote.percent):
+        fleet.store.devices.where(name=health.sender).update(voted_on=vote.nominee, vote=vote.percent)
+        lineage.has_new_votes = True
+
+
+def role(fleet: Fleet, lineage: Lineage, device: str, now_s: float) -> tuple[int, int, int]:
+    """The nominee that a device is to try, or 0, with its `stable_every` and `stable_offset`."""
+    trial = lineage.trial
+    if not trial.devices:  # it has just been read from the store
+        trial.devices = _devices(fleet, lineage)
+    schedule = trial.schedule(device, int(now_s // trial.period_s))
+    return (trial.state.nominee, *schedule) if schedule else (0, 0, 0)
+
+
+def advance(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
+    trial, period = lineage.trial, int(now_s / lineage.trial.period_s - REPORTS_IN)
+    if period != trial.state.period or lineage.has_new_votes:
+        lineage.has_new_votes = False
+        decision = trial.decide(period, _devices(fleet, lineage), lineage.model.one().paused)
+        lineage.store_trial()
+        if trial.state.steady:
+            fleet.store.prune_periods(lineage.name, period, trial.kept_periods)
+        if decision:
+            _carry_out(fleet, lineage, decision, now_s)
+    if lineage.trial.wants_nominee and lineage.version("candidate") > lineage.trial.state.nominee:
+        _nominate(fleet, lineage, now_s)
+
+
+def _devices(fleet: Fleet, lineage: Lineage) -> dict[str, Device]:
+    """Silent judges count too. Otherwise, after an outage, the first device to return would be the majority."""
+    rows = fleet.store.devices.where(model=lineage.name, revoked=False, quarantined=False)
+    return {row.name: Device(row.grp, may_vote(row)) for row in rows}
+
+
+def _nominate(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
+    candidate, stable = lineage.current("candidate"), lineage.current("stable")
+    if candidate.weights_hash != stable.weights_hash:
+        version = lineage.release("trial", unpack(candidate.weights), f"nominated version {candidate.sequence}", now_s)
+        lineage.trial.nominate(version, stable.sequence)
+        lineage.store_trial()
+        fleet.store.count("nominations")
+
+
+def _carry_out(fleet: Fleet, lineage: Lineage, decision: Decision, now_s: float) -> None:
+    store, action = fleet.store, decision.action
+    if action == "promote":
+        cause = f"promoted version {decision.nominee}: {decision.why}"
+        weights = unpack(lineage.releases.where(sequence=decision.nominee).one().weights)
+        store.note(now_s, f"{lineage.name}: release {lineage.release('stable', weights, cause, now_s)}: {cause}")
+        store.count("promotions")
+    elif action in ("reject", "rollback"):
+        _restart_from_stable(lineage, _event(decision), now_s)
+    else:
+        store.note(now_s, f"{lineage.name}: {_event(decision)}")
+    if action in ("drop", "reject"):
+        store.count("nominees_dropped")
+    elif action == "rollback":
+        store.count("rollbacks")
+
+
+def _event(decision: Decision) -> str:
+    return f"version {decision.nominee} {_EVENTS[decision.action]}: {decision.why}"
+
+
+def _restart_from_stable(lineage: Lineage, cause: str, now_s: float) -> None:
+    lineage.restart(unpack(lineage.current("stable").weights), cause, now_s, stable=False)

@@ -1,0 +1,115 @@
+"""The decisions of a trial with twins, on made-up votes and costs."""
+
+import numpy as np
+import pytest
+
+from coordinator.releases.ballot import count
+from coordinator.releases.trial import Device, Trial
+from coordinator.releases.verdict import Rollout
+from stoker.wire.messages import Period
+
+STABLE, NOMINEE = 1, 2
+
+
+class Plants:
+    """One device in each group. They have run stable for a while when the nominee comes."""
+
+    def __init__(self, votes, saving=0.0, spread=0.6, seed=0, **rollout):
+        self.trial, self.period, self.exposed = Trial(Rollout(**rollout), 25.6), 0, set()
+        self.votes = {f"site-{index}": vote for index, vote in enumerate(votes)}
+        self.devices = {name: Device(name, True) for name in self.votes}
+        self.saving, self.spread, self.random = saving, spread, np.random.default_rng(seed)
+        for _ in range(4):
+            self.live()
+        self.trial.nominate(NOMINEE, STABLE)
+
+    def live(self, paused=False):
+        for index, (name, vote) in enumerate(self.votes.items()):
+            version = self.trial.version_for(name, self.period) or STABLE
+            cost = (1 + index / 12) * self.random.gamma(self.spread**-2, self.spread**2)
+            if version == NOMINEE:
+                self.exposed.add(name)
+                cost *= 1 - self.saving
+            self.trial.report(name, Period(self.period, version, -cost, {}), self.period)
+            if vote is not None:
+                self.trial.vote(name, NOMINEE, vote)
+        self.period += 1
+        return self.trial.decide(self.period, self.devices, paused)
+
+    def finish(self, paused=False):
+        for periods in range(1, 40):
+            if (decision := self.live(paused)) and decision.action != "approve":
+                return decision.action, periods
+        raise AssertionError("the trial never ended")
+
+
+@pytest.mark.parametrize(
+    ("votes", "outcome"),
+    [
+        ([0] * 12, "drop"),
+        ([-6] * 12, "reject"),
+        ([50] * 4 + [-2] * 8, "drop"),
+        ([-50] * 4 + [0] * 8, "drop"),
+        ([50] * 4 + [-2] * 3 + [None] * 5, "drop"),
+        ([50] * 4 + [None] * 8, "drop"),
+    ],
+)
+def test_a_nominee_that_honest_twins_do_not_like_reaches_no_plant(votes, outcome):
+    plants = Plants(votes)
+    assert (plants.finish()[0], plants.exposed) == (outcome, set())
+
+
+def test_liars_who_vote_first_decide_nothing():
+    assert count([50] * 4 + [-2] * 3, 12, overdue=False) is None
+    assert count([-50] * 4 + [9] * 3, 12, overdue=False) is None
+
+
+@pytest.mark.parametrize("silent", [0, 3])
+def test_liars_in_the_canaries_places_do_not_block_a_good_nominee(silent):
+    honest = Plants([30] * 12, saving=0.33, spread=0.05)
+    honest.finish()
+    plants = Plants([30] * 12, saving=0.33, spread=0.05)
+    liars = sorted(honest.exposed)[: (12 - silent) // 3]
+    plants.votes |= dict.fromkeys(liars, -50) | dict.fromkeys(sorted(set(plants.votes) - honest.exposed)[:silent])
+    assert plants.finish()[0] == "promote"
+    assert len(plants.exposed) == 4 and not plants.exposed & set(liars)
+
+
+@pytest.mark.parametrize(
+    ("groups", "saving", "within", "least"), [(12, 0.33, 6, 21), (12, 0.05, 14, 10), (1, 0.33, 14, 18)]
+)
+def test_noisy_periods_do_not_hold_a_better_nominee_up(groups, saving, within, least):
+    ends = [Plants([5] * groups, saving, seed=seed).finish() for seed in range(30)]
+    assert sum(action == "promote" and periods <= within for action, periods in ends) >= least
+
+
+def test_a_nominee_that_fools_the_twins_is_rolled_back_from_the_chosen_share():
+    plants = Plants([20] * 12, saving=-2, canary_share=0.25)
+    assert (plants.finish()[0], len(plants.exposed)) == ("rollback", 3)
+    named = min(set(plants.votes) - plants.exposed)
+    again = Plants([20] * 12, saving=-2, seed=1, canary_share=0.25, canary_groups=[named])
+    again.finish()
+    assert again.exposed == plants.exposed | {named}
+
+
+def test_a_paused_trial_promotes_nothing_and_still_ends():
+    plants = Plants([30] * 12, saving=0.5, spread=0.05)
+    assert plants.finish(paused=True)[0] == "expire" and plants.trial.wants_nominee
+
+
+@pytest.mark.parametrize("jump", [-(10**6), 10**6])
+def test_a_jump_of_the_clock_neither_ends_a_trial_nor_loses_its_reports(jump):
+    plants = Plants([30] * 12, saving=0.33, spread=0.05)
+    assert plants.live().action == "approve"
+    assert plants.trial.decide(plants.period + jump, plants.devices) is None
+    assert all(len(reports) == 5 for reports in plants.trial.reports.values())
+    assert plants.finish()[0] == "promote"
+
+
+def test_a_device_with_a_wrong_clock_is_not_made_a_canary():
+    trial = Trial(Rollout(), 25.6)
+    trial.nominate(NOMINEE, STABLE)
+    trial.vote("site", NOMINEE, 30)
+    assert not trial.report("site", Period(900, STABLE, -1.0, {}), 1000)
+    assert trial.decide(1000, {"site": Device("site", True)}) is None
+    assert "right time" in trial.state.why
