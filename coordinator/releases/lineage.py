@@ -40,7 +40,7 @@ class Lineage:
         self._waiting = store.updates.where(model=name, outcome="waiting")  # in the order of the engine's buffer
         # Trust's directions live in memory only: a few rounds rebuild them.
         self.trust = Trust(Attendance(config.longest_pause_rounds))
-        self.has_new_votes = False  # since they were last counted
+        self.count_is_due = False  # a nominee or a vote has come since the votes were last counted
         round_s = self.model.one().round_s
         for update in store.update_summaries.where(model=name):  # once, as only the running coordinator adds updates
             self.trust.attendance.record(update.members.split(), update.time / round_s)

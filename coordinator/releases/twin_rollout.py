@@ -52,7 +52,7 @@ def take(fleet: Fleet, lineage: Lineage, health: Health, now_s: float) -> None:
             fleet.store.periods.add(PeriodRow(lineage.name, health.sender, **asdict(report)), on_conflict="REPLACE")
     if vote and may_vote(health) and trial.vote(health.sender, vote.nominee, vote.percent):
         fleet.store.devices.where(name=health.sender).update(voted_on=vote.nominee, vote=vote.percent)
-        lineage.has_new_votes = True
+        lineage.count_is_due = True
 
 
 def role(fleet: Fleet, lineage: Lineage, device: str, now_s: float) -> tuple[int, int, int]:
@@ -66,8 +66,8 @@ def role(fleet: Fleet, lineage: Lineage, device: str, now_s: float) -> tuple[int
 
 def advance(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     trial, period = lineage.trial, int(now_s / lineage.trial.period_s - REPORTS_IN)
-    if period != trial.state.period or lineage.has_new_votes:
-        lineage.has_new_votes = False
+    if period != trial.state.period or lineage.count_is_due:
+        lineage.count_is_due = False
         decision = trial.decide(period, _devices(fleet, lineage), lineage.model.one().paused)
         lineage.store_trial()
         if trial.state.steady:
@@ -90,6 +90,7 @@ def _nominate(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
         version = lineage.release("trial", unpack(candidate.weights), f"nominated version {candidate.sequence}", now_s)
         lineage.trial.nominate(version, stable.sequence)
         lineage.store_trial()
+        lineage.count_is_due = True
         fleet.store.count("nominations")
 
 

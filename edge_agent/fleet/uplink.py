@@ -127,7 +127,7 @@ class Uplink:
 
         Both come with their weights, except an imported graph that has none.
         """
-        if not self._judges or self._adds_noise:
+        if not self._judges or self._adds_noise or not self._received.orders:
             return None
         return self._trials.to_judge(self.policies.get("stable"), self._received.vote)
 

@@ -101,7 +101,8 @@ def test_a_vote_is_cast_once_and_an_objection_outlasts_a_restart(boot, policy, s
     weights = pack(policy.weights)
     nominee = release(policy, 2, channel="trial", weights=weights, stable_weights=weights)
     uplink = boot(judges=True)
-    for data in (release(policy, 1), nominee):
+    orders = seal(Orders("fleet", "flat", uplink._boot, 1, False, 0, 0, 1, False), KEY)
+    for data in (release(policy, 1), nominee, orders):
         uplink._on_message("topic", data)
     uplink.vote(uplink.nominee()[0], share_saved)
     uplink = boot(judges=True)

@@ -12,6 +12,8 @@ from coordinator.releases import actions
 from coordinator.web.metrics import metrics_text
 from coordinator.web.views import fleet_view
 from edge_agent.fleet.identity import load_identity
+from edge_agent.fleet.releases import admit
+from edge_agent.fleet.trials import Trials
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site_reader import load_site
 from edge_agent.storage.decisions import DecisionLog
@@ -23,6 +25,8 @@ from hil_tests.wired.sites import site_text
 from stoker.clock import Clock
 from stoker.policy.folder import policy_for
 from stoker.policy.network import Layout, weights_hash
+from stoker.policy.runtime import CPU
+from stoker.tasks.tank.task import HotWaterTank
 from stoker.tasks.thermal_process import ThermalProcess
 from stoker.wire.messages import Period, Vote
 
@@ -139,3 +143,15 @@ def test_devices_that_add_noise_are_not_waited_for_and_approve_nothing(desk, noi
     assert ("no device sends votes" in model["verdict"]) == (noisy == "abc")
     actions.roll_back(desk.fleet, None)
     assert overview(desk.fleet)["models"]["hot-water-tank"]["trial"]["stage"] == "idle"
+
+
+def test_twins_compare_a_nominee_with_the_classical_controller_when_that_is_stable(desk):
+    desk.send("a", desk.health("a", learns=True, judges=True))
+    actions.roll_back(desk.fleet, None, "classical")
+    desk.round()
+    _, *releases = desk.send("a", desk.health("a", learns=True, judges=True, holds={}))
+    held = {release.channel: release for release in releases}
+    trials = Trials(HotWaterTank, CPU)
+    trials.take(held["trial"])
+    nominee, stable = trials.to_judge(admit(held["stable"], HotWaterTank, None, CPU), None)
+    assert (nominee.kind, weights_hash(nominee.weights), stable) == ("network", desk.current().weights_hash, None)
