@@ -30,7 +30,7 @@ def test_status_shows_a_release_and_a_rollback_at_once_and_fast_candidates_cause
 
     def tick():
         held = uplink.policy(time.time())
-        uplink.report(held.version if held else 0, [], [], None)
+        uplink.report(held.version if held else 0, [], [], None, [])
         return shown()
 
     with closing(uplink), fleet.open() as operator:
@@ -42,7 +42,7 @@ def test_status_shows_a_release_and_a_rollback_at_once_and_fast_candidates_cause
         wait_for(lambda: tick() == restored, "the rollback", 20)
 
         for candidate in range(100, 115):
-            uplink.report(candidate, [], [], None)
+            uplink.report(candidate, [], [], None, [])
             time.sleep(0.1)
         assert shown() < 100
         monkeypatch.setattr("edge_agent.fleet.uplink.CANDIDATE_HEALTH_S", 0.0)  # as if the minute had passed
