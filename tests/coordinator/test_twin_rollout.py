@@ -145,10 +145,11 @@ def test_devices_that_add_noise_are_not_waited_for_and_approve_nothing(desk, noi
     assert overview(desk.fleet)["models"]["hot-water-tank"]["trial"]["stage"] == "idle"
 
 
-def test_twins_compare_a_nominee_with_the_classical_controller_when_that_is_stable(desk):
+def test_twins_compare_a_nominee_with_the_classical_controller_when_that_is_stable(desk, policy):
     desk.send("a", desk.health("a", learns=True, judges=True))
     actions.roll_back(desk.fleet, None, "classical")
-    desk.round()
+    actions.publish(desk.fleet, policy)
+    desk.turn()
     _, *releases = desk.send("a", desk.health("a", learns=True, judges=True, holds={}))
     held = {release.channel: release for release in releases}
     trials = Trials(HotWaterTank, CPU)
