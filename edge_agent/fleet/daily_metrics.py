@@ -3,12 +3,10 @@
 import math
 from collections import Counter, deque
 
-import numpy as np
-
 from edge_agent.fleet.releases import LoadedPolicy
 from stoker.arrays import Array
 from stoker.clock import DAY_S
-from stoker.control.tick import Step
+from stoker.control.tick import Step, compared_figures
 from stoker.tasks.task import Task
 from stoker.wire.messages import Day, Period, StandingChannel
 from stoker.wire.trials import period_length_s
@@ -19,7 +17,6 @@ LEAST_COVERAGE = 0.8  # a day or period counts if one policy drove the plant for
 class DailyMetrics:
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._intervenes = np.array([rule.intervention for rule in task.rules] + [False])  # index -1: no rule
         self.days: deque[Day] = deque(maxlen=3)  # each is sent with every health message, until it drops out
         self.periods: deque[Period] = deque(maxlen=3)
         self._period_s = period_length_s(task.spec().round_s)
@@ -38,10 +35,7 @@ class DailyMetrics:
             self._close_period()
             self._period, self._by_version = period, {}
         if (counts := written & step.observation.usable).any():
-            values = self._task.indicators(step.observation.readings) | {
-                "interventions": self._intervenes[step.rule] | step.fell_back,
-                "reward": step.observation.reward,
-            }
+            values = compared_figures(self._task, step)
             tick = {"ticks": 1} | {name: value[counts].sum() / counts.sum() for name, value in values.items()}
             self._by_channel.setdefault(policy.daily_channel, Counter()).update(tick)
             self._by_version.setdefault(policy.version, Counter()).update(tick)

@@ -68,7 +68,6 @@ class Control:
         self._screen = Screen(task.signals, task.agents, constants)
         self._required = np.array([[not signal.optional] for signal in task.signals])
         self._no_outputs = np.full((task.agents, task.outputs()), np.nan, np.float32)
-        self._intervenes = np.array([rule.intervention for rule in task.rules] + [False])  # index -1: no rule
         self._nobody = np.zeros(task.agents, bool)
         spans = np.array([(span.low, span.high) for span in task.features], np.float32)
         self._centre, self._gain = spans.mean(axis=1, keepdims=True), 2 / np.diff(spans)
@@ -146,15 +145,6 @@ class Control:
         what = task.choices[step.action[agent]] if task.choices else "these values"
         return "policy", f"the policy {'explored' if step.explored[agent] else 'chose'} {what}"
 
-    def figures(self, step: Step) -> Arrays:
-        """The values of a tick whose means releases are compared by."""
-        observation = step.observation
-        interventions = self._intervenes[step.rule] | ~step.by_policy
-        return self.task.indicators(observation.readings) | {
-            "interventions": interventions,
-            "reward": observation.reward,
-        }
-
     def failed_sensors(self, observation: Observation, agent: int) -> dict[str, str]:
         """The optional signals that cannot be trusted, and why. Some may be missing without a fault."""
         failed = {}
@@ -207,3 +197,10 @@ class Control:
         differs = sampled if mask is None else action != best
         self._exploration.credit = credit - differs
         return action, sampled, differs
+
+
+def compared_figures(task: Task, step: Step) -> Arrays:
+    """The values of a tick by whose means releases are compared."""
+    intervenes = np.array([rule.intervention for rule in task.rules] + [False])  # index -1: no rule
+    own = {"interventions": intervenes[step.rule] | step.fell_back, "reward": step.observation.reward}
+    return task.indicators(step.observation.readings) | own

@@ -13,7 +13,7 @@ import torch
 from coordinator.releases.trial import Device, Trial
 from coordinator.releases.verdict import Rollout
 from stoker.arrays import Array
-from stoker.control.tick import Control
+from stoker.control.tick import Control, compared_figures
 from stoker.learning.twin_learner import LOG_TICKS
 from stoker.plants import Plant
 from stoker.wire.messages import Period
@@ -78,7 +78,7 @@ class TwinFederation(Federation):
             step = control.step(readings, plant.now, actor)
             plant.step(step.commands)
             rows.append(np.column_stack([*(readings[signal.name] for signal in task.signals), step.commands]))
-            figures.append(control.figures(step))
+            figures.append(compared_figures(task, step))
         means = {name: np.nanmean([tick[name] for tick in figures], axis=0) for name in figures[0]}
         rewards = means.pop("reward")
         for fleet in self._fleets:
