@@ -103,7 +103,7 @@ class TwinLearner(Learner):
             return Learned(np.zeros_like(start), np.zeros(len(start)), why_not, wants_excitation=excite)
         task, settings, horizon = self._task, self._settings, max(each.horizon for each in checks)
         starts = [random.integers(len(twin.steps), size=(settings.members, settings.pairs)) for twin in twins]
-        plant = TwinPlant(twins, starts, 2, horizon + settings.updates * settings.ticks)
+        plant = TwinPlant(twins, starts, 2, horizon + settings.updates * settings.ticks, random)
         lanes = (len(twins), 2, settings.members * settings.pairs)
         width = len(task.choices or task.commands)
         known = np.array([np.broadcast_to(each.known, width) for each in checks])

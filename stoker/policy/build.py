@@ -12,7 +12,7 @@ OPSET, IR_VERSION = 17, 10  # ONNX Runtime refuses the onnx package's newer defa
 LEAST_AGREEMENT = 0.99
 
 
-def build_onnx(weights: Arrays, least_digits: int = 1) -> bytes:
+def build_onnx(weights: Arrays, least_digits: int = 1, most_digits: int = MOST_DIGITS) -> bytes:
     """Quantise the actor. Features and tanh outputs both lie within -1..1, so activations have one fixed scale.
 
     A scale taken from the data would make each row's result depend on the others in its batch. A layer whose rounding
@@ -24,7 +24,7 @@ def build_onnx(weights: Arrays, least_digits: int = 1) -> bytes:
     source, inputs = ("x0", "inputs") if nodes else ("features", actor[0][0].shape[0])
     needed = digits_needed([weight for weight, _ in actor])
     for i, (weight, bias) in enumerate(actor):
-        digits = max(needed[i], least_digits)
+        digits = min(max(needed[i], least_digits), most_digits)
         nodes += _quantise(i, source, digits, constants) + _multiply(i, weight, digits, constants)
         constants[f"bias{i}"] = bias.astype(np.float32)
         last = i == len(actor) - 1
@@ -111,11 +111,11 @@ def _lstm(weights: Arrays, constants: Arrays) -> list[NodeProto]:
 
 
 def build_checked(weights: Arrays, probes: Arrays) -> bytes:
-    """The coarsest graph that acts like the weights. Close choices may need more digits than the weights suggest."""
+    """The coarsest graph that acts like the weights. For choices, the probe states alone decide how fine it must be."""
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise UnfaithfulError("the weights are not finite")
     for digits in range(1, MOST_DIGITS + 1):
-        onnx = build_onnx(weights, digits)
+        onnx = build_onnx(weights, digits, digits if "mask" in probes else MOST_DIGITS)
         if (share := agreement(weights, onnx, probes)) >= LEAST_AGREEMENT:
             return onnx
     raise UnfaithfulError(f"int8 agrees with fp32 on {share:.1%} of probe states; {LEAST_AGREEMENT:.0%} is needed")

@@ -33,7 +33,8 @@ class Log:
         self.present = ~optional | (2 * known.sum(axis=0) > known.any(axis=1).sum())  # the channels that this site has
         self.measured = measured = known[:, self.present].all(axis=1)
         bridged, ticks = ~measured & (_run_lengths(measured) <= LONGEST_BRIDGE), np.arange(len(values))
-        self._unbroken = ticks - np.maximum.accumulate(np.where(measured | bridged, -1, ticks))
+        # For each tick, how many in a row end with it.
+        self.unbroken = ticks - np.maximum.accumulate(np.where(measured | bridged, -1, ticks))
         if (count := len(self.steps(4))) < LEAST_STEPS:
             raise NoTwin(f"the log has {count} usable ticks, and a twin needs {LEAST_STEPS}")
         for channel in np.flatnonzero(self.present):
@@ -47,14 +48,16 @@ class Log:
 
     def steps(self, depth: int) -> Array:
         """The ticks that have `depth` of history, themselves included, and whose change to the next was measured."""
-        return np.flatnonzero((self._unbroken[:-1] >= depth) & self.measured[:-1] & self.measured[1:])
+        return np.flatnonzero((self.unbroken[:-1] >= depth) & self.measured[:-1] & self.measured[1:])
 
     def changes(self, steps: Array, channels: Array) -> Array:
         return (self.scaled[steps + 1] - self.scaled[steps])[:, channels]
 
     def past(self, steps: Array, edges: Array, channels: Array) -> Array:
-        """A row of `window_inputs` for each step."""
-        return window_inputs(self._sums[:, channels][steps + 1 - edges[:, None]], edges)
+        """A row of `window_inputs` for each step. In a gap, the plant is taken to have stood as it did just after."""
+        wanted, first = steps + 1 - edges[:, None], steps + 1 - self.unbroken[steps]
+        padding = (first - wanted).clip(0)[..., None] * self.scaled[first][:, channels]
+        return window_inputs(self._sums[:, channels][np.maximum(wanted, first)] - padding, edges)
 
 
 def window_inputs(sums: Array, edges: Array) -> Array:

@@ -23,19 +23,26 @@ def even_starts(twin: Twin, count: int) -> Array:
 class Rollout:
     """Lanes of one twin, as (copies, members, starts). The copies of a lane meet the same disturbances.
 
-    Each lane follows the log's usable steps from its start, over any gaps, and round again from the first.
+    Each lane follows the log's usable steps from its start, and round again from the first. After a gap it begins
+    afresh from the logged state, so that a policy also meets the plant's start-ups.
     """
 
-    def __init__(self, twin: Twin, starts: Array, copies: int, ticks: int) -> None:
-        """`starts` are (members, starts), and index `twin.steps`."""
+    def __init__(self, twin: Twin, starts: Array, copies: int, ticks: int, shifts: Array | int = 0) -> None:
+        """`starts` are (members, starts), and index `twin.steps`.
+
+        After the warm-up, each lane takes its set points from `shifts` steps further on in the log.
+        """
         log, self._structure = twin.log, twin.structure
         self._twin, self._depth, self._tick = twin, self._structure.edges[-1], 0
         places = (starts + np.arange(ticks + 1)[:, None, None]) % len(twin.steps)
         self._logged = log.scaled[twin.steps[places]]
+        shifted = twin.steps[(places[WARM_TICKS:] + shifts) % len(twin.steps)]
+        self._logged[WARM_TICKS:, ..., self._structure.set_points] = log.scaled[:, self._structure.set_points][shifted]
         self._disturbances = twin.disturbances[np.arange(twin.members)[:, None], places]
-        past = log.scaled[twin.steps[starts] + np.arange(1 - self._depth, 0)[:, None, None]][
-            ..., self._structure.inputs
-        ]
+        unbroken = log.unbroken[twin.steps[places]]
+        self._afresh = unbroken == 1
+        ages = np.minimum(np.arange(self._depth - 1, 0, -1)[:, None, None], unbroken[0] - 1)
+        past = log.scaled[twin.steps[starts] - ages][..., self._structure.inputs]
         self._sums = np.zeros((self._depth + ticks, copies, *past.shape[1:]), np.float32)
         self._sums[1 : self._depth] = past.cumsum(axis=0)[:, None]
         self._signals, self._mean = len(twin.task.signals), np.where(log.present, log.mean, np.nan)
@@ -57,6 +64,10 @@ class Rollout:
         self._tick += 1
         self.scaled[:] = self._logged[self._tick]
         self.scaled[..., structure.moved] = np.minimum(np.maximum(moved, twin.low), twin.high)
+        if (afresh := self._afresh[self._tick]).any():
+            self.scaled[:, afresh] = rows = self._logged[self._tick, afresh]
+            ticks = np.arange(self._depth)[:, None, None, None]
+            self._sums[now + 1 - self._depth : now + 1, :, afresh] = ticks * rows[:, structure.inputs]
 
 
 class TwinPlant:
@@ -64,9 +75,20 @@ class TwinPlant:
 
     unsafe_commands = 0  # a twin has no limits of its own to judge by
 
-    def __init__(self, twins: Sequence[Twin], starts: Sequence[Array], copies: int, ticks: int) -> None:
+    def __init__(
+        self,
+        twins: Sequence[Twin],
+        starts: Sequence[Array],
+        copies: int,
+        ticks: int,
+        random: np.random.Generator | None = None,
+    ) -> None:
+        """With `random`, set points meet other disturbances than in the log, so a policy cannot learn it by heart."""
         self._task, self._ticks, self._length = twins[0].task, 0, WARM_TICKS + ticks
-        self._rollouts = [Rollout(twin, own, copies, self._length) for twin, own in zip(twins, starts, strict=True)]
+        self._rollouts = [
+            Rollout(twin, own, copies, self._length, random.integers(len(twin.steps), size=own.shape) if random else 0)
+            for twin, own in zip(twins, starts, strict=True)
+        ]
         self.agents = len(twins) * copies * starts[0].size
         self.control = Control(self._task(self.agents, twins[0].limits))
         for _ in range(WARM_TICKS):

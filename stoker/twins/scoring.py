@@ -19,7 +19,9 @@ def costs(twins: Sequence[Twin], actors: Sequence[Actor | None], horizon: int, s
     """
     members, ticks = twins[0].members, max(3 * horizon, 192)
     lanes = members * starts
-    plant = TwinPlant(twins, [even_starts(twin, starts) for twin in twins], len(actors), horizon + ticks)
+    plant = TwinPlant(
+        twins, [even_starts(twin, starts) for twin in twins], len(actors), horizon + ticks, np.random.default_rng(0)
+    )
     control, shape = plant.control, (len(twins), len(actors), lanes)
     by_policy = np.broadcast_to(np.array([actor is not None for actor in actors])[:, None], shape).ravel()
     outputs, rewards = np.zeros((*shape, control.task.outputs()), np.float32), []

@@ -16,6 +16,7 @@ from stoker.twins.log import Log, NoTwin, readings_of, stretches
 
 EDGES = np.array([0, 1, 2, 3, 4, 6, 9, 13, 19, 28, 42, 64, 96, 144])  # of the windows, in ticks before the present
 SPARE_WINDOWS = 2  # beyond what a linear model needs: a dead time that varies reaches further back
+USABLE_SHARE = 0.7  # of the steps, which must have their whole history
 ACTS_ON_PLANT = 1.3  # a signal is no set point if errors grow by this factor without it
 
 
@@ -60,7 +61,7 @@ def _errors(log: Log, outputs: Array, inputs: Array, edges: Array, steps: Array 
 def _choose_edges(log: Log, moved: Array, inputs: Array) -> Array:
     """The shortest past that predicts about as well as any. Gaps must leave most of the log usable with it."""
     most = len(log.steps(4))
-    edges = EDGES[[len(log.steps(depth)) >= 0.7 * most or depth <= 4 for depth in EDGES]]
+    edges = EDGES[[len(log.steps(depth)) >= USABLE_SHARE * most or depth <= 4 for depth in EDGES]]
     steps = log.steps(edges[-1])[-4000:]
     errors = np.array([_errors(log, moved, inputs, edges[:count], steps) for count in range(3, len(edges) + 1)])
     enough = (errors <= 1.01 * errors.min(axis=0)).argmax(axis=0).max()

@@ -28,7 +28,7 @@ class Twin:
         self.task, self.limits, self.members = task, limits, members
         self.log = log = Log(task, rows)
         self.structure = structure = choose_structure(task, limits, log)
-        self.steps, moved = log.steps(structure.edges[-1]), structure.moved
+        self.steps, moved = log.steps(1), structure.moved
         past, changes = log.past(self.steps, structure.edges, structure.inputs), log.changes(self.steps, moved)
         self._input_gain, self._change_spread = 1 / (past.std(axis=0) + LEAST_INPUT_SPREAD), changes.std(axis=0) + 1e-6
         past *= self._input_gain
