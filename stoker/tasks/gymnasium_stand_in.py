@@ -10,7 +10,7 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pkgutil import resolve_name
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 PACKAGE = "gymnasium"
 
@@ -59,7 +59,7 @@ class _Name(type):
 class _Value(metaclass=_Name):
     """Such as `Box(0, 1)`. It can be stored, but not read."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, *arguments: object, **options: object) -> None:
         pass
 
     def __getattr__(self, name: str) -> NoReturn:

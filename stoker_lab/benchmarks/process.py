@@ -18,6 +18,8 @@ from stoker_lab.benchmarks.deciders import Decider, by_classical
 # The classical controllers' best gains on the unfamiliar fleets, from `stoker-bench study tuning`.
 RETUNED: dict[str, dict[str, float]] = {
     "thermal-process": {"feedforward": 1.09, "proportional": 0.853, "integral": 0.0149, "derivative": 1.83},
+    "assembly-line": {"stiffness": 34.2, "damping": 9.86, "gravity": 1.31},
+    "smart-grid": {"droop_pu_hz": 2.83, "integral_pu_hz_s": 0.487, "inertia_pu_s_hz": 0.288, "dead_band_pu": 0.00781},
 }
 
 
