@@ -19,10 +19,10 @@ from stoker.tasks import find_task
 from stoker.tasks.task import Handover, Limits, Task
 
 
-def new_control(task: type[Task], limits: Limits, constants: Sequence[Iterable[str]], explore: float = 0.0) -> Control:
+def new_control(task: type[Task], limits: Limits, constants: Sequence[Iterable[str]]) -> Control:
     """The agent, `replay` and `Controller` all get theirs here. `constants` names each dwelling's fixed signals."""
     fixed = [(dwelling, name) for dwelling, names in enumerate(constants) for name in names]
-    return Control(task(len(constants), limits), explore, constants=fixed)
+    return Control(task(len(constants), limits), constants=fixed)
 
 
 def load_actor(task: type[Task], policy: Path | str | None) -> Actor | None:

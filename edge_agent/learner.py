@@ -1,6 +1,7 @@
 """The training process, and the only part of the agent that loads torch. Its crash changes nothing for the plant.
 
-It reads jobs from standard input and writes deltas to standard output, and ends when the agent does.
+It reads jobs from standard input and writes replies to standard output, and ends when the agent does. A job is two
+frames: some weights, and then what to do with them. That is a round of learning, or a comparison with stable.
 """
 
 import os
@@ -8,39 +9,72 @@ import signal
 import sys
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
-from edge_agent.fleet.frames import read_frame, write_frame
+from edge_agent.fleet.frames import COMPARE, Setup, read_frame, write_frame
+from edge_agent.storage.decisions import DecisionLog
+from edge_agent.storage.twin_rows import TwinRows
 from stoker.arrays import Array, Arrays
 from stoker.forecasts import find_model
 from stoker.policy.network import Layout
+from stoker.settings import validate
+from stoker.tasks.task import Task
+
+if TYPE_CHECKING:
+    from stoker.learning.learner import Learner
 
 
-def main(name: str, folder: str) -> None:
+class Worker:
+    def __init__(self, folder: Path, setup: Setup) -> None:
+        import torch  # not before the process has lowered its priority: loading it takes seconds
+
+        from stoker.learning.twin_learner import LOG_TICKS
+
+        self._model = model = find_model(setup.task, folder)
+        self._limits = validate(model.limits_type, setup.limits, "the site file", "limits")
+        self._random = torch.Generator()
+        self._random.seed()
+        self._learner: Learner | None = None
+        self._layout: Layout | None = None
+        self._rows, self._rate_scale = None, model.refinement
+        if issubclass(model, Task) and model.learns_in_twin():
+            log = DecisionLog(folder / setup.state_dir, setup.log_mb)
+            self._rows, self._rate_scale = TwinRows(model, log, setup.dwellings, LOG_TICKS), 1.0
+
+    def learn(self, weights: Arrays, job: Arrays) -> Arrays:
+        privacy, layout = job.pop("privacy", None), Layout(weights)
+        if not self._learner or not self._layout or layout.parts != self._layout.parts:
+            self._learner = resolve_name(self._model.learner).for_device(self._model, layout, self._limits)
+            self._layout = layout
+        assert self._learner
+        experience = {"log": self._rows.read()} if self._rows else job
+        learned = self._learner.learn(layout.flatten(weights)[None], experience, self._random, self._rate_scale)
+        reply = {} if learned.wants_excitation is None else {"wants_excitation": learned.wants_excitation}
+        if learned.why_not:
+            return reply | {"why_not": np.frombuffer(learned.why_not[0].encode(), np.uint8)}
+        reply |= learned.kept | {"delta": learned.deltas[0], "reward": learned.rewards}
+        if privacy is not None:
+            reply |= _noised(reply["delta"], self._learner.step_size * self._rate_scale, *privacy)
+        return reply
+
+    def compare(self, nominee: Arrays, stable: Arrays) -> Arrays:
+        """Without stable's weights it compares with the classical controller. Before the first round it has no twin."""
+        saved = self._learner.compare(nominee, stable or None) if self._learner else None
+        return {"share_saved": np.array([np.nan]) if saved is None else saved}
+
+
+def main(folder: str, setup: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(19)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not pass for a reply
-
-    import torch  # after os.nice: loading it takes seconds
-
-    model = find_model(name, Path(folder))
-    random = torch.Generator()
-    random.seed()
-    learner, parts = None, None
-    while (weights := read_frame(sys.stdin.buffer)) and (job := read_frame(sys.stdin.buffer)):
-        privacy, layout = job.pop("privacy", None), Layout(weights)
-        if learner is None or layout.parts != parts:
-            learner, parts = resolve_name(model.learner).for_device(model, layout, None), layout.parts
-        learned = learner.learn(layout.flatten(weights)[None], job, random, model.refinement)
-        if learned.why_not:
-            write_frame(replies, {"why_not": np.frombuffer(learned.why_not[0].encode(), np.uint8)})
-            continue
-        reply = learned.kept | {"delta": learned.deltas[0], "reward": learned.rewards}
-        if privacy is not None:
-            reply |= _noised(reply["delta"], learner.step_size * model.refinement, *privacy)
-        write_frame(replies, reply)
+    worker = Worker(Path(folder), msgspec.toml.decode(setup, type=Setup))
+    while (weights := read_frame(sys.stdin.buffer)) and (job := read_frame(sys.stdin.buffer)) is not None:
+        is_comparison = job.pop(COMPARE, None) is not None
+        write_frame(replies, worker.compare(weights, job) if is_comparison else worker.learn(weights, job))
 
 
 def _noised(

@@ -43,6 +43,7 @@ class SiteFile(Wiring):
     state_dir: str = Field("state", min_length=1)
     timezone: str | None = None
     watchdog: Any = None
+    learn: bool | None = Field(None, strict=True)
     explore: float = Field(0.0, ge=0, le=1, strict=True)
     policy: str | None = None
     provider: str = CPU
@@ -77,10 +78,10 @@ class Site:
             raise InputError(f"{self.path}: {self.model.name} is a forecast, and controls nothing")
         return self.model
 
-    def new_control(self, explore: float = 0.0, only: str | None = None) -> Control:
+    def new_control(self, only: str | None = None) -> Control:
         """For all its dwellings, or only one."""
         constants = [dwelling.constants for name, dwelling in self.dwellings.items() if only in (None, name)]
-        return new_control(self.task, self.limits, constants or [[]], explore)
+        return new_control(self.task, self.limits, constants or [[]])
 
     @property
     def active(self) -> bool:

@@ -20,13 +20,15 @@ from stoker.policy.folder import CLASSICAL, means_classical, refuse_if_worse
 
 _CONTROL = """\
 mode = "shadow"        # decides and logs, and writes nothing; "active" drives the plant
-explore = 0.0          # the largest share of ticks that may try something else; 0.02 lets a joined device learn
+explore = 0.0          # the largest share of ticks that may try something else; {explore}
 
 # Required when active: the point that the plant watches, so that it can take over from a dead agent...
 # watchdog = {heartbeat}
 # ...or, if it watches none:
 # watchdog = "none"
 """
+_EXPLORE = "learning needs it, say 0.02"
+_EXPLORE_FOR_TWIN = "used only while the log says too little"
 _PRICES = """
 [prices]
 file = "prices.csv"    # such as an ENTSO-E export; or topic = "..." on a [local_broker]
@@ -81,9 +83,12 @@ def site_template(
         _line("state_dir", "state", "relative to this file"),
         _line("timezone", zone or _local_zone()),
         _line("policy", policy_name),
+        _line("learn", True, "once it has joined a fleet, it sends what it learns, and never its readings"),
     ]
     if model.commands:
-        parts += [_CONTROL.format(heartbeat=driver.example_heartbeat), _defaults("limits", model.limits_type())]
+        explore = _EXPLORE_FOR_TWIN if model.learns_in_twin() else _EXPLORE
+        parts.append(_CONTROL.format(heartbeat=driver.example_heartbeat, explore=explore))
+        parts.append(_defaults("limits", model.limits_type()))
     if model.feeds:
         parts.append(_PRICES)
     parts += ["\n[devices.plant]\n", _line("address", address, "or " + ", or ".join(other_forms))]

@@ -34,7 +34,8 @@ def logged_entries(site: Site) -> Iterator[Entry]:
 def row_of(entry: Entry) -> dict[str, Any]:
     facts = {"source": entry.source, "reason": entry.reason, "written": int(entry.written), "version": entry.version}
     decided = {f"decided_{name}": value for name, value in entry.commands.items()}
-    return {"time": entry.time, "dwelling": entry.dwelling, **entry.readings, **entry.in_force, **facts, **decided}
+    row = {"time": entry.time, "dwelling": entry.dwelling, **entry.readings, **entry.in_force, **facts, **decided}
+    return row | {"override": int(entry.override)}
 
 
 def write_csv(rows: Iterator[dict[str, Any]], file: IO[str] | None) -> None:

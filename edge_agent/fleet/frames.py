@@ -1,9 +1,23 @@
-"""Arrays over a pipe, between the agent and its learner: a length, then safetensors."""
+"""What passes between the agent and its learner: a setup, and then frames, which are a length and safetensors."""
 
-from typing import IO
+from typing import IO, Any
+
+import msgspec
 
 from stoker.arrays import Arrays
 from stoker.policy.network import pack, unpack
+
+COMPARE = "compare"  # a job with this key asks for a comparison, and its other arrays are stable's weights
+
+
+class Setup(msgspec.Struct):
+    """The site as the agent was started with it. The file itself may have been edited since."""
+
+    task: str
+    state_dir: str
+    log_mb: float
+    dwellings: list[str]
+    limits: dict[str, Any]
 
 
 def write_frame(pipe: IO[bytes], arrays: Arrays) -> None:

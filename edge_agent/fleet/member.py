@@ -15,7 +15,7 @@ from edge_agent.fleet.training import Training
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site import Site
 from edge_agent.storage.disk_writer import DiskWriter
-from stoker.arrays import Arrays
+from stoker.arrays import Array, Arrays
 from stoker.clock import Clock
 from stoker.wire.messages import Day, Period
 
@@ -44,23 +44,30 @@ class Member:
             identity, self._alone = None, f"its identity is damaged ({error}); it must join again"
             log.error("running alone: %s", self._alone)
         self._among_peers = getattr(site.model, "among_peers", False)
-        controls = bool(site.model.commands)
+        controls, in_twin = bool(site.model.commands), site.model.learns_in_twin()
+        learn, explore = site.file.learn, site.file.explore
         obstacles = {
             self._alone: controls and not identity,
-            "it is in shadow mode": controls and not site.active,
-            "`explore` is 0 in the site file": controls and not site.file.explore,
+            "`learn` is false in the site file": learn is False,
+            "the site file does not say `learn = true`": controls and not learn and not explore,
+            "it is in shadow mode": controls and not in_twin and not site.active,
+            "it is in shadow mode, and the site file does not say `learn = true`": in_twin
+            and not (learn or site.active),
+            f"{site.model.name} needs `explore` above 0 in the site file": controls and not in_twin and not explore,
             "torch is not installed": not find_spec("torch"),
             "onnx is not installed": not controls and not find_spec("onnx"),
             "dp-accounting is not installed": site.file.privacy.epsilon and not find_spec("dp_accounting"),
         }
         self._obstacle = next((why for why, stands in obstacles.items() if stands), "")
         if identity:
-            self._uplink = Uplink(site, identity, clock, writer, learns=not self._obstacle)
+            self._uplink = Uplink(
+                site, identity, clock, writer, learns=not self._obstacle, judges=in_twin and not self._obstacle
+            )
             if self._budget.epsilon == 0:  # noise has just been turned on, and what is waiting has none
                 self._uplink.discard_unsent()
         if not self._obstacle:
             terms = dict if self._among_peers else self._budget.terms  # a private room model is never sent at all
-            self._training = Training(site, self._base, terms, learned or self.deliver)
+            self._training = Training(site, self._base, terms, learned or self.deliver, self._uplink)
 
     @property
     def joined(self) -> bool:
@@ -69,6 +76,11 @@ class Member:
     @property
     def learns(self) -> bool:
         return self._training is not None
+
+    @property
+    def wants_excitation(self) -> Array | bool:
+        """The dwellings whose logs say too little about what the commands do. Without a budget to send, none."""
+        return self._training.wants_excitation if self._training and not self._budget.trouble else False
 
     @property
     def candidate(self) -> LoadedPolicy | None:
@@ -112,7 +124,7 @@ class Member:
         if self._uplink:
             self._uplink.share(weights, constants)
 
-    def status(self, hindrance: str, progress: dict[str, int]) -> dict[str, Any]:
+    def status(self, hindrance: str, progress: dict[str, object]) -> dict[str, Any]:
         """`hindrance` is the loop's own reason why nothing is being learned, and `progress` what it has gathered."""
         uplink, training = self._uplink, self._training
         learning: dict[str, Any] = {"why_not": self._obstacle}

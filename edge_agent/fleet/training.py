@@ -9,10 +9,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+import msgspec
 import numpy as np
 
-from edge_agent.fleet.frames import read_frame, write_frame
+from edge_agent.fleet.frames import COMPARE, Setup, read_frame, write_frame
 from edge_agent.fleet.releases import LoadedPolicy
+from edge_agent.fleet.uplink import Uplink
 from edge_agent.site import Site
 from stoker.arrays import Arrays
 
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 HUNG_S = 900.0
 LONGEST_RETRY_S = 600.0
+POLL_S = 0.2  # for a nominee
 
 
 class Training:
@@ -29,16 +32,27 @@ class Training:
         base: Callable[[], LoadedPolicy | None],
         terms: Callable[[], Arrays],
         deliver: Callable[[LoadedPolicy, Arrays], None],
+        uplink: Uplink | None,
     ) -> None:
-        """`terms` go with each job, as they are when it starts."""
-        self._command = [sys.executable, "-P", "-m", "edge_agent.learner", site.file.task, str(site.path.parent)]
-        self._base, self._terms, self._deliver = base, terms, deliver
+        """`terms` go with each job, as they are when it starts. The uplink names nominees, and takes the votes."""
+        setup = Setup(
+            task=site.file.task,
+            state_dir=site.file.state_dir,
+            log_mb=site.file.log_mb,
+            dwellings=list(site.dwellings),
+            limits=site.file.limits,
+        )
+        arguments = [str(site.path.parent), msgspec.toml.encode(setup).decode()]
+        self._command = [sys.executable, "-P", "-m", "edge_agent.learner", *arguments]
+        self._base, self._terms, self._deliver, self._uplink = base, terms, deliver, uplink
+        self._compared = 0  # the last nominee that the twins, as they are now, were asked about
         self._jobs: deque[Arrays] = deque(maxlen=2)  # a slow learner skips the oldest
         self._process: subprocess.Popen[bytes] | None = None
         self._closing, self._work = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="training", daemon=True)
         self.rounds = self.restarts = 0
         self.trouble = ""
+        self.wants_excitation = np.zeros(len(site.dwellings), bool)  # as of the last reply
 
     def start(self) -> None:
         self._thread.start()
@@ -68,6 +82,7 @@ class Training:
             if self._closing.is_set():
                 return
             self.restarts += 1
+            self.wants_excitation = np.zeros_like(self.wants_excitation)
             self.trouble = "the learner process stopped, and is being started again"
             log.warning(self.trouble)
             healthy = self.rounds > rounds or time.monotonic() - started_s > 60
@@ -75,24 +90,43 @@ class Training:
             self._closing.wait(retry_s)
 
     def _feed(self, process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdin and process.stdout
         while process.poll() is None and not self._closing.is_set():
-            self._work.wait(1)
+            self._work.wait(POLL_S)
             self._work.clear()
+            self._vote(process)
             while self._jobs and (base := self._base()) and base.weights:
-                job = self._jobs.popleft() | self._terms()
-                guard = threading.Timer(HUNG_S, process.kill)
-                guard.daemon = True
-                guard.start()
-                try:
-                    write_frame(process.stdin, base.weights)
-                    write_frame(process.stdin, job)
-                    reply = read_frame(process.stdout)
-                finally:
-                    guard.cancel()
-                if not reply or not np.isfinite(reply.get("delta", 0)).all():
-                    return
+                reply = _ask(process, base.weights, self._jobs.popleft() | self._terms())
                 self.trouble = reply["why_not"].tobytes().decode() if "why_not" in reply else ""
+                self.wants_excitation = reply.get("wants_excitation", self.wants_excitation)
                 if "delta" in reply:
                     self.rounds += 1
                     self._deliver(base, reply)
+                self._compared = 0
+                self._vote(process)
+
+    def _vote(self, process: "subprocess.Popen[bytes]") -> None:
+        """A twin that cannot tell gives no vote, and is asked again after the next round."""
+        if not self._uplink or not (waiting := self._uplink.nominee()):
+            return
+        nominee, stable = waiting
+        if nominee.weights and nominee.version != self._compared:
+            self._compared = nominee.version
+            job = {COMPARE: np.ones(1)} | (stable.weights if stable and stable.weights else {})
+            self._uplink.vote(nominee, float(_ask(process, nominee.weights, job)["share_saved"][0]))
+
+
+def _ask(process: "subprocess.Popen[bytes]", weights: Arrays, job: Arrays) -> Arrays:
+    """Raises OSError if the learner dies, hangs or gives a delta that is not finite."""
+    assert process.stdin and process.stdout
+    guard = threading.Timer(HUNG_S, process.kill)
+    guard.daemon = True
+    guard.start()
+    try:
+        write_frame(process.stdin, weights)
+        write_frame(process.stdin, job)
+        reply = read_frame(process.stdout)
+    finally:
+        guard.cancel()
+    if not reply or not np.isfinite(reply.get("delta", 0)).all():
+        raise ChildProcessError("the learner gave no usable reply")
+    return reply

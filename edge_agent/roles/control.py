@@ -13,6 +13,7 @@ from edge_agent.fleet.member import Member
 from edge_agent.points.actuators import Actuators
 from edge_agent.points.settings import points_of, qualified
 from edge_agent.roles.role import Outcome, Role, Situation
+from edge_agent.roles.rounds import PlantRounds, TwinRounds
 from edge_agent.site import Site
 from edge_agent.storage.decisions import Entry
 from edge_agent.storage.disk_writer import DiskWriter
@@ -20,8 +21,8 @@ from edge_agent.storage.memory import Remembered, control_store, recall_control
 from edge_agent.ticker import Tick
 from stoker.arrays import Array
 from stoker.clock import Clock, Moment
+from stoker.control.screening import FROZEN
 from stoker.control.tick import Step
-from stoker.control.trajectory import Recorder
 from stoker.policy.network import pack
 from stoker.tasks.task import Handover
 
@@ -35,12 +36,13 @@ class ControlRole(Role[Remembered]):
         super().__init__(site)
         self._site, self._clock, self._writer, self._names = site, clock, writer, list(site.dwellings)
         self.member = Member(site, clock, writer)
-        self._control = site.new_control(site.file.explore if self.member.learns else 0.0)
+        self._control = site.new_control()
         self._task = task = self._control.task
         self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # index -1: no rule
         self._actuators = Actuators(site.task, site.dwellings, site.watchdog, connections)
         self.points = self._actuators.points + points_of(site.override, site.meter)
-        self._recorder, self._daily_metrics = Recorder(task), DailyMetrics(task)
+        self._rounds = TwinRounds(site, self.member) if task.learns_in_twin() else PlantRounds(site, task, self.member)
+        self._daily_metrics = DailyMetrics(task)
         self.days, self.periods = self._daily_metrics.days, self._daily_metrics.periods
         self.counters.update(policy=0, safety=0, fallback=0, starts=1)
         self.store = control_store(site.state_dir)
@@ -58,12 +60,19 @@ class ControlRole(Role[Remembered]):
         handover = self._actuators.handover(self._task, readings, samples, tick.elapsed_s)
         trouble = "the deadline was missed" if self._clock.monotonic() > tick.deadline_s else ""
         now, actor = Moment.of(situation.now), situation.policy.runtime
+        self._control.explore = self._rounds.explore()
         step = self._control.step(readings | situation.feeds, now, actor, trouble, handover)
         handed_back = self._why_hand_back(situation)
         applied = self._drive(step, handed_back, samples) if self._site.active else None
+        entries = self._entries(situation, step, handover, applied)
+        for entry in entries:
+            entry.override = bool(handed_back) if self._site.active else self._manual
+            entry.mistimed = bool(trouble) or self._control.clock_wrong
+        self._rounds.add(step, self._actuators.driven, applied, entries)
         if self.member.joined:
-            self._gather_for_fleet(situation, step, applied)
-        return self._outcome(self._entries(situation, step, handover, applied), step, handed_back)
+            meter_kwh = self._site.meter.sample(samples).value if self._site.meter else math.nan
+            self._daily_metrics.add(step, self._actuators.driven, situation.policy, meter_kwh)
+        return self._outcome(entries, step, handed_back)
 
     def must_save(self, tick: Tick) -> bool:
         """Every quarter of an hour, and at once when the override changes or a write counts towards a limit."""
@@ -98,12 +107,16 @@ class ControlRole(Role[Remembered]):
             if not failures:
                 log.info("control is handed back")
 
+    @property
+    def _manual(self) -> bool:
+        return self._switch_on or self._writer.overridden
+
     def _why_hand_back(self, situation: Situation) -> str:
         if self._site.override and not (switch := self._site.override.sample(situation.samples)).fault:
             self._switch_on = switch.value != 0  # a switch that cannot be read stays as it was
         reasons = {
             "shadow mode": not self._site.active,
-            "manual override": self._switch_on or self._writer.overridden,
+            "manual override": self._manual,
             "Home Assistant's switch": situation.paused,
             "the write budget is spent": self._actuators.budget_spent,
         }
@@ -122,13 +135,6 @@ class ControlRole(Role[Remembered]):
             task.applied(np.where(actuators.driven[:, None], applied, np.nan))
         return applied
 
-    def _gather_for_fleet(self, situation: Situation, step: Step, applied: Array | None) -> None:
-        meter_kwh = self._site.meter.sample(situation.samples).value if self._site.meter else math.nan
-        self._daily_metrics.add(step, self._actuators.driven, situation.policy, meter_kwh)
-        trajectory = self.member.learns and self._recorder.add(step, self._actuators.driven, applied)
-        if trajectory and (trajectory["valid"] & trajectory["sampled"]).any():
-            self.member.submit(trajectory)
-
     def _entries(
         self, situation: Situation, step: Step, handover: Handover | None, applied: Array | None
     ) -> list[Entry]:
@@ -136,6 +142,7 @@ class ControlRole(Role[Remembered]):
         feeds = {name: values[0].round(5).tolist() for name, values in situation.feeds.items()}
         for index, name in enumerate(self._names):
             decision = Decision.of(self._control, step, index)
+            faults = zip(self._task.signals, step.observation.faults[:, index].tolist(), strict=True)
             entry = Entry(
                 time=time,
                 dwelling=name,
@@ -146,6 +153,7 @@ class ControlRole(Role[Remembered]):
                 written=bool(self._actuators.driven[index]),
                 version=situation.policy.version,
                 feeds=feeds,
+                frozen=[signal.name for signal, fault in faults if fault == FROZEN],
             )
             if handover and handover.which[index]:
                 entry.held = dict(by_name(self._task, handover.held[index]))
@@ -171,7 +179,5 @@ class ControlRole(Role[Remembered]):
             "write_budget_spent": self._actuators.budget_spent,
             "manual_override": handed_back == "manual override",
         }
-        if not (self._actuators.driven & step.by_policy).any():
-            outcome.why_not_learning = "the policy is not driving the plant"
-        outcome.learning_progress = {"ticks_gathered": len(self._recorder)}
+        outcome.why_not_learning, outcome.learning_progress = self._rounds.why_not, self._rounds.progress()
         return outcome

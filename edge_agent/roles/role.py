@@ -45,7 +45,7 @@ class Outcome:
     failed_sensors: dict[str, str] = field(default_factory=dict)  # those whose readings it does not trust, and why
     handed_back: str = ""  # why the plant's own controller has control, if it has
     why_not_learning: str = ""
-    learning_progress: dict[str, int] = field(default_factory=dict)
+    learning_progress: dict[str, object] = field(default_factory=dict)
 
 
 class Role(ABC, Generic[State]):

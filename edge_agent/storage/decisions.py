@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 SEGMENTS = 8
+BLOCK_BYTES = 65_536
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -23,13 +26,27 @@ class Entry(msgspec.Struct, omit_defaults=True):
     held: dict[str, int | float | None] | None = None
     # What they had after it, if the site is active and that differs from `commands`.
     applied: dict[str, int | float | None] | None = None
+    override: bool = False  # a person had the plant, or an active site had handed it back
+    frozen: list[str] = []  # the readings that were taken for frozen
+    mistimed: bool = False  # the clock was not believed, or the readings came after the tick's deadline
 
     @property
     def in_force(self) -> Mapping[str, int | float | None]:
-        """The commands that acted on the plant from this tick on, whoever gave them."""
+        """The commands that acted on the plant from this tick on, whoever gave them.
+
+        `held` was read together with the readings, so it counts for this tick. The next tick's value may be the plant's
+        answer to the next readings, and a twin that was given it here would take that answer for their cause.
+        """
         if self.applied:
             return self.applied
         return self.commands if self.written else self.held or dict.fromkeys(self.commands)
+
+
+class Place(NamedTuple):
+    """Where a line of the log starts."""
+
+    segment: int = 0
+    offset: int = 0
 
 
 class DecisionLog:
@@ -56,18 +73,34 @@ class DecisionLog:
                     segments.pop(0).unlink()
 
     def __iter__(self) -> Iterator[Entry]:
-        """Oldest first, without lines that a power cut tore."""
+        return (entry for entry, _ in self.after(Place()))
+
+    def after(self, place: Place) -> Iterator[tuple[Entry, Place]]:
+        """The entries from there on, each with the place after it. A torn or half-written line is left out."""
         decoder = msgspec.json.Decoder(Entry)
         for segment in self._segments():
-            try:
-                lines = segment.read_bytes().splitlines()
-            except FileNotFoundError:  # the running agent has just dropped it
+            if (number := int(segment.stem)) < place.segment:
                 continue
-            for line in lines:
-                try:
-                    yield decoder.decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError):
-                    continue
+            with suppress(FileNotFoundError), segment.open("rb") as file:  # the running agent may just have dropped it
+                offset = file.seek(place.offset if number == place.segment else 0)
+                for line in file:
+                    offset += len(line)
+                    try:
+                        entry = decoder.decode(line)
+                    except (msgspec.DecodeError, UnicodeDecodeError):
+                        continue
+                    yield entry, Place(number, offset)
+
+    def start_of_last(self, lines: int) -> Place:
+        """A place that a little more than so many lines follow. It reads backwards, since the log may be large."""
+        for segment in reversed(self._segments()):
+            with suppress(FileNotFoundError), segment.open("rb") as file:
+                for offset in reversed(range(0, file.seek(0, os.SEEK_END), BLOCK_BYTES)):
+                    block = os.pread(file.fileno(), BLOCK_BYTES, offset)
+                    lines -= block.count(b"\n")
+                    if lines < 0:
+                        return Place(int(segment.stem), offset + block.index(b"\n") + 1)
+        return Place()
 
     def _segments(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]" * 10 + ".jsonl"))

@@ -14,6 +14,7 @@ from stoker.control.state import State
 from stoker.settings import Table
 
 Tuning = dict[str, float | dict[str, float]]  # a learner's settings, by name
+TWIN_LEARNER = "stoker.learning.twin_learner:TwinLearner"
 
 
 @dataclass(frozen=True)
@@ -101,12 +102,17 @@ class Model(ABC):
     usual_agents: ClassVar[int] = 12  # on the bench
     learner: ClassVar[str]  # the "module:name" of a device's `Learner`; only the learner process imports it
     tuning: ClassVar[Tuning] = {}  # learner settings that differ from the defaults, for training afresh
-    refinement: ClassVar[float] = 1.0  # the share of that learning rate for a trained model, as on a device
+    refinement: ClassVar[float] = 1.0  # the share of that learning rate for a trained model; a twin learner ignores it
 
     @classmethod
     @abstractmethod
     def outputs(cls) -> int:
         """The width of the network's last layer."""
+
+    @classmethod
+    def learns_in_twin(cls) -> bool:
+        """Then a device learns from its stored log, and need neither explore nor drive the plant."""
+        return cls.learner == TWIN_LEARNER
 
     @classmethod
     def spec(cls) -> Spec:

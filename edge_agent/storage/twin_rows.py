@@ -1,0 +1,71 @@
+"""The end of the stored decision log, as the rows that a twin is fitted to. Only the learner process holds them.
+
+A row has a tick's signals, and then the commands in force from that tick on. `stoker.twins.log` describes the form.
+"""
+
+import math
+from array import array
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from edge_agent.storage.decisions import DecisionLog, Entry
+from stoker.arrays import Array
+from stoker.tasks.task import Task
+from stoker.twins.log import LONGEST_BRIDGE
+
+OFF_GRID = 0.1  # of a period; the first tick after a start falls anywhere
+
+
+class TwinRows:
+    def __init__(self, task: type[Task], log: DecisionLog, dwellings: Sequence[str], ticks: int) -> None:
+        """It keeps the last `ticks` rows of each dwelling."""
+        self._task, self._log, self._ticks = task, log, ticks
+        self._width = len(task.signals) + len(task.commands)
+        self._values = {name: array("d") for name in dwellings}  # one row after another
+        self._last_tick: dict[str, int] = {}
+        self._place = log.start_of_last(ticks * len(dwellings))
+
+    def read(self) -> Array:
+        """Take in what was logged since the last call. Returns (dwellings, ticks, signals and commands)."""
+        for entry, place in self._log.after(self._place):
+            self._place = place
+            if entry.dwelling in self._values:
+                self._add(entry)
+        for values in self._values.values():
+            del values[: -self._ticks * self._width]
+        rows = np.full((len(self._values), max(map(len, self._values.values()))), np.nan)
+        for own, values in zip(rows, self._values.values(), strict=True):
+            own[len(own) - len(values) :] = values
+        return rows.reshape(len(rows), -1, self._width)
+
+    def _add(self, entry: Entry) -> None:
+        periods = datetime.fromisoformat(entry.time).timestamp() / self._task.period_s
+        tick, values = round(periods), self._values[entry.dwelling]
+        missed = tick - self._last_tick.get(entry.dwelling, tick - 1) - 1
+        if not 0 <= missed <= LONGEST_BRIDGE:  # a long gap, or the clock was set back: a twin must not join the ends
+            missed = LONGEST_BRIDGE + 1
+        self._last_tick[entry.dwelling] = tick
+        row = self._row(entry) if abs(periods - tick) <= OFF_GRID else None
+        values.extend([math.nan] * (missed * self._width))
+        values.extend(row or [math.nan] * self._width)
+
+    def _row(self, entry: Entry) -> list[float] | None:
+        """None for a tick that must not be learned from. An optional signal that has failed spoils only itself."""
+        if entry.override or entry.mistimed:
+            return None
+        row = []
+        for signal in self._task.signals:
+            value = entry.readings.get(signal.name)
+            if value is not None and signal.low <= value <= signal.high and signal.name not in entry.frozen:
+                row.append(value)
+            elif signal.optional:
+                row.append(math.nan)
+            else:
+                return None
+        for span in self._task.commands:
+            if (command := entry.in_force.get(span.name)) is None:
+                return None
+            row.append(command)
+        return row
