@@ -9,6 +9,7 @@ export FLWR_TELEMETRY_ENABLED := 0
 .PHONY: demo test pytest lint install arm-check fuzz
 
 demo: $(READY)
+	$(BIN)/stoker-bench demo --task thermal-process --fleet unfamiliar
 	$(BIN)/stoker-bench demo
 
 test: $(READY)

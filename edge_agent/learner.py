@@ -66,12 +66,14 @@ class Worker:
         return {"share_saved": np.array([np.nan]) if saved is None else saved}
 
 
-def main(folder: str, setup: str) -> None:
+def main(folder: str, setup_text: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(19)
+    setup = msgspec.toml.decode(setup_text, type=Setup)
+    if not setup.lockstep:
+        os.nice(19)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not pass for a reply
-    worker = Worker(Path(folder), msgspec.toml.decode(setup, type=Setup))
+    worker = Worker(Path(folder), setup)
     while (weights := read_frame(sys.stdin.buffer)) and (job := read_frame(sys.stdin.buffer)) is not None:
         is_comparison = job.pop(COMPARE, None) is not None
         write_frame(replies, worker.compare(weights, job) if is_comparison else worker.learn(weights, job))

@@ -10,31 +10,70 @@ import typer
 from coordinator.config import BrokerKind
 from stoker.clock import DAY_S, Clock
 from stoker.commands import Epoch, Json, Speed, show, stop_on_signals
+from stoker.errors import InputError
 from stoker.forecasts import find_model
 from stoker.policy.folder import policy_for
+from stoker.tasks import TASKS, find_task
 from stoker.tasks.tank.task import HotWaterTank
-from stoker_lab.commands import Seed, TaskName
+from stoker_lab.commands import Fleet, Seed, TaskName
 from stoker_lab.reports.progress import progress
 
 
 def demo(
-    dwellings: Annotated[int, typer.Option(min=1, max=64, help="Each has an agent process; up to four learn.")] = 10,
-    days: Annotated[int, typer.Option(min=3, max=92, help="Simulated days.")] = 14,
+    task: Annotated[
+        str, typer.Option(help="Hot water, or an industrial task, which learns in twins.")
+    ] = "hot-water-tank",
+    fleet: Fleet = "usual",
+    dwellings: Annotated[
+        int | None, typer.Option(min=1, max=64, help="Each has an agent process. By default 10 flats, or 6 plants.")
+    ] = None,
+    days: Annotated[int | None, typer.Option(min=3, max=92, help="Hot water: simulated days; by default 14.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(min=1, max=60, help="Industrial tasks: simulated minutes; by default 8.")
+    ] = None,
     seed: Seed = 1,
     speed: Annotated[
         float | None, typer.Option(help="Run against real deadlines at this speed, not in lockstep.")
     ] = None,
     broker: Annotated[BrokerKind, typer.Option(help="mosquitto and nats must be installed.")] = "embedded",
-    out: Annotated[Path, typer.Option(help="The folder for report.html.")] = Path("out/demo"),
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for report.html; by default out/demo, or out/demo-TASK.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Control a simulated building over Modbus, and learn over TLS MQTT, with every part a real process."""
+    """Control simulated plants over Modbus, and learn over TLS MQTT, with every part a real process."""
     from hil_tests.wired.demo import run_demo
     from hil_tests.wired.demo_report import write_demo_report
+    from hil_tests.wired.twin_demo import run_twin_demo
+    from hil_tests.wired.twin_demo_report import write_twin_report
+    from stoker.plants.unfamiliar import on_fleet
 
-    out.mkdir(parents=True, exist_ok=True)
-    result = run_demo(dwellings, days, seed, speed, broker)
-    show(result.figures | {"report": str(write_demo_report(result, out))}, as_json, _demo_text)
+    kind = on_fleet(find_task(task), fleet)
+    if kind is HotWaterTank:
+        if minutes:
+            raise InputError("--minutes: the hot-water demo takes --days")
+        (out := out or Path("out/demo")).mkdir(parents=True, exist_ok=True)
+        building = run_demo(dwellings or 10, days or 14, seed, speed, broker)
+        show(building.figures | {"report": str(write_demo_report(building, out))}, as_json, _demo_text)
+        return
+    if task not in TASKS or not kind.learns_in_twin():
+        known = [name for name, each in TASKS.items() if each is HotWaterTank or each.learns_in_twin()]
+        raise InputError(f"--task: there is no demo of {task}, only of {', '.join(known)}")
+    if days:
+        raise InputError(f"--days: the demo of {task} takes --minutes")
+    (out := out or Path(f"out/demo-{task}")).mkdir(parents=True, exist_ok=True)
+    plants = run_twin_demo(kind, dwellings or 6, minutes or 8, seed, speed, broker)
+    show(plants.figures | {"report": str(write_twin_report(plants, out))}, as_json, _twin_demo_text)
+
+
+def _twin_demo_text(result: dict[str, Any]) -> str:
+    retuned = f"; {result['retuned_score']:.0f} if it is retuned on these plants" if "retuned_score" in result else ""
+    return """After {minutes:g} simulated minutes, on held-out episodes:
+  stable           scores {score:.0f}, from the shipped policy's {frozen_score:.0f}; the candidate {candidate_score:.0f}
+  classical        scores 100{retuned}
+  control          {ticks} ticks, {missed_ticks} missed, {unsafe_commands} unsafe commands
+  learning         {updates_accepted} updates of {update_bytes_mean:.0f} bytes, {promotions} promotions
+Report: {report}""".format_map(result | {"retuned": retuned})
 
 
 def _demo_text(result: dict[str, Any]) -> str:
@@ -53,6 +92,7 @@ def plant(
         str | None, typer.Option(help="In place of --port: tcp://HOST:PORT, rtu+tcp://... or rtu:///dev/...")
     ] = None,
     agents: Annotated[int, typer.Option(min=1, max=64, help="Dwellings or sites; each is a Modbus unit, from 1.")] = 4,
+    fleet: Fleet = "usual",
     seed: Seed = 1,
     speed: Speed = 1.0,
     epoch: Epoch = None,
@@ -63,9 +103,10 @@ def plant(
     from hil_tests.wired.server import PlantServer
     from hil_tests.wired.sites import site_text
     from stoker.plants import make_plant
+    from stoker.plants.unfamiliar import on_fleet
     from stoker_lab.benchmarks.evaluation import benchmark_for
 
-    kind, stop = find_model(task), stop_on_signals()
+    kind, stop = on_fleet(find_model(task), fleet), stop_on_signals()
     rig = Rig(kind, make_plant(kind, agents, seed, test=True))
     clock, settings = Clock(speed, epoch), dict[str, Any](task=task)
     with (
@@ -140,11 +181,13 @@ def load(
 
 
 def timing(
-    seconds: Annotated[float, typer.Option(min=2, max=3600, help="How long to run; a round takes 26.")] = 60,
+    seconds: Annotated[
+        float, typer.Option(min=2, max=3600, help="How long to run. A round takes 26, and a twin lasts 400.")
+    ] = 60,
     mqtt_delay_ms: Annotated[float, typer.Option(min=0, max=5000, help="Added each way between agent and broker.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Time a 100 ms loop over Modbus TCP from the plant's side, while the agent learns and takes releases."""
+    """Time a 100 ms loop over Modbus TCP from the plant's side, and measure the learner that runs beside it."""
     from hil_tests.wired.timing import loop_timing
 
     show(loop_timing(seconds, mqtt_delay_ms / 1000), as_json)

@@ -18,6 +18,7 @@ class Setup(msgspec.Struct):
     log_mb: float
     dwellings: list[str]
     limits: dict[str, Any]
+    lockstep: bool  # a bench whose plant waits for the learner, which then keeps its priority
 
 
 def write_frame(pipe: IO[bytes], arrays: Arrays) -> None:

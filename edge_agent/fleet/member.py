@@ -67,7 +67,7 @@ class Member:
                 self._uplink.discard_unsent()
         if not self._obstacle:
             terms = dict if self._among_peers else self._budget.terms  # a private room model is never sent at all
-            self._training = Training(site, self._base, terms, learned or self.deliver, self._uplink)
+            self._training = Training(site, clock, self._base, terms, learned or self.deliver, self._uplink)
 
     @property
     def joined(self) -> bool:

@@ -17,6 +17,7 @@ from edge_agent.fleet.releases import LoadedPolicy
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site import Site
 from stoker.arrays import Arrays
+from stoker.clock import Clock, SteppedClock
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class Training:
     def __init__(
         self,
         site: Site,
+        clock: Clock,
         base: Callable[[], LoadedPolicy | None],
         terms: Callable[[], Arrays],
         deliver: Callable[[LoadedPolicy, Arrays], None],
@@ -41,6 +43,7 @@ class Training:
             log_mb=site.file.log_mb,
             dwellings=list(site.dwellings),
             limits=site.file.limits,
+            lockstep=isinstance(clock, SteppedClock),
         )
         arguments = [str(site.path.parent), msgspec.toml.encode(setup).decode()]
         self._command = [sys.executable, "-P", "-m", "edge_agent.learner", *arguments]

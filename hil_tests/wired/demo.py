@@ -41,9 +41,7 @@ class Demo:
     start_s: float
 
 
-def _shared_clock(
-    folder: Path, start_s: float, speed: float | None, dwellings: int
-) -> tuple[Clock, tuple[object, ...]]:
+def shared_clock(folder: Path, start_s: float, speed: float | None, dwellings: int) -> tuple[Clock, tuple[object, ...]]:
     """A clock that shows the start of the first day once the agents are up, and the options that share it."""
     if speed is None:
         (file := folder / "clock").write_bytes(bytes(8))
@@ -64,7 +62,7 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
     names = [f"flat-{number:02d}" for number in range(1, dwellings + 1)]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stoker-demo-")))
-        clock, shared = _shared_clock(scratch, start_s, speed, dwellings)
+        clock, shared = shared_clock(scratch, start_s, speed, dwellings)
         processes = stack.enter_context(Processes(scratch / "logs"))
         first_stop = task.round_ticks + 1 if speed is None else steps
         server = stack.enter_context(PlantServer(rig, clock, "tcp://127.0.0.1:0", first_stop))
@@ -74,8 +72,7 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
         learners = min(LEARNERS, dwellings)
         tables: dict[str, Any] = {"aggregation": {"quorum": learners}, "rollout": {"automatic": False}}
         fleet = LocalFleet(scratch, processes, [policy_for(task.spec())], broker, **tables)
-        settings = fleet.root / "fleet.toml"
-        settings.write_text("longest_pause_rounds = 1\n" + settings.read_text())  # an update every day
+        fleet.ask_for_every_round()
         fleet.start(*shared)
         for unit, name in enumerate(names, 1):
             site = site_text(task, server.address, unit, explore=EXPLORE if unit <= learners else 0, readback=False)
@@ -89,7 +86,7 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
                 processes.check()
                 counters = store.store.counters()
                 accepted, day = counters.get("updates_accepted", 0), rig.steps // task.round_ticks
-                # Learners run only in idle time, and lockstep leaves none. So each day waits for their updates.
+                # In lockstep a day is shorter than its learning, so each day waits for the learners' updates.
                 if rig.steps == server.last_step:
                     wait_until_s = min(wait_until_s, time.monotonic() + LEARNING_S)
                     if accepted >= learners * day or time.monotonic() > wait_until_s:
@@ -103,8 +100,7 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
     return Demo(_figures(rig, baseline, status["counters"], agents), rig, baseline, updates, releases, agents, start_s)
 
 
-def _figures(rig: Rig, baseline: Rig, counters: dict[str, int], agents: dict[str, Any]) -> dict[str, Any]:
-    assert isinstance(rig.plant, HeatingPlant) and isinstance(baseline.plant, HeatingPlant)
+def fleet_figures(rig: Rig, counters: dict[str, int], agents: dict[str, Any]) -> dict[str, Any]:
     accepted = counters.get("updates_accepted", 0)
     return {
         "releases": counters.get("releases_aggregated", 0),
@@ -112,5 +108,12 @@ def _figures(rig: Rig, baseline: Rig, counters: dict[str, int], agents: dict[str
         "update_bytes_mean": counters.get("update_bytes_accepted", 0) / max(accepted, 1),
         "unsafe_commands": rig.plant.unsafe_commands,
         **{name: sum(agent["counters"][name] for agent in agents.values()) for name in ("ticks", "missed_ticks")},
-        "days": round(rig.steps * rig.task.period_s / DAY_S),
-    } | against(rig.plant.indicators()[0], baseline.plant.indicators()[0])
+    }
+
+
+def _figures(rig: Rig, baseline: Rig, counters: dict[str, int], agents: dict[str, Any]) -> dict[str, Any]:
+    assert isinstance(rig.plant, HeatingPlant) and isinstance(baseline.plant, HeatingPlant)
+    days = {"days": round(rig.steps * rig.task.period_s / DAY_S)}
+    return (
+        fleet_figures(rig, counters, agents) | days | against(rig.plant.indicators()[0], baseline.plant.indicators()[0])
+    )

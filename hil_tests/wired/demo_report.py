@@ -1,6 +1,7 @@
 """The demo's report."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,14 +50,18 @@ def write_demo_report(demo: Demo, folder: Path) -> Path:
             ax.bar_label(bars, fmt="%.1f")
             ax.set(title=title, ymargin=0.12)
     _learning(report, demo)
+    agents_table(report, demo.agents)
+    return report.save(folder)
+
+
+def agents_table(report: Report, agents: dict[str, dict[str, Any]]) -> None:
     report.heading("Agents")
     rows = []
-    for name, agent in demo.agents.items():
+    for name, agent in agents.items():
         counts = [agent["counters"][key] for key in ("ticks", "missed_ticks", "safety", "fallback")]
         traffic = [agent["link"]["bytes"].get(way, 0) for way in ("up", "down")]
         rows.append([name, agent["learning"].get("rounds", "–"), agent["policy"]["version"], *counts, *traffic])
     report.table(_HEADER, rows)
-    return report.save(folder)
 
 
 def _temperatures(report: Report, demo: Demo) -> None:

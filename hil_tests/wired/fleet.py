@@ -46,6 +46,11 @@ class LocalFleet:
     def open(self) -> "closing[Fleet]":
         return closing(Fleet(self.root))
 
+    def ask_for_every_round(self) -> None:
+        """Otherwise a device whose reward is steady gathers several rounds into one update."""
+        settings = self.root / "fleet.toml"
+        settings.write_text("longest_pause_rounds = 1\n" + settings.read_text())
+
     def start_broker(self, node: int = 1) -> None:
         """Start Mosquitto or a NATS node. The coordinator starts the embedded broker itself."""
         if self.config.broker.kind == "mosquitto":

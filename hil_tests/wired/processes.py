@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
+
 from stoker.errors import InputError
 
 T = TypeVar("T")
@@ -76,6 +78,15 @@ class Processes:
 
     def log(self, name: str) -> str:
         return (self.logs / f"{name}.log").read_text(errors="replace")
+
+    def learners(self) -> list[psutil.Process]:
+        """The training processes that the agents have started."""
+        found, agents = [], {process.pid for process in self.running.values()}
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if "edge_agent.learner" in process.cmdline() and process.ppid() in agents:
+                    found.append(process)
+        return found
 
     def check(self) -> None:
         for name, process in self.running.items():

@@ -1,6 +1,7 @@
 """One learning agent as the plant and the broker see it: its timing, its memory and its traffic."""
 
 import json
+import os
 import re
 import tempfile
 import time
@@ -13,7 +14,9 @@ import psutil
 
 from coordinator.federation.aggregation import Aggregation
 from edge_agent.fleet.uplink import HEALTH_S
+from edge_agent.site_reader import load_site
 from hil_tests.wired.fleet import LocalFleet
+from hil_tests.wired.past_log import write_past_log
 from hil_tests.wired.processes import Processes, wait_for
 from hil_tests.wired.proxy import Proxy
 from hil_tests.wired.rig import Rig
@@ -23,6 +26,7 @@ from stoker.clock import DAY_S, Clock
 from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.policy.network import Layout, pack
+from stoker.policy.runtime import Runtime
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.tasks.task import Task
 from stoker.tasks.thermal_process import ThermalProcess
@@ -35,7 +39,7 @@ _READ_INPUTS, _WRITES = 4, (6, 16)
 def loop_timing(
     seconds: float, mqtt_delay_s: float = 0.0, speed: float = 1.0, task: type[Task] = ThermalProcess
 ) -> dict[str, float]:
-    """The delay is added in each direction between agent and broker."""
+    """The delay is added in each direction between agent and broker. A twin learner starts with a full-length log."""
     rig, epoch = Rig(task, make_plant(task, 1, 1, test=True)), (time.time(),) * 2
     clock = "--speed", speed, "--epoch", *epoch
     with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch) / "logs") as processes:
@@ -46,7 +50,9 @@ def loop_timing(
             PlantServer(rig, Clock(speed, epoch), "tcp://127.0.0.1:0") as server,
             Proxy(fleet.config.broker.nodes[0].port, mqtt_delay_s) as proxy,
         ):
-            site = fleet.add_device("plant", site=site_text(task, server.address, explore=1.0))
+            site = fleet.add_device("plant", site=site_text(task, server.address, learn=True, explore=1.0))
+            if task.learns_in_twin():
+                _fill_log(site)
             file = site.parent / "state/identity/membership.json"
             file.write_text(json.dumps(json.loads(file.read_text()) | {"brokers": [["127.0.0.1", proxy.port]]}))
             began_s = time.perf_counter()
@@ -58,6 +64,7 @@ def loop_timing(
             time.sleep(seconds)
             requests = list(server.requests)
             rss_mib = psutil.Process(processes.running["plant"].pid).memory_info().rss / 2**20
+            learner_figures = _learner_figures(processes)
             processes.stop("plant")
         status = fleet.agent_status("plant")
         made, used = (
@@ -69,7 +76,7 @@ def loop_timing(
     waits_ms = 1000 * (writes - reads[np.searchsorted(reads, writes) - 1])
     errors_ms = 1000 * np.abs(np.diff(reads[2:]) - task.period_s / speed)
     lags_ms = [1000 * (used[version] - made[version]) for version in used.keys() & made.keys() if version > 2]
-    return {
+    figures = {
         "read_to_write_median_ms": float(np.median(waits_ms)),
         "read_to_write_p99_ms": float(np.percentile(waits_ms, 99)),
         "period_error_median_ms": float(np.median(errors_ms)),
@@ -80,7 +87,31 @@ def loop_timing(
         "unsafe_commands": rig.plant.unsafe_commands,
         "start_to_command_s": first_s,
         "loop_rss_mib": rss_mib,
-    } | ({"release_to_use_ms": float(np.median(lags_ms))} if lags_ms else {})
+        "learner_rounds": status["learning"].get("rounds", 0),
+        **learner_figures,
+        "load_per_core": os.getloadavg()[1] / (os.cpu_count() or 1),  # of the whole machine, over five minutes
+    }
+    if lags_ms and not task.learns_in_twin():  # with twins, a release waits for their votes
+        figures["release_to_use_ms"] = float(np.median(lags_ms))
+    return figures
+
+
+def _fill_log(site_file: Path) -> None:
+    from stoker.learning.twin_learner import LOG_TICKS  # imported here, since it loads torch
+
+    site = load_site(site_file)
+    actor = Runtime(policy_for(site.task.spec()).onnx)
+    write_past_log(site, make_plant(site.task, 1, 1), actor, LOG_TICKS, time.time())
+
+
+def _learner_figures(processes: Processes) -> dict[str, float]:
+    """Over the learner's whole life, so its start and its first fit count too. A device without torch has none."""
+    for learner in processes.learners():
+        times, status = learner.cpu_times(), Path(f"/proc/{learner.pid}/status").read_text()
+        (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", status)
+        core_pct = 100 * (times.user + times.system) / (time.time() - learner.create_time())
+        return {"learner_core_pct": core_pct, "learner_peak_mib": int(peak_kib) / 1024}
+    return {}
 
 
 def _logged(log: str, pattern: str) -> dict[int, float]:

@@ -1,55 +1,19 @@
 """Taking a plant over without a bump, and logging what really acted on it. The real agent, over Modbus."""
 
-import csv
-import io
-import json
-import re
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
-from edge_agent.agent import Agent
-from edge_agent.commands import check, log, replay
+from edge_agent.commands import check, replay
 from edge_agent.site_reader import load_site
-from edge_agent.ticker import Tick
 from hil_tests.wired.rig import Rig
 from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
 from stoker.clock import Clock
 from stoker.plants import make_plant
 from stoker.tasks import TASKS
-
-MONDAY_S = 1_861_920_000
-TUESDAY_S = MONDAY_S + 86_400
-
-
-class Running:
-    """An agent whose ticks the test gives it."""
-
-    def __init__(self, site, start_s=TUESDAY_S):
-        self.site, self.agent, self.time_s = site, Agent(site, Clock()), start_s
-        self.agent._writer.start()
-
-    def tick(self):
-        self.agent.tick(Tick(self.time_s, self.site.model.period_s, float("inf")))
-        self.time_s += self.site.model.period_s
-
-    def override(self, on):
-        self.site.state_dir.mkdir(exist_ok=True)
-        file = self.site.state_dir / "override"
-        file.touch() if on else file.unlink()
-        self.agent._writer.overridden = on
-
-    def stop(self):
-        """The log, as `log --csv` gives it."""
-        self.agent._finish()
-        self.agent._writer.close()
-        log.export(self.site, text := io.StringIO())
-        return list(csv.DictReader(text.getvalue().splitlines()))
-
-    def status(self):
-        return json.loads((self.site.state_dir / "status.json").read_text())
+from tests.agent.stepped import MONDAY_S, Running, live, without_feedback
 
 
 @pytest.fixture
@@ -63,16 +27,6 @@ def on_plant(tmp_path):
             return rig, Running(load_site(tmp_path / "site.toml"))
 
         yield on_plant
-
-
-def live(rig, running, ticks):
-    for _ in range(ticks):
-        running.tick()
-        rig.step()
-
-
-def without_feedback(text):
-    return re.sub(r"\[commands\.\w+\.feedback\]\n(.+\n)*", "", text)
 
 
 @pytest.mark.parametrize("name", ["thermal-process", "smart-grid"])

@@ -23,7 +23,9 @@ def test_the_three_tasks_run_and_learn_at_their_real_period_under_one_coordinato
     servers = [PlantServer(rig, Clock(), "tcp://127.0.0.1:0") for rig in rigs]
     with servers[0], servers[1], servers[2]:
         for name, server in zip(INDUSTRIAL, servers, strict=True):
-            fleet.add_device(name, site=site_text(TASKS[name], server.address, explore=1.0, timeout_s=1), model=name)
+            fleet.add_device(
+                name, site=site_text(TASKS[name], server.address, learn=True, explore=0.5, timeout_s=1), model=name
+            )
             fleet.start_agent(name)
         for name, server in zip(INDUSTRIAL, servers, strict=True):
             wait_for(lambda name=name: fleet.agent_status(name), "the first tick")
