@@ -50,7 +50,8 @@ def loop_timing(
             PlantServer(rig, Clock(speed, epoch), "tcp://127.0.0.1:0") as server,
             Proxy(fleet.config.broker.nodes[0].port, mqtt_delay_s) as proxy,
         ):
-            site = fleet.add_device("plant", site=site_text(task, server.address, learn=True, explore=1.0))
+            explore = 0.0 if task.learns_in_twin() else 1.0
+            site = fleet.add_device("plant", site=site_text(task, server.address, learn=True, explore=explore))
             if task.learns_in_twin():
                 _fill_log(site)
             file = site.parent / "state/identity/membership.json"

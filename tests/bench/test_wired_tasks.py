@@ -1,8 +1,12 @@
 """The industrial tasks and a user's own, through the real agent, Modbus and coordinator."""
 
+import time
+
 import pytest
 
+from edge_agent.site_reader import load_site
 from hil_tests.wired.fleet import LocalFleet
+from hil_tests.wired.past_log import write_past_log
 from hil_tests.wired.processes import wait_for
 from hil_tests.wired.rig import Rig
 from hil_tests.wired.server import PlantServer
@@ -10,6 +14,7 @@ from hil_tests.wired.sites import site_text
 from stoker.clock import Clock
 from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
+from stoker.policy.runtime import Runtime
 from stoker.tasks import TASKS
 
 INDUSTRIAL = ["thermal-process", "assembly-line", "smart-grid"]
@@ -23,9 +28,10 @@ def test_the_three_tasks_run_and_learn_at_their_real_period_under_one_coordinato
     servers = [PlantServer(rig, Clock(), "tcp://127.0.0.1:0") for rig in rigs]
     with servers[0], servers[1], servers[2]:
         for name, server in zip(INDUSTRIAL, servers, strict=True):
-            fleet.add_device(
-                name, site=site_text(TASKS[name], server.address, learn=True, explore=0.5, timeout_s=1), model=name
-            )
+            text = site_text(TASKS[name], server.address, learn=True, explore=0.5, timeout_s=1)
+            site = load_site(fleet.add_device(name, site=text, model=name))
+            actor = Runtime(policy_for(site.task.spec()).onnx)
+            write_past_log(site, make_plant(site.task, 1, 102), actor, 2000, time.time())
             fleet.start_agent(name)
         for name, server in zip(INDUSTRIAL, servers, strict=True):
             wait_for(lambda name=name: fleet.agent_status(name), "the first tick")
@@ -38,6 +44,8 @@ def test_the_three_tasks_run_and_learn_at_their_real_period_under_one_coordinato
                 f"a release of {name}",
                 180,
             )
+        for rig in rigs:  # the stored log may have given a release within the first few ticks
+            wait_for(lambda rig=rig: sum(sample.external[0] for sample in rig.history) > 250, "250 driven ticks")
         processes.stop(*INDUSTRIAL)
     for name, rig in zip(INDUSTRIAL, rigs, strict=True):
         assert sum(sample.external[0] for sample in rig.history) > 200
