@@ -182,7 +182,7 @@ def load(
 
 def timing(
     seconds: Annotated[
-        float, typer.Option(min=2, max=3600, help="How long to run. A round takes 26, and a twin lasts 400.")
+        float, typer.Option(min=2, max=3600, help="How long to run. A round takes 26, and a twin lasts 600.")
     ] = 60,
     mqtt_delay_ms: Annotated[float, typer.Option(min=0, max=5000, help="Added each way between agent and broker.")] = 0,
     as_json: Json = False,

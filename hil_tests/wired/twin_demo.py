@@ -31,6 +31,7 @@ from stoker_lab.benchmarks.evaluation import benchmark_for
 from stoker_lab.reports.progress import progress
 
 QUORUM = 4
+SHORT_TRIALS = {"canary_share": 0.5, "trial_periods": 2}
 EXPLORE = 0.1  # used only where a log says too little
 MESSAGES_S = 0.5  # real time for reports, orders and releases to cross the broker
 SCORED_CANDIDATES = 5
@@ -56,16 +57,14 @@ class TwinDemo:
 class Pace:
     """In the field, learning and messages take a small part of a round. In lockstep the plant waits for them."""
 
-    def __init__(self, server: PlantServer, processes: Processes, steps: int) -> None:
-        self._server, self._processes, self._steps = server, processes, steps
+    def __init__(self, server: PlantServer, processes: Processes) -> None:
+        self._server, self._processes = server, processes
         self._learners: list[psutil.Process] = []
         self._round_ticks = server.rig.task.round_ticks
-        self._stop, self._resume_s = (
-            self._round_ticks + 1,
-            math.inf,
-        )  # a round's work starts in the next one's first tick
+        self._stop = self._round_ticks + 1  # a round's work starts in the next one's first tick
+        self._resume_s = math.inf
 
-    def keep(self) -> None:
+    def keep(self, last_step: int) -> None:
         now_s, steps = time.monotonic(), self._server.rig.steps
         if len(self._learners) < len(self._server.rig.units) or not all(map(psutil.Process.is_running, self._learners)):
             self._learners = self._processes.learners()
@@ -75,16 +74,22 @@ class Pace:
                 self._resume_s = now_s + MESSAGES_S
             elif now_s > self._resume_s:
                 self._stop, self._resume_s = self._stop + self._round_ticks, math.inf
-        self._server.call(lambda: self._hold(busy))
+        self._server.call(lambda: self._hold(busy, last_step))
 
-    def _hold(self, busy: bool) -> None:
-        self._server.last_step = self._server.rig.steps if busy else min(self._stop, self._steps)
+    def _hold(self, busy: bool, last_step: int) -> None:
+        self._server.last_step = self._server.rig.steps if busy else min(self._stop, last_step)
 
 
 def run_twin_demo(
-    task: type[Task], sites: int, minutes: float, seed: int, speed: float | None, broker: BrokerKind
+    task: type[Task],
+    sites: int,
+    minutes: float,
+    seed: int,
+    speed: float | None,
+    broker: BrokerKind,
+    enough_promotions: float = math.inf,
 ) -> TwinDemo:
-    """Without a speed, it runs in lockstep."""
+    """Without a speed, it runs in lockstep. It ends early after enough promotions."""
     policy = policy_for(task.spec())
     rig = Rig(task, make_plant(task, sites, seed), keep_history=True)
     steps, start_s = round(60 * minutes / task.period_s), rig.plant.now.utc_s
@@ -97,7 +102,8 @@ def run_twin_demo(
         update = stack.enter_context(progress("Demo", steps))
         server.begin(start_s)
         update(0, "starting the coordinator and joining the agents")
-        fleet = LocalFleet(scratch, processes, [policy], broker, aggregation={"quorum": min(QUORUM, sites)})
+        tables: dict[str, Any] = {"aggregation": {"quorum": min(QUORUM, sites)}, "rollout": SHORT_TRIALS}
+        fleet = LocalFleet(scratch, processes, [policy], broker, **tables)
         fleet.ask_for_every_round()
         fleet.start(*shared)
         for unit, device in enumerate(names, 1):
@@ -105,15 +111,17 @@ def run_twin_demo(
             fleet.add_device(device, site=site)
         for device in names:
             fleet.start_agent(device, *shared)
-        pace = Pace(server, processes, steps)
+        pace = Pace(server, processes)
         with fleet.open() as opened:
             while rig.steps < steps:
                 time.sleep(0.05)
                 processes.check()
                 if speed is None:
-                    pace.keep()
+                    pace.keep(steps)
                 counters = opened.store.counters()
-                done = f"{counters.get('updates_accepted', 0)} updates, {counters.get('promotions', 0)} promotions"
+                if (promotions := counters.get("promotions", 0)) >= enough_promotions:
+                    steps = min(steps, rig.steps + task.round_ticks // 2)  # in which the release reaches the plants
+                done = f"{counters.get('updates_accepted', 0)} updates, {promotions} promotions"
                 update(rig.steps, f"minute {rig.steps * task.period_s / 60:.1f} of {minutes:g}: {done}")
             processes.stop(*names, "coordinator")
             update(steps, "scoring the releases")
@@ -122,7 +130,7 @@ def run_twin_demo(
             counters = opened.store.counters()
         agents = {device: fleet.agent_status(device) for device in names}
     figures = fleet_figures(rig, counters, agents) | {
-        "minutes": minutes,
+        "minutes": round(rig.steps * task.period_s / 60, 1),
         "promotions": counters.get("promotions", 0),
         "score": stables[-1].score,
         "frozen_score": stables[0].score,

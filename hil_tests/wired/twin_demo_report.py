@@ -27,6 +27,7 @@ def write_twin_report(demo: TwinDemo, folder: Path) -> Path:
     _scores(report, demo)
     _first_site(report, demo)
     report.heading("Trials")
+    report.text("To fit into minutes, half of the plants are canaries, and a trial may end after two periods.")
     report.table(("Minute", "What the coordinator noted"), [(f"{minute:.1f}", text) for minute, text in demo.events])
     agents_table(report, demo.agents)
     return report.save(folder)
