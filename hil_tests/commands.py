@@ -1,5 +1,6 @@
 """Commands that run real processes and sockets."""
 
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -29,7 +30,7 @@ def demo(
     ] = None,
     days: Annotated[int | None, typer.Option(min=3, max=92, help="Hot water: simulated days; by default 14.")] = None,
     minutes: Annotated[
-        float | None, typer.Option(min=1, max=60, help="Industrial tasks: simulated minutes; by default 8.")
+        float | None, typer.Option(min=1, max=60, help="Industrial tasks: by default 10, or until the third promotion.")
     ] = None,
     seed: Seed = 1,
     speed: Annotated[
@@ -62,7 +63,7 @@ def demo(
     if days:
         raise InputError(f"--days: the demo of {task} takes --minutes")
     (out := out or Path(f"out/demo-{task}")).mkdir(parents=True, exist_ok=True)
-    plants = run_twin_demo(kind, dwellings or 6, minutes or 8, seed, speed, broker)
+    plants = run_twin_demo(kind, dwellings or 6, minutes or 10, seed, speed, broker, math.inf if minutes else 3)
     show(plants.figures | {"report": str(write_twin_report(plants, out))}, as_json, _twin_demo_text)
 
 
