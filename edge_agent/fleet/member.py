@@ -46,13 +46,12 @@ class Member:
         self._among_peers = getattr(site.model, "among_peers", False)
         controls, in_twin = bool(site.model.commands), site.model.learns_in_twin()
         learn, explore = site.file.learn, site.file.explore
+        explores_on_plant = site.active and explore > 0  # which is how site files asked for learning before `learn`
         obstacles = {
             self._alone: controls and not identity,
             "`learn` is false in the site file": learn is False,
-            "the site file does not say `learn = true`": controls and not learn and not explore,
+            "the site file does not say `learn = true`": controls and not (learn or explores_on_plant),
             "it is in shadow mode": controls and not in_twin and not site.active,
-            "it is in shadow mode, and the site file does not say `learn = true`": in_twin
-            and not (learn or site.active),
             f"{site.model.name} needs `explore` above 0 in the site file": controls and not in_twin and not explore,
             "torch is not installed": not find_spec("torch"),
             "onnx is not installed": not controls and not find_spec("onnx"),
@@ -60,9 +59,8 @@ class Member:
         }
         self._obstacle = next((why for why, stands in obstacles.items() if stands), "")
         if identity:
-            self._uplink = Uplink(
-                site, identity, clock, writer, learns=not self._obstacle, judges=in_twin and not self._obstacle
-            )
+            learns = not self._obstacle
+            self._uplink = Uplink(site, identity, clock, writer, learns, judges=learns and in_twin)
             if self._budget.epsilon == 0:  # noise has just been turned on, and what is waiting has none
                 self._uplink.discard_unsent()
         if not self._obstacle:

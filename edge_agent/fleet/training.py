@@ -112,9 +112,10 @@ class Training:
         if not self._uplink or not (waiting := self._uplink.nominee()):
             return
         nominee, stable = waiting
-        if nominee.weights and nominee.version != self._compared:
+        stable_weights = stable.weights if stable else {}  # an imported graph has None, and no twin can run it
+        if nominee.weights and stable_weights is not None and nominee.version != self._compared:
             self._compared = nominee.version
-            job = {COMPARE: np.ones(1)} | (stable.weights if stable and stable.weights else {})
+            job = {COMPARE: np.ones(1)} | stable_weights
             self._uplink.vote(nominee, float(_ask(process, nominee.weights, job)["share_saved"][0]))
 
 

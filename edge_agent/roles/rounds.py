@@ -59,6 +59,7 @@ class TwinRounds(Rounds):
         self._member, self._round_s = member, site.model.spec().round_s
         self._explore = site.file.explore if site.active else 0.0
         self._round, self._gathered = 0, 0
+        self._policy_acts = False  # only a policy explores; the classical controller does not
 
     def explore(self) -> Array | float:
         return self._explore * self._member.wants_excitation
@@ -68,6 +69,7 @@ class TwinRounds(Rounds):
             if self._gathered:
                 self._member.submit({})
             self._round, self._gathered = number, 0
+        self._policy_acts = bool((driven & step.by_policy).any())
         reasons = [_why_useless(entry, usable) for entry, usable in zip(entries, step.observation.usable, strict=True)]
         self.why_not = reasons[0] if all(reasons) else ""
         if not self.why_not:
@@ -75,11 +77,11 @@ class TwinRounds(Rounds):
 
     def progress(self) -> dict[str, object]:
         wanted, note = bool(np.any(self._member.wants_excitation)), ""
-        if wanted and self._explore:
+        if exploring := wanted and self._explore > 0 and self._policy_acts:
             note = f"the log says too little, so it explores in up to {100 * self._explore:g} % of ticks"
         elif wanted:
-            note = "the log says too little; `explore` above 0 on an active site would add excitation"
-        return {"ticks_gathered": self._gathered, "exploring": wanted and self._explore > 0, "note": note}
+            note = "the log says too little; `explore` adds excitation where a policy drives the plant"
+        return {"ticks_gathered": self._gathered, "exploring": exploring, "note": note}
 
 
 def _why_useless(entry: Entry, usable: bool) -> str:
