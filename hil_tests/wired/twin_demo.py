@@ -3,6 +3,7 @@
 import math
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,8 +89,9 @@ def run_twin_demo(
     speed: float | None,
     broker: BrokerKind,
     enough_promotions: float = math.inf,
+    prepare: Callable[[Path], None] | None = None,
 ) -> TwinDemo:
-    """Without a speed, it runs in lockstep. It ends early after enough promotions."""
+    """Without a speed, it runs in lockstep. It ends early after enough promotions. `prepare` gets each site file."""
     policy = policy_for(task.spec())
     rig = Rig(task, make_plant(task, sites, seed), keep_history=True)
     steps, start_s = round(60 * minutes / task.period_s), rig.plant.now.utc_s
@@ -108,7 +110,9 @@ def run_twin_demo(
         fleet.start(*shared)
         for unit, device in enumerate(names, 1):
             site = site_text(task, server.address, unit, timeout_s=2, readback=False, learn=True, explore=EXPLORE)
-            fleet.add_device(device, site=site)
+            site_file = fleet.add_device(device, site=site)
+            if prepare:
+                prepare(site_file)
         for device in names:
             fleet.start_agent(device, *shared)
         pace = Pace(server, processes)

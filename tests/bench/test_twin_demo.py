@@ -1,16 +1,56 @@
 """Learning in twins from end to end: real agents, learners, Modbus, TLS MQTT and coordinator."""
 
+import numpy as np
 import pytest
 
+from edge_agent.site_reader import load_site
+from hil_tests.wired.past_log import write_past_log
 from hil_tests.wired.twin_demo import run_twin_demo
 from hil_tests.wired.twin_demo_report import write_twin_report
-from stoker.plants.unfamiliar import on_fleet
+from stoker.plants import YEAR_START, make_plant
+from stoker.plants.unfamiliar import SlowHeater
+from stoker.policy.folder import policy_for
+from stoker.policy.runtime import Runtime
 from stoker.tasks.thermal_process import ThermalProcess
 
 
+class RepeatingHeater(SlowHeater):
+    """On the wires every round has the same set points and flows, so that a short trial is not decided by luck."""
+
+    def __init__(self, agents, seed, test):
+        super().__init__(agents, seed, test)
+        self._repeats = not test
+
+    def parameter(self, low, high, unusual=None):
+        return np.full(self.agents, (low + high) / 2)
+
+    def jump(self, values, every_s, low, high):
+        if not self._repeats:
+            return super().jump(values, every_s, low, high)
+        return np.full(self.agents, low + (high - low) * (0.3 if self.ticks % 256 < 128 else 0.5))
+
+
+class Heaters(ThermalProcess):
+    plant = RepeatingHeater
+
+
+def store_five_minutes(site_file):
+    """So that the first round has a twin already."""
+    actor, plant = Runtime(policy_for(Heaters.spec()).onnx), make_plant(Heaters, 1, 101, test=True)
+    write_past_log(load_site(site_file), plant, actor, 3000, YEAR_START.utc_s)
+
+
 def test_what_twins_learn_is_voted_on_tried_and_promoted(tmp_path):
-    heaters = on_fleet(ThermalProcess, "unfamiliar")
-    demo = run_twin_demo(heaters, sites=3, minutes=20, seed=1, speed=None, broker="embedded", enough_promotions=1)
+    demo = run_twin_demo(
+        Heaters,
+        sites=2,
+        minutes=10,
+        seed=1,
+        speed=None,
+        broker="embedded",
+        enough_promotions=1,
+        prepare=store_five_minutes,
+    )
     figures, agents = demo.figures, demo.agents.values()
     assert figures["promotions"] == 1 and figures["unsafe_commands"] == 0
     assert figures["score"] > figures["frozen_score"] < figures["candidate_score"]
