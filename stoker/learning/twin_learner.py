@@ -141,7 +141,8 @@ class TwinLearner(Learner):
     def compare(self, proposed: Arrays, current: Arrays | None, agents: Collection[int] | None = None) -> Array:
         """A twin that doubts the effect of any command does not judge.
 
-        The policy was trained in these twins, which flatters it. So the members' spread is taken off their mean.
+        The policy was trained in these twins, which flatters it. So only what stands out from the members' spread
+        counts, as a gain or as a loss.
         """
         asked = [site for site in self.sites if agents is None or site.agent in agents]
         owners, twins, checks = _trusted([site for site in asked if not site.doubt])
@@ -151,7 +152,8 @@ class TwinLearner(Learner):
         costs = np.zeros((self._agents, 2, self._settings.members))
         np.add.at(costs, owners, scoring.costs(twins, actors, max(each.horizon for each in checks)).swapaxes(0, 1))
         savings = 1 - costs[:, 0] / np.where(costs[:, 1] > 0, costs[:, 1], np.nan)
-        return savings.mean(axis=1) - savings.std(axis=1, ddof=1)
+        mean = savings.mean(axis=1)
+        return np.sign(mean) * (np.abs(mean) - savings.std(axis=1, ddof=1)).clip(0)
 
     def _ascend(
         self, delta: WhitenedDelta, owners: list[int], features: Array, slopes: Array, known: Array, rate_scale: float
