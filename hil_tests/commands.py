@@ -30,7 +30,7 @@ def demo(
     ] = None,
     days: Annotated[int | None, typer.Option(min=3, max=92, help="Hot water: simulated days; by default 14.")] = None,
     minutes: Annotated[
-        float | None, typer.Option(min=1, max=60, help="Industrial tasks: by default 10, or until the third promotion.")
+        float | None, typer.Option(min=1, max=60, help="Industrial tasks: by default 7, or until the third promotion.")
     ] = None,
     seed: Seed = 1,
     speed: Annotated[
@@ -63,13 +63,13 @@ def demo(
     if days:
         raise InputError(f"--days: the demo of {task} takes --minutes")
     (out := out or Path(f"out/demo-{task}")).mkdir(parents=True, exist_ok=True)
-    plants = run_twin_demo(kind, dwellings or 6, minutes or 10, seed, speed, broker, math.inf if minutes else 3)
+    plants = run_twin_demo(kind, dwellings or 6, minutes or 7, seed, speed, broker, math.inf if minutes else 3)
     show(plants.figures | {"report": str(write_twin_report(plants, out))}, as_json, _twin_demo_text)
 
 
 def _twin_demo_text(result: dict[str, Any]) -> str:
     retuned = f"; {result['retuned_score']:.0f} if it is retuned on these plants" if "retuned_score" in result else ""
-    return """After {minutes:g} simulated minutes, on held-out episodes:
+    return """After {past_minutes:g} minutes of stored log and {minutes:g} on wires, on held-out episodes:
   stable           scores {score:.0f}, from the shipped policy's {frozen_score:.0f}; the candidate {candidate_score:.0f}
   classical        scores 100{retuned}
   control          {ticks} ticks, {missed_ticks} missed, {unsafe_commands} unsafe commands

@@ -1,6 +1,5 @@
-"""A decision log for an agent that has yet to start, as if it had been running until now."""
+"""Decision logs for agents that have yet to start, as if they had been running until now."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import numpy as np
@@ -8,33 +7,36 @@ import numpy as np
 from edge_agent.controller import Decision
 from edge_agent.site import Site
 from edge_agent.storage.decisions import DecisionLog, Entry
-from stoker.control.tick import Actor
+from stoker.control.tick import Actor, Control
 from stoker.plants import Plant
 
 
-def write_past_log(site: Site, plant: Plant, actor: Actor, ticks: int, until_s: float) -> None:
-    """The actor drives the plant, with the site's `explore`. Each of the plant's agents is one of its dwellings."""
-    site.state_dir.mkdir(exist_ok=True)
-    DecisionLog(site.state_dir, site.file.log_mb).append(list(_entries(site, plant, actor, ticks, until_s)))
-
-
-def _entries(site: Site, plant: Plant, actor: Actor, ticks: int, until_s: float) -> Iterator[Entry]:
-    control, period_s = site.new_control(), site.model.period_s
-    control.explore, control.random = site.file.explore, np.random.default_rng(0)
-    last = int(until_s / period_s)
+def run_past(control: Control, plant: Plant, actor: Actor, ticks: int, until_s: float) -> list[list[Entry]]:
+    """The actor drives the plant in this process. Returns each agent's log."""
+    period_s = control.task.period_s
+    logs: list[list[Entry]] = [[] for _ in range(plant.agents)]
+    last = round(until_s / period_s)
     for tick in range(last - ticks, last):
-        readings = plant.readings()
+        readings, time = plant.readings(), datetime.fromtimestamp(tick * period_s, UTC).isoformat()
         step = control.step(readings, plant.now, actor)
-        for index, dwelling in enumerate(site.dwellings):
-            decision = Decision.of(control, step, index)
-            yield Entry(
-                time=datetime.fromtimestamp(tick * period_s, UTC).isoformat(),
-                dwelling=dwelling,
-                readings={name: float(values[index]) for name, values in readings.items()},
-                commands=decision.commands,
-                source=decision.source,
-                reason=decision.reason,
-                written=True,
-                version=0,
+        for agent, log in enumerate(logs):
+            decision = Decision.of(control, step, agent)
+            own = {name: float(values[agent]) for name, values in readings.items()}
+            log.append(
+                Entry(time, "", own, decision.commands, decision.source, decision.reason, written=True, version=0)
             )
         plant.step(step.commands)
+    return logs
+
+
+def store_log(site: Site, entries: list[Entry]) -> None:
+    site.state_dir.mkdir(exist_ok=True)
+    DecisionLog(site.state_dir, site.file.log_mb).append(entries)
+
+
+def write_past_log(site: Site, plant: Plant, actor: Actor, ticks: int, until_s: float) -> None:
+    """For one site, with its own limits and `explore`."""
+    control = site.new_control()
+    control.explore, control.random = site.file.explore, np.random.default_rng(0)
+    (entries,) = run_past(control, plant, actor, ticks, until_s)
+    store_log(site, entries)

@@ -3,7 +3,6 @@
 import math
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +14,15 @@ from coordinator.config import BrokerKind
 from coordinator.fleet import Fleet
 from coordinator.overview import audit
 from coordinator.store.rows import ReleaseRow
+from edge_agent.site_reader import load_site
 from hil_tests.wired.demo import fleet_figures, shared_clock
 from hil_tests.wired.fleet import LocalFleet
+from hil_tests.wired.past_log import run_past, store_log
 from hil_tests.wired.processes import Processes
 from hil_tests.wired.rig import Rig
 from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
-from stoker.control.tick import Actor
+from stoker.control.tick import Actor, Control
 from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
@@ -31,6 +32,7 @@ from stoker_lab.benchmarks.benchmark import Case
 from stoker_lab.benchmarks.evaluation import benchmark_for
 from stoker_lab.reports.progress import progress
 
+PAST_ROUNDS = 12  # of the shipped policy, in the agents' logs when they start; on wires they would double the wait
 QUORUM = 4
 SHORT_TRIALS = {"canary_share": 0.5, "trial_periods": 2}
 EXPLORE = 0.1  # used only where a log says too little
@@ -89,12 +91,12 @@ def run_twin_demo(
     speed: float | None,
     broker: BrokerKind,
     enough_promotions: float = math.inf,
-    prepare: Callable[[Path], None] | None = None,
 ) -> TwinDemo:
-    """Without a speed, it runs in lockstep. It ends early after enough promotions. `prepare` gets each site file."""
-    policy = policy_for(task.spec())
-    rig = Rig(task, make_plant(task, sites, seed), keep_history=True)
-    steps, start_s = round(60 * minutes / task.period_s), rig.plant.now.utc_s
+    """Without a speed, it runs in lockstep. It ends early after enough promotions."""
+    policy, plant, past_ticks = policy_for(task.spec()), make_plant(task, sites, seed), PAST_ROUNDS * task.round_ticks
+    steps, start_s = round(60 * minutes / task.period_s), plant.now.utc_s + past_ticks * task.period_s
+    past = run_past(Control(task(sites)), plant, Runtime(policy.onnx), past_ticks, start_s)
+    rig = Rig(task, plant, keep_history=True)
     names = [f"site-{number:02d}" for number in range(1, sites + 1)]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stoker-demo-")))
@@ -110,9 +112,7 @@ def run_twin_demo(
         fleet.start(*shared)
         for unit, device in enumerate(names, 1):
             site = site_text(task, server.address, unit, timeout_s=2, readback=False, learn=True, explore=EXPLORE)
-            site_file = fleet.add_device(device, site=site)
-            if prepare:
-                prepare(site_file)
+            store_log(load_site(fleet.add_device(device, site=site)), past[unit - 1])
         for device in names:
             fleet.start_agent(device, *shared)
         pace = Pace(server, processes)
@@ -135,6 +135,7 @@ def run_twin_demo(
         agents = {device: fleet.agent_status(device) for device in names}
     figures = fleet_figures(rig, counters, agents) | {
         "minutes": round(rig.steps * task.period_s / 60, 1),
+        "past_minutes": round(past_ticks * task.period_s / 60, 1),
         "promotions": counters.get("promotions", 0),
         "score": stables[-1].score,
         "frozen_score": stables[0].score,

@@ -19,6 +19,10 @@ def write_twin_report(demo: TwinDemo, folder: Path) -> Path:
         "becomes stable once the twins have voted for it and canaries have run it. Scores are of the int8 releases, on "
         "episodes that the demo never ran. 100 is the task's classical controller, and more is better.",
     )
+    report.text(
+        f"The plants had run the shipped policy for {figures['past_minutes']:g} minutes before that. This part was "
+        "simulated in one process, and each agent found it in its stored log, as after a restart."
+    )
     tiles = {"score of stable at the end": figures["score"], "the shipped policy": figures["frozen_score"]}
     if "retuned_score" in figures:
         tiles["the classical controller, retuned on these plants"] = figures["retuned_score"]
@@ -46,7 +50,8 @@ def _scores(report: Report, demo: TwinDemo) -> None:
         if "retuned_score" in figures:
             ax.axhline(figures["retuned_score"], color=ORANGE, ls="--", label="classical controller, retuned")
         ax.axhline(figures["frozen_score"], color=GREY, ls=":", label="shipped policy")
-        ax.set(xlabel="minute", ylabel="score", xlim=(0, figures["minutes"]), ymargin=0.1)
+        ax.set(xlabel="minute", ylabel="score", xlim=(-figures["past_minutes"], figures["minutes"]), ymargin=0.1)
+        ax.axvspan(-figures["past_minutes"], 0, color=GREY, alpha=0.1, lw=0, label="the log that the agents start with")
         ax.legend(loc="upper left")
 
 

@@ -3,14 +3,9 @@
 import numpy as np
 import pytest
 
-from edge_agent.site_reader import load_site
-from hil_tests.wired.past_log import write_past_log
-from hil_tests.wired.twin_demo import run_twin_demo
+from hil_tests.wired.twin_demo import PAST_ROUNDS, run_twin_demo
 from hil_tests.wired.twin_demo_report import write_twin_report
-from stoker.plants import YEAR_START, make_plant
 from stoker.plants.unfamiliar import SlowHeater
-from stoker.policy.folder import policy_for
-from stoker.policy.runtime import Runtime
 from stoker.tasks.thermal_process import ThermalProcess
 
 
@@ -19,25 +14,19 @@ class RepeatingHeater(SlowHeater):
 
     def __init__(self, agents, seed, test):
         super().__init__(agents, seed, test)
-        self._repeats = not test
+        self._held_out = test
 
     def parameter(self, low, high, unusual=None):
         return np.full(self.agents, (low + high) / 2)
 
     def jump(self, values, every_s, low, high):
-        if not self._repeats:
+        if self._held_out or self.ticks < PAST_ROUNDS * 256:
             return super().jump(values, every_s, low, high)
         return np.full(self.agents, low + (high - low) * (0.3 if self.ticks % 256 < 128 else 0.5))
 
 
 class Heaters(ThermalProcess):
     plant = RepeatingHeater
-
-
-def store_five_minutes(site_file):
-    """So that the first round has a twin already."""
-    actor, plant = Runtime(policy_for(Heaters.spec()).onnx), make_plant(Heaters, 1, 101, test=True)
-    write_past_log(load_site(site_file), plant, actor, 3000, YEAR_START.utc_s)
 
 
 def test_what_twins_learn_is_voted_on_tried_and_promoted(tmp_path):
