@@ -30,7 +30,8 @@ def demo(
     ] = None,
     days: Annotated[int | None, typer.Option(min=3, max=92, help="Hot water: simulated days; by default 14.")] = None,
     minutes: Annotated[
-        float | None, typer.Option(min=1, max=60, help="Industrial tasks: by default 7, or until the third promotion.")
+        float | None,
+        typer.Option(min=1, max=60, help="Industrial tasks: by default 10, or until the second promotion."),
     ] = None,
     seed: Seed = 1,
     speed: Annotated[
@@ -63,7 +64,7 @@ def demo(
     if days:
         raise InputError(f"--days: the demo of {task} takes --minutes")
     (out := out or Path(f"out/demo-{task}")).mkdir(parents=True, exist_ok=True)
-    plants = run_twin_demo(kind, dwellings or 6, minutes or 7, seed, speed, broker, math.inf if minutes else 3)
+    plants = run_twin_demo(kind, dwellings or 6, minutes or 10, seed, speed, broker, math.inf if minutes else 2)
     show(plants.figures | {"report": str(write_twin_report(plants, out))}, as_json, _twin_demo_text)
 
 

@@ -30,16 +30,7 @@ class Heaters(ThermalProcess):
 
 
 def test_what_twins_learn_is_voted_on_tried_and_promoted(tmp_path):
-    demo = run_twin_demo(
-        Heaters,
-        sites=2,
-        minutes=10,
-        seed=1,
-        speed=None,
-        broker="embedded",
-        enough_promotions=1,
-        prepare=store_five_minutes,
-    )
+    demo = run_twin_demo(Heaters, sites=2, minutes=10, seed=1, speed=None, broker="embedded", enough_promotions=1)
     figures, agents = demo.figures, demo.agents.values()
     assert figures["promotions"] == 1 and figures["unsafe_commands"] == 0
     assert figures["score"] > figures["frozen_score"] < figures["candidate_score"]
