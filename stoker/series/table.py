@@ -87,6 +87,7 @@ class TimeTable:
             or [name for name in self.names if name.lower() in (wanted, self._alias.get(wanted, "").lower())]
             or [name for name in self.names if re.sub(r"\s*[\[(].*[\])]$", "", name).lower() == wanted]
         )
+        found = found or [name for name in self.names if name.lower().replace(" ", "_") == wanted.replace(" ", "_")]
         return found or [name for name in self.names if fnmatchcase(name.lower(), wanted)]
 
     def series(self, pattern: str) -> Series:

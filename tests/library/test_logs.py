@@ -32,7 +32,7 @@ def test_missing_rows_empty_cells_and_overrides_are_gaps(read):
         (12, 56, 7, 0),
         (9000, 57, 8, 0),
     ]
-    (log,) = read("OVEN_C [°C],valve_pct,override", rows)
+    (log,) = read("OVEN_C [°C],Valve Pct,override", rows)
     np.testing.assert_array_equal(log[:, 2], [1, 2, NAN, 4, NAN, NAN, 7, NAN, NAN, NAN, NAN, 8])
     assert np.isnan(log[:, 1]).all() and log[4, 0] == 54
 

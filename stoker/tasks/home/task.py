@@ -172,4 +172,4 @@ class HomeEnergy(Task):
 
 
 def _ramp(action: Array, low: float, high: float) -> Array:
-    return within((action - low) / (high - low), 0, 1)
+    return within((within(action, -2, 2) - low) / (high - low), 0, 1)
