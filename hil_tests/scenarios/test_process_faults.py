@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from edge_agent.drivers.modbus.example import COMMANDS
 from hil_tests.needs import need
-from hil_tests.wired.rig import COMMANDS
 
 BRUSSELS = ZoneInfo("Europe/Brussels")
 

@@ -3,14 +3,14 @@ import tomli_w
 
 from edge_agent.drivers.driver import DriverError
 from edge_agent.drivers.modbus.driver import Modbus
+from edge_agent.drivers.modbus.example import NO_SENSOR, usual_points
 from edge_agent.drivers.modbus.registers import ModbusDevice, Place
 from hil_tests.needs import need
 from hil_tests.scenarios.bench import TIMEOUT_S
 from hil_tests.wired.processes import Processes, wait_for
 from hil_tests.wired.proxy import Proxy
-from hil_tests.wired.rig import NO_SENSOR, REQUEST, TAKEN, VALVE, Rig
+from hil_tests.wired.rig import REQUEST, TAKEN, VALVE, Rig
 from hil_tests.wired.server import PlantServer
-from hil_tests.wired.sites import signal_tables
 from stoker.clock import Clock
 from stoker.plants import make_plant
 from stoker.tasks.tank.task import HotWaterTank
@@ -104,7 +104,8 @@ def test_one_agent_runs_several_dwellings_by_valves_and_a_shared_heat_request(op
         name = f"unit{unit}"
         outputs = [coil(name, VALVE, part="valve"), coil(name, TAKEN, map=[1, 1, 1, 1])]
         site["devices"][name] = {"address": bench.address, "unit": unit}
-        site["dwellings"][name] = {"signals": signal_tables(bench.rig.wiring, name), "commands": {"charge": outputs}}
+        signals = {signal: keys | {"device": name} for signal, keys in usual_points(HotWaterTank)[0].items()}
+        site["dwellings"][name] = {"signals": signals, "commands": {"charge": outputs}}
     bench.write_site(tomli_w.dumps(site))
     bench.start()
     bench.until(

@@ -9,51 +9,20 @@
 | coil     | 0, 1, 2         | tanks only: Stoker has the valve, valve open, heat request |
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from edge_agent.drivers.modbus.example import usual_points
 from edge_agent.drivers.modbus.registers import InputRegister, OutputRegister
 from stoker.arrays import Array, Arrays
-from stoker.clock import Moment
-from stoker.control.tick import Control
 from stoker.plants import Plant
-from stoker.plants.heating.rules import ReferenceRule
-from stoker.tasks.tank.base import Tank
-from stoker.tasks.task import Handover, Model, Task
+from stoker.tasks.task import Handover, Model
+from stoker_lab.benchmarks.evaluation import benchmark_for
 
-COMMANDS, HEARTBEAT = 100, 200
+HEARTBEAT = 200
 HEARTBEAT_PERIODS = 4
 TAKEN, VALVE, REQUEST = range(3)
-NO_SENSOR = -32768
-
-
-class Wiring:
-    """Tanks have the registers that such controllers really have. Other tasks use floats."""
-
-    def __init__(self, task: type[Model]) -> None:
-        tank = issubclass(task, Tank)
-        self.signals: dict[str, InputRegister] = {}
-        self.commands: dict[str, OutputRegister] = {}
-        self.feedback: dict[str, InputRegister] = {}
-        self.counted = {signal.name for signal in task.signals if signal.counted}
-        self.release = 9 if tank else -9999
-        inputs, holding = {"device": "plant", "table": "input"}, {"device": "plant", "table": "holding"}
-        register = 0
-        for signal in task.signals:
-            form: dict[str, object] = {"type": "uint16" if tank else "float32"}
-            if tank and signal.counted:
-                form["scale"] = 0.1
-            elif tank and signal.name.endswith("_c"):
-                form = {"type": "int16", "scale": 0.1, "missing": [NO_SENSOR]}
-            self.signals[signal.name] = InputRegister.model_validate(inputs | {"register": register} | form)
-            register += self.signals[signal.name].place.words
-        kind, words = ("uint16", 1) if tank else ("float32", 2)
-        for index, span in enumerate(task.commands):
-            shown_at, written_at = register + index * words, COMMANDS + index * words
-            self.feedback[span.name] = InputRegister.model_validate(inputs | {"register": shown_at, "type": kind})
-            self.commands[span.name] = OutputRegister.model_validate(holding | {"register": written_at, "type": kind})
 
 
 @dataclass
@@ -75,36 +44,28 @@ class Sample:
 
 class Rig:
     def __init__(self, task: type[Model], plant: Plant, keep_history: bool = False) -> None:
-        self.task, self.plant, self.wiring = task, plant, Wiring(task)
+        self.task, self.plant = task, plant
+        signals, commands = usual_points(task)
+        counters = [name for name, keys in signals.items() if keys.pop("counter", False)]
+        self._totals: Arrays = {name: np.zeros(plant.agents) for name in counters}
+        self._releases = [keys.pop("release") for keys in commands.values()]
+        self._signals = {name: InputRegister(**keys) for name, keys in signals.items()}
+        self._outputs = [OutputRegister(**keys) for keys in commands.values()]
         self.steps = 0
         self.history: list[Sample] = []
         self._keep_history = keep_history
-        self._own = self._own_controller()
-        self._totals: Arrays = {}
+        self._own = benchmark_for(task).own_controller(plant.agents)
         self._last: Sample | None = None
         self.units = [Unit([]) for _ in range(plant.agents)]
         for unit in self.units:
             self.reboot(unit)
         self._latch()
 
-    def _own_controller(self) -> Callable[[Arrays, Moment], Array]:
-        if issubclass(self.task, Tank):
-            return ReferenceRule("rbc", self.plant.agents)
-        if not issubclass(self.task, Task):
-            return lambda readings, now: np.zeros((self.plant.agents, 0))
-        control = Control(self.task(self.plant.agents))
-
-        def classical(readings: Arrays, now: Moment) -> Array:
-            handover = Handover(self._last.external, self._last.commands) if self._last else None
-            return control.step(readings, now, np.asarray, "the plant has control", handover).commands
-
-        return classical
-
     def reboot(self, unit: Unit) -> None:
         """A unit forgets all that was written to it."""
         unit.coils, unit.beat_step, unit.holding = [False] * 3, None, {HEARTBEAT: 0}
-        for output in self.wiring.commands.values():
-            unit.holding |= enumerate(output.words(self.wiring.release), output.place.register)
+        for output, release in zip(self._outputs, self._releases, strict=True):
+            unit.holding |= enumerate(output.words(release), output.place.register)
 
     def write(self, unit: Unit, register: int, words: list[int]) -> None:
         if register == HEARTBEAT and words[0] != unit.holding[HEARTBEAT]:
@@ -134,26 +95,27 @@ class Rig:
             asked = any(other.coils[REQUEST] for other in self.units)
             return [unit.coils[VALVE] * (3 if asked else 2)]
         values = []
-        for output in self.wiring.commands.values():
+        for output, release in zip(self._outputs, self._releases, strict=True):
             words = [unit.holding[output.place.register + offset] for offset in range(output.place.words)]
-            if (value := output.sample(words).value) == self.wiring.release:
+            if (value := output.sample(words).value) == release:
                 return None
             values.append(value)
         return values
 
     def _latch(self) -> None:
         self._readings = self.plant.readings()
-        self._own_commands = self._own(self._readings, self.plant.now)
+        handover = Handover(self._last.external, self._last.commands) if self._last else None
+        self._own_commands = self._own(self._readings, self.plant.now, handover)
         for unit in self.units:
             unit.inputs = []
-        for name, point in self.wiring.signals.items():
+        for name, point in self._signals.items():
             values = self._readings[name]
-            if name in self.wiring.counted:
-                values = self._totals[name] = self._totals.get(name, 0) + np.nan_to_num(values)
+            if name in self._totals:
+                values = self._totals[name] = self._totals[name] + np.nan_to_num(values)
                 if point.type == "uint16":
                     values = np.floor(values / point.scale + 1e-6) % 65_536 * point.scale
             for unit, value in zip(self.units, values.tolist(), strict=True):
                 unit.inputs += point.words(value)
         for unit, commands in zip(self.units, self._in_force().commands.tolist(), strict=True):
-            for output, value in zip(self.wiring.commands.values(), commands, strict=True):
+            for output, value in zip(self._outputs, commands, strict=True):
                 unit.inputs += output.words(value)

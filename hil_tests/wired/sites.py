@@ -4,20 +4,9 @@ from typing import Any
 
 import tomli_w
 
-from edge_agent.drivers.driver import Point
-from hil_tests.wired.rig import HEARTBEAT, Wiring
+from edge_agent.drivers.modbus.example import usual_points
+from hil_tests.wired.rig import HEARTBEAT
 from stoker.tasks.task import Model
-
-
-def signal_tables(wiring: Wiring, device: str = "plant") -> dict[str, dict[str, Any]]:
-    tables = {name: _keys(point) | {"device": device} for name, point in wiring.signals.items()}
-    for name in wiring.counted:
-        tables[name]["counter"] = True
-    return tables
-
-
-def _keys(point: Point) -> dict[str, Any]:
-    return point.model_dump(by_alias=True, exclude_unset=True)
 
 
 def site_text(
@@ -30,15 +19,15 @@ def site_text(
     **settings: Any,
 ) -> str:
     """An active site for one unit. `settings` are top-level keys."""
-    wiring = Wiring(task)
     heartbeat = {"device": "plant", "table": "holding", "register": HEARTBEAT}
     control = {"mode": "active", "watchdog": heartbeat} if task.commands else {}
     top = {"task": task.name, "state_dir": "state", "timezone": "UTC"} | control | settings
     device = {"address": address, "unit": unit} | ({"timeout_s": timeout_s} if timeout_s else {})
-    shared = {"release": wiring.release} | ({} if readback else {"readback": False})
-    commands = {
-        name: _keys(point) | shared | {"feedback": _keys(wiring.feedback[name])}
-        for name, point in wiring.commands.items()
-    }
-    tables = {"devices": {"plant": device}, "signals": signal_tables(wiring), "commands": commands}
+    signals, commands = usual_points(task)
+    for index, keys in enumerate(commands.values(), len(signals)):  # the actuators are shown after the signals
+        register = index * (2 if keys["type"] == "float32" else 1)
+        keys["feedback"] = {"device": "plant", "table": "input", "register": register, "type": keys["type"]}
+        if not readback:
+            keys["readback"] = False
+    tables = {"devices": {"plant": device}, "signals": signals, "commands": commands}
     return "# For a simulated plant.\n" + tomli_w.dumps(top | tables)

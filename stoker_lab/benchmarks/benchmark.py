@@ -1,20 +1,26 @@
 """What the bench needs to know about a kind of task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from stoker.control.tick import Actor
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
+from stoker.control.tick import Actor, Control
 from stoker.errors import InputError
 from stoker.plants import Plant
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import suggest
-from stoker.tasks.task import Model
+from stoker.tasks.task import Handover, Model, Task
 from stoker_lab.benchmarks.deciders import Decider, by_classical, by_policy, by_users
 
 Figures = dict[str, Any]
+OwnController = Callable[[Arrays, Moment, Handover | None], Array]
 M = TypeVar("M", bound=Model)
 
 
@@ -56,6 +62,11 @@ class Benchmark(ABC, Generic[M]):
     def feed_files(self, plant: Plant, midnight_s: float) -> dict[str, str]:
         """The text of a file for each feed, for an agent that drives this plant over wires from this Unix time."""
         return {}
+
+    def own_controller(self, agents: int) -> OwnController:
+        """What drives a plant on wires while no agent does. The handover says where an agent drove it last."""
+        control, why = Control(cast(type[Task], self.task)(agents)), "the plant has control"
+        return lambda readings, now, handover: control.step(readings, now, np.asarray, why, handover).commands
 
     def decider(self, policy: str | Actor) -> Decider:
         """A new controller for one run. A benchmark runs its `rules` itself, except for `classical`."""

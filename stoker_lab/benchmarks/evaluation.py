@@ -11,7 +11,7 @@ from stoker.tasks.home.task import HomeEnergy
 from stoker.tasks.tank.base import Tank
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.tasks.task import Model, Task
-from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures
+from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures, OwnController
 from stoker_lab.benchmarks.home import HomeBenchmark
 from stoker_lab.benchmarks.process import ProcessBenchmark
 from stoker_lab.benchmarks.tank import HotWaterBenchmark, TankBenchmark
@@ -25,6 +25,9 @@ class ForecastBenchmark(Benchmark[Forecast]):
 
     def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:
         raise InputError(f"{self.task.name} is a forecast: score it on your files with `forecast` or `thermal`")
+
+    def own_controller(self, agents: int) -> OwnController:
+        return lambda readings, now, handover: np.zeros((agents, 0))
 
 
 # A task that has no benchmark of its own gets that of its nearest base class.

@@ -16,7 +16,7 @@ from stoker.series.draws import read_draws
 from stoker.series.weather import read_epw
 from stoker.settings import validate
 from stoker.tasks.tank.base import Tank
-from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures
+from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures, OwnController
 
 _OF_BUILDINGS = ("building", "weather", "draw_files", "flow_meter", "sensor_noise_k", "sensor_step_k")
 
@@ -58,6 +58,10 @@ class TankBenchmark(Benchmark[Tank]):
             for run, count in zip(runs, np.bincount(plant.circuit_of, counts), strict=True):
                 run[name] = int(count)
         return [run | {"oracle": True} for run in runs] if oracle and policy not in RULES else runs
+
+    def own_controller(self, agents: int) -> OwnController:
+        rbc = ReferenceRule("rbc", agents)
+        return lambda readings, now, handover: rbc(readings, now)
 
 
 class HotWaterBenchmark(TankBenchmark):

@@ -1,7 +1,18 @@
-"""The points that `init` writes. Their registers are those of `stoker-bench plant`."""
+"""The points that `init` writes. `stoker-bench plant` serves these same registers.
+
+Tanks have the registers that such controllers really have. Other tasks use floats.
+"""
+
+import json
+from typing import Any
 
 from stoker.tasks.tank.base import Tank
 from stoker.tasks.task import Model
+
+Points = dict[str, dict[str, Any]]  # by name, each with its keys in the site file
+
+COMMANDS = 100  # the first command's holding register
+NO_SENSOR = -32768
 
 _SIGNALS = """
 # register is the address on the wire, counted from 0: manuals often count from 1. value = raw * scale + offset.
@@ -10,32 +21,43 @@ _SIGNALS = """
 _COMMANDS = """
 # release is the value that gives control back to the plant's own controller.
 [commands]"""
-_TANK_SIGNALS = """\
-tank_top_c = { device = "plant", table = "input", register = 0, type = "int16", scale = 0.1, missing = [-32768] }
-tank_lower_c = { device = "plant", table = "input", register = 1, type = "int16", scale = 0.1, missing = [-32768] }
-supply_c = { device = "plant", table = "input", register = 2, type = "int16", scale = 0.1, missing = [-32768] }
-occupants = { value = 2 }
-# With a flow meter: litres at 40 °C, here from a register that counts up.
-# drawn_l = { device = "plant", table = "input", register = 3, scale = 0.1, counter = true }"""
-_TANK_COMMANDS = """\
-# 0 off, 1 ask for heat, 2 charge if the supply is hot, 3 disinfect. For a valve and a relay, see docs/site-file.md.
-charge = { device = "plant", table = "holding", register = 100, type = "uint16", release = 9 }"""
-_FLOAT = '{name} = {{ device = "plant", table = "{table}", register = {register}, type = "float32"{more} }}'
+_FLOW_METER = "# With a flow meter: litres at 40 °C, here from a register that counts up.\n# "
+_CHARGES = """\
+# 0 off, 1 ask for heat, 2 charge if the supply is hot, 3 disinfect. For a valve and a relay, see docs/site-file.md."""
+
+
+def usual_points(model: type[Model]) -> tuple[Points, Points]:
+    """The signals and the commands, on a device that is named "plant"."""
+    tank = issubclass(model, Tank)
+    kind, words, release = ("uint16", 1, 9) if tank else ("float32", 2, -9999)
+    signals: Points = {}
+    for index, signal in enumerate(model.signals):
+        keys = signals[signal.name] = {"device": "plant", "table": "input", "register": index * words, "type": kind}
+        if tank and signal.name.endswith("_c"):
+            keys |= {"type": "int16", "scale": 0.1, "missing": [NO_SENSOR]}
+        if signal.counted:
+            keys |= {"scale": 0.1, "counter": True} if tank else {"counter": True}
+    commands: Points = {}
+    for index, span in enumerate(model.commands):
+        at = COMMANDS + index * words
+        commands[span.name] = {"device": "plant", "table": "holding", "register": at, "type": kind, "release": release}
+    return signals, commands
 
 
 def example_points(model: type[Model]) -> str:
-    signals = [
-        _FLOAT.format(
-            name=signal.name, table="input", register=2 * i, more=", counter = true" if signal.counted else ""
-        )
-        + ("    # optional" if signal.optional else "")
-        for i, signal in enumerate(model.signals)
-    ]
-    commands = [
-        _FLOAT.format(name=command.name, table="holding", register=100 + 2 * i, more=", release = -9999")
-        for i, command in enumerate(model.commands)
-    ]
+    signals, commands = usual_points(model)
+    lines = {name: f"{name} = {_inline(keys)}" for name, keys in signals.items()}
+    outputs = [f"{name} = {_inline(keys)}" for name, keys in commands.items()]
+    for signal in model.signals:
+        if signal.optional:
+            lines[signal.name] += "    # optional"
     if issubclass(model, Tank):
-        signals[:5], commands = [_TANK_SIGNALS], [_TANK_COMMANDS]
-    lines = [_SIGNALS, *signals, _COMMANDS, *commands] if commands else [_SIGNALS, *signals]
-    return "\n".join(lines) + "\n"
+        lines["drawn_l"] = _FLOW_METER + lines["drawn_l"]
+        lines["occupants"] = "occupants = { value = 2 }"
+        outputs.insert(0, _CHARGES)
+    return "\n".join([_SIGNALS, *lines.values(), *([_COMMANDS, *outputs] if outputs else [])]) + "\n"
+
+
+def _inline(keys: dict[str, Any]) -> str:
+    """A TOML table on one line, which tomli-w does not write."""
+    return "{ " + ", ".join(f"{key} = {json.dumps(value)}" for key, value in keys.items()) + " }"
