@@ -2,7 +2,9 @@
 
 import logging
 import threading
+from contextlib import ExitStack
 from datetime import datetime
+from itertools import islice
 
 from edge_agent.drivers.connections import Connections
 from edge_agent.home_assistant.link import HomeAssistantLink
@@ -13,8 +15,9 @@ from edge_agent.site import Site
 from edge_agent.storage.decisions import DecisionLog
 from edge_agent.storage.disk_writer import DiskWriter
 from edge_agent.storage.status import Run, write_status
-from edge_agent.ticker import Tick, Ticker
+from edge_agent.ticker import Tick, ticks
 from stoker.clock import Clock
+from stoker.notify import notify
 from stoker.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -22,8 +25,7 @@ log = logging.getLogger(__name__)
 
 class Agent:
     def __init__(self, site: Site, clock: Clock) -> None:
-        self._site, self._run = site, Run.of(site, clock.speed)
-        self._ticker = Ticker(clock, site.model.period_s)
+        self._site, self._clock, self._run = site, clock, Run.of(site, clock.speed)
         self._connections = Connections(site.devices, site.model.period_s)
         self._sensors = Sensors(site.model, site.dwellings)
         self._writer = DiskWriter(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
@@ -45,14 +47,22 @@ class Agent:
         self._errors_counted = 0
         self._alarms: list[str] = []
 
-    def run(self, stop: threading.Event, ticks: int | None = None) -> dict[str, int]:
+    def run(self, stop: threading.Event, most_ticks: int | None = None) -> dict[str, int]:
         """Run until stopped, or for some ticks. Whatever ends it, the plant gets control back first."""
-        site = self._site
-        log.info(
-            "%s in %s mode, every %g s", site.model.name, "active" if site.active else "shadow", site.model.period_s
-        )
-        parts = (self._prices, self._writer, self._role.member, self._assistant)
-        self._ticker.run(self.tick, self._finish, [part for part in parts if part], stop, ticks)
+        model, mode = self._site.model, "active" if self._site.active else "shadow"
+        log.info("%s in %s mode, every %g s", model.name, mode, model.period_s)
+        # For systemd, three missed ticks, and never less than a minute, count as a hang.
+        hang_us = int(max(3 * model.period_s / self._clock.speed, 60) * 1e6)
+        with ExitStack() as stack:
+            for part in (self._prices, self._writer, self._role.member, self._assistant):  # each has its own threads
+                if part:
+                    part.start()
+                    stack.callback(part.close)
+            stack.callback(self._finish)
+            stack.callback(notify, "STOPPING=1")
+            for number, tick in enumerate(islice(ticks(self._clock, model.period_s, stop), most_ticks)):
+                self.tick(tick)
+                notify("WATCHDOG=1" if number else f"READY=1\nWATCHDOG_USEC={hang_us}\nWATCHDOG=1")
         return dict(self._role.counters)
 
     def tick(self, tick: Tick) -> None:

@@ -37,9 +37,7 @@ class _Reader:
             self._refuse("task", str(error))
         self._profiles: dict[str, Profile] = {}
         self._devices = {name: self._device(name, values) for name, values in self._file.devices.items()}
-        self._written: dict[
-            Hashable, tuple[str, Output]
-        ] = {}  # the first output that writes to each place, and its key
+        self._written: dict[Hashable, tuple[str, Output]] = {}  # the key and output that first write to each place
 
     def site(self) -> Site:
         file = self._file

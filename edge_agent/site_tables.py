@@ -21,9 +21,7 @@ class LocalBroker(Table):
     host: str = Field(pattern=r"^[A-Za-z0-9:][A-Za-z0-9._:-]{0,252}\Z")
     port: int | None = Field(None, ge=1, le=65535)  # 1883, or 8883 with TLS
     username: str | None = None
-    password_file: str | None = (
-        None  # relative to the site file; the password stays out of that, since others may read it
-    )
+    password_file: str | None = None  # relative to the site file, which others may read and so holds no password
     tls: bool = False
     ca_file: str | None = None  # by default the system's
 

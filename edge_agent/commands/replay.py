@@ -12,10 +12,9 @@ import typer
 from edge_agent.commands.arguments import CsvFile, SiteArgument
 from edge_agent.commands.log import logged_entries, row_of, write_csv
 from edge_agent.commands.new_file import new_text_file
-from edge_agent.controller import Controller, Decision, load_actor
+from edge_agent.controller import Controller, load_actor
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
-from edge_agent.storage.decisions import Entry
 from stoker.commands import Json, show
 
 
@@ -41,20 +40,16 @@ def compare(site: Site, policy: Path | None, file: IO[str] | None) -> dict[str, 
     same: Counter[bool] = Counter()
     sources: Counter[str] = Counter()
 
-    def decide(entry: Entry) -> Decision:
-        if entry.dwelling not in controllers:
-            controllers[entry.dwelling] = Controller(site.new_control(only=entry.dwelling), actor)
-        controller = controllers[entry.dwelling]
-        decision = controller.step(entry.readings | entry.feeds, datetime.fromisoformat(entry.time), entry.held)
-        if entry.applied:
-            controller.applied(entry.applied if entry.written else {})
-        same[decision.commands == entry.commands] += 1
-        sources[decision.source] += 1
-        return decision
-
     def rows() -> Iterator[dict[str, Any]]:
         for entry in logged_entries(site):
-            decision = decide(entry)
+            if entry.dwelling not in controllers:
+                controllers[entry.dwelling] = Controller(site.new_control(only=entry.dwelling), actor)
+            controller = controllers[entry.dwelling]
+            decision = controller.step(entry.readings | entry.feeds, datetime.fromisoformat(entry.time), entry.held)
+            if entry.applied:
+                controller.applied(entry.applied if entry.written else {})
+            same[decision.commands == entry.commands] += 1
+            sources[decision.source] += 1
             again = decision.commands | {"source": decision.source, "reason": decision.reason}
             yield row_of(entry) | {f"replayed_{key}": value for key, value in again.items()}
 

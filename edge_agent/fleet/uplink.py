@@ -2,11 +2,10 @@
 
 import logging
 import math
-import os
 import threading
 import time
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -15,6 +14,7 @@ from edge_agent.fleet.identity import Identity, keep_renewed
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from edge_agent.fleet.releases import LoadedPolicy, admit, channel_for
+from edge_agent.fleet.schedule import RETAINED_S, HealthSchedule, Report, Resend
 from edge_agent.fleet.trials import Trials
 from edge_agent.site import Site
 from edge_agent.storage.ab_store import ABStore
@@ -25,6 +25,7 @@ from stoker.wire.link import Link
 from stoker.wire.messages import (
     NO_PARENT,
     Ack,
+    Call,
     Day,
     Health,
     Orders,
@@ -42,22 +43,6 @@ from stoker.wire.topics import Topics
 from stoker.wire.trials import whole_percent
 
 log = logging.getLogger(__name__)
-
-HEALTH_S = 900.0
-CANDIDATE_HEALTH_S = 60.0  # with fast rounds, a canary runs a new candidate every few seconds
-HEALTHS_IN_A_TRIAL_PERIOD = 4  # so that a canary soon hears that its trial has ended
-FIRST_RESEND_S, LONGEST_RESEND_S = 2.0, 300.0  # real time, like every I/O timeout
-PROMPT_HEALTH_S, SHORTEST_ROUTINE_HEALTH_S = 0.5, 5.0  # real time too
-
-
-class Report(NamedTuple):
-    """What the loop wants the next health message to say."""
-
-    running: int
-    alarms: list[str]
-    days: list[Day]
-    epsilon: float | None
-    periods: list[Period]
 
 
 class Received(msgspec.Struct):
@@ -81,11 +66,7 @@ class Uplink:
         self._trials = Trials(site.model, site.file.provider)
         self._name, self._fleet = identity.membership.name, identity.membership.fleet
         self._topics = Topics(self._fleet)
-        self._boot, self._health_sequence, self._answered = os.urandom(16), 0, 0
-        self._report = Report(running=0, alarms=[], days=[], epsilon=None, periods=[])
-        self._health_s = self._update_s = -math.inf
-        self._ordered = False
-        self._health_wait_s = self._update_wait_s = FIRST_RESEND_S
+        self._health, self._update = HealthSchedule(clock.speed, self._trials), Resend()
         self._lock, self._wake, self._closing = threading.RLock(), threading.Event(), threading.Event()
         self.policies: dict[StandingChannel, LoadedPolicy] = {}
         self.refused: Counter[str] = Counter()
@@ -137,7 +118,7 @@ class Uplink:
             waiting = self.nominee()
             if waiting and waiting[0].version == nominee.version and not math.isnan(share_saved):
                 self._keep(vote=Vote(nominee.version, whole_percent(share_saved)))
-                self._health_s = -math.inf
+                self._health.resend.sent_s = -math.inf
 
     def report(
         self, running: int, alarms: list[str], days: list[Day], epsilon: float | None, periods: list[Period]
@@ -145,7 +126,7 @@ class Uplink:
         """What the next health message says. It takes no lock, since the control loop calls it."""
         orders = self._received.orders
         wanted = orders and orders.wants_periods and not self._adds_noise
-        self._report = Report(running, alarms, days, epsilon, periods if wanted else [])
+        self._health.report = Report(running, alarms, days, epsilon, periods if wanted else [])
 
     def deliver(self, base: LoadedPolicy, delta: Array, reward: float) -> None:
         with self._lock:
@@ -195,11 +176,11 @@ class Uplink:
     @property
     def private(self) -> bool:
         """Neighbours would see a model without a mask or noise, so such a device only listens."""
-        return self._secure or self._site.file.privacy.epsilon is not None
+        return self._secure or self._adds_noise
 
     def _outbox_changed(self, send_now: bool = True) -> None:
         if send_now:
-            self._update_s, self._update_wait_s = -math.inf, FIRST_RESEND_S / 2
+            self._update = Resend()
             self._wake.set()
         self._writer.write("outbox", self._outbox_store.save, self._outbox.state)
 
@@ -217,11 +198,8 @@ class Uplink:
         self._link.subscribe([self._topics.down(self._name), *releases, *peers])
 
     def _on_connect(self) -> None:
-        # Retained releases arrive in this moment, so that the coordinator need not send them again.
-        self._health_s = self._update_s = time.monotonic()
-        self._health_wait_s = self._update_wait_s = 0.2
-        self._health_sequence += 1  # so that a health message is sent at once, and brings new orders
-        self._ordered = False
+        self._health.resend, self._update = Resend(time.monotonic(), RETAINED_S), Resend(time.monotonic(), RETAINED_S)
+        self._health.ask_for_orders()
 
     def _on_message(self, topic: str, data: bytes) -> None:
         """A release from the disk comes through here too, without a topic."""
@@ -236,27 +214,29 @@ class Uplink:
             with self._lock:
                 if isinstance(message, Release):
                     self._take_release(message, data, new=bool(topic))
-                elif message.device != self._name:
-                    raise Replayed(f"the message is for {message.device}")
-                elif isinstance(message, Orders):
-                    self._take_orders(message)
-                elif isinstance(message, Roster):
-                    if (message.boot, message.sequence) == (
-                        self._boot,
-                        self._answered,
-                    ):  # it belongs to the latest orders
-                        self._keep(roster=message.keys)
-                        self._apply_orders()
-                elif (
-                    isinstance(message, Ack) and message.outcome == Plain.reason
-                ):  # the fleet now masks: ask for orders
-                    self._health_sequence, self._ordered = self._health_sequence + 1, False
-                elif self._outbox.acknowledge(message) if isinstance(message, Ack) else self._outbox.answer(message):
-                    self._outbox_changed()
+                else:
+                    self._take_reply(message)
         except Refusal as refusal:
             self.refused[refusal.reason] += 1
             if (count := self.refused[refusal.reason]).bit_count() == 1:  # only powers of two, in case of a flood
                 log.warning("refused a message (%s, %d so far): %s", refusal.reason, count, refusal)
+
+    def _take_reply(self, message: Orders | Roster | Ack | Call) -> None:
+        if message.device != self._name:
+            raise Replayed(f"the message is for {message.device}")
+        if isinstance(message, Orders):
+            self._take_orders(message)
+        elif isinstance(message, Roster):
+            if (message.boot, message.sequence) == (self._health.boot, self._health.answered):  # the latest orders'
+                self._keep(roster=message.keys)
+                self._apply_orders()
+        elif isinstance(message, Call):
+            if self._outbox.answer(message):
+                self._outbox_changed()
+        elif message.outcome == Plain.reason:  # the fleet now masks
+            self._health.ask_for_orders()
+        elif self._outbox.acknowledge(message):
+            self._outbox_changed()
 
     def _take_release(self, release: Release, data: bytes, new: bool) -> None:
         if release.channel == "trial":
@@ -274,11 +254,11 @@ class Uplink:
         self._keep(releases=self._received.releases | {release.channel: data})
 
     def _take_orders(self, orders: Orders) -> None:
-        if orders.boot != self._boot:  # for an earlier start, or for a clone of this card
+        if orders.boot != self._health.boot:  # for an earlier start, or for a clone of this card
             return
-        if orders.sequence <= self._answered:
+        if orders.sequence <= self._health.answered:
             raise Replayed("these orders were seen before")
-        self._answered, self._health_wait_s, self._ordered = orders.sequence, FIRST_RESEND_S / 2, True
+        self._health.take_answer(orders.sequence)
         if orders.duplicate and "duplicate_identity" not in self.alarms():
             log.error("another device uses the identity %s; was this SD card cloned?", self._name)
         self._trials.obey(orders, self._clock.time())
@@ -292,46 +272,27 @@ class Uplink:
             self._writer.write("received", self._received_store.save, received)
 
     def _send(self) -> None:
-        sent = self._report
         while not self._closing.is_set():
             self._wake.wait(0.1)
             self._wake.clear()
             if not self._link.connected:
                 continue
             with self._lock:
-                now_s, report = time.monotonic(), self._report
-                unanswered = self._answered < self._health_sequence
-                if now_s - self._health_s >= (self._health_wait_s if unanswered else self._health_gap_s(sent, report)):
-                    self._health_s, self._health_wait_s = now_s, _longer(self._health_wait_s)
-                    self._publish(self._health(report), self._topics.up(self._name))
-                    sent = report
+                now_s = time.monotonic()
+                if report := self._health.take_due(now_s, self.policies.values()):
+                    self._publish(self._sealed_health(report), self._topics.up(self._name))
                 # Orders come first after each connection, in case the fleet has turned to secure mode meanwhile.
-                if self._outbox.pending and self._ordered and now_s - self._update_s >= self._update_wait_s:
-                    self._update_s, self._update_wait_s = now_s, _longer(self._update_wait_s)
+                if self._outbox.pending and self._health.ordered and self._update.due(now_s):
+                    self._update.sent(now_s)
                     self._publish(self._outbox.pending, self._topics.up(self._name))
 
-    def _health_gap_s(self, sent: Report, report: Report) -> float:
-        """When the next health message is due. News goes at once, except the frequent changes of candidate."""
-        rare_versions = [
-            policy.version for policy in self.policies.values() if policy.channel == "stable" or policy.afresh
-        ]
-        new_version = report.running != sent.running
-        other_news = report._replace(running=sent.running) != sent
-        if other_news or (new_version and report.running in rare_versions):
-            return PROMPT_HEALTH_S
-        gap_s = CANDIDATE_HEALTH_S if new_version else HEALTH_S
-        if self._trials.ordered:
-            gap_s = min(gap_s, self._trials.period_s / HEALTHS_IN_A_TRIAL_PERIOD)
-        return max(gap_s / self._clock.speed, SHORTEST_ROUTINE_HEALTH_S)
-
-    def _health(self, report: Report) -> bytes:
-        self._health_sequence += 1
+    def _sealed_health(self, report: Report) -> bytes:
         health = Health(
             fleet=self._fleet,
             sender=self._name,
             model=self._site.model.name,
-            boot=self._boot,
-            sequence=self._health_sequence,
+            boot=self._health.boot,
+            sequence=self._health.sequence,
             active=self._site.active,
             learns=self._learns and SPENT not in report.alarms,
             running=report.running,
@@ -349,7 +310,3 @@ class Uplink:
 
     def _publish(self, data: bytes, topic: str) -> None:
         self.bytes["up"] += len(data) if self._link.publish(topic, data) else 0
-
-
-def _longer(wait_s: float) -> float:
-    return min(max(2 * wait_s, FIRST_RESEND_S), LONGEST_RESEND_S)

@@ -1,4 +1,3 @@
-import json
 import time
 
 from hil_tests.needs import need
@@ -16,8 +15,7 @@ def test_no_broker_at_boot_then_a_slow_and_lossy_one_then_none(local, bench, tmp
         state = fleet.add_device("flat").parent / "state"
         processes.kill("broker")
         with Proxy(fleet.config.broker.nodes[0].port, delay_s=0.3, break_share=0.05) as proxy:
-            file = state / "identity/membership.json"
-            file.write_text(json.dumps(json.loads(file.read_text()) | {"brokers": [["127.0.0.1", proxy.port]]}))
+            fleet.reroute("flat", proxy.port)
             bench.target.run(f"cp -r {state} state")
             bench.start()
             bench.until(lambda: "offline" in bench.target.status().get("link", {}).get("state", ""), "no link")

@@ -11,7 +11,7 @@ from hil_tests.wired.fleet import LocalFleet
 from stoker.policy.network import Layout, unpack
 from stoker.wire import codec
 from stoker.wire.link import Link
-from stoker.wire.messages import Ack, Health, Release, open_down, seal
+from stoker.wire.messages import Ack, Health, Release, StandingChannel, open_down, seal
 from stoker_lab.fleets.devices import BareDevice, enrol_devices
 
 RESEND_S = 0.5
@@ -73,7 +73,7 @@ class Crowd:
             self._pending[index] = None
 
 
-def health(device: BareDevice, version: int, learns: bool = True) -> bytes:
-    holds = {"stable": 1, "candidate": version}
-    message = Health(device.fleet, device.name, device.model, os.urandom(16), 1, True, learns, version, holds, [], [])  # type: ignore[arg-type]
+def health(device: BareDevice, version: int) -> bytes:
+    holds: dict[StandingChannel, int] = {"stable": 1, "candidate": version}
+    message = Health(device.fleet, device.name, device.model, os.urandom(16), 1, True, True, version, holds, [], [])
     return seal(message, device.key)

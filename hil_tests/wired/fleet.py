@@ -1,5 +1,6 @@
 """A whole fleet on this machine: broker, coordinator and agents as processes, joined as in the field."""
 
+import json
 import re
 import socket
 from collections.abc import Sequence
@@ -83,6 +84,11 @@ class LocalFleet:
             (code,) = registry.invite(fleet, {name: group})
         join(code, model or self._model, file.parent / "state")
         return file
+
+    def reroute(self, name: str, port: int) -> None:
+        """Have a device reach its broker through a proxy on this port."""
+        file = self.folder / name / "state/identity/membership.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"brokers": [["127.0.0.1", port]]}))
 
     def start_agent(self, name: str, *options: object) -> None:
         self.processes.start(name, "agent", "run", self.folder / name / "site.toml", *options)

@@ -32,6 +32,7 @@ from stoker.wire.messages import Down, Release, open_down
 from stoker_lab.fleets.devices import BareDevice, enrol_devices
 
 ROUNDS = 3
+ROUND_S = 6.0  # of real time, for connected devices
 
 
 def _deltas(policy: Policy) -> list[bytes]:
@@ -111,7 +112,7 @@ class _Connection:
             else:
                 self._answers.put_nowait(message)
 
-    async def live(self, phase_s: float, round_s: float, delta: bytes) -> list[float]:
+    async def live(self, phase_s: float, delta: bytes) -> list[float]:
         """The wait for each acknowledgement."""
         waits = []
         await asyncio.sleep(phase_s)
@@ -119,18 +120,18 @@ class _Connection:
             update, started_s = self._device.update(self.base, delta), time.perf_counter()
             if getattr(await self.ask(update), "outcome", "") == "accepted":
                 waits.append(time.perf_counter() - started_s)
-            await asyncio.sleep(round_s - (time.perf_counter() - started_s))
+            await asyncio.sleep(ROUND_S - (time.perf_counter() - started_s))
         return waits
 
 
-def connected_load(policy: Policy, count: int, broker: BrokerKind, round_s: float = 6.0) -> dict[str, float]:
-    """Every device learns, and so gets every candidate: the costliest fleet. A round takes `round_s` of real time."""
+def connected_load(policy: Policy, count: int, broker: BrokerKind) -> dict[str, float]:
+    """Every device learns, and so gets every candidate: the costliest fleet."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65_536),) * 2)
     with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch) / "logs") as processes:
         fleet = LocalFleet(Path(scratch), processes, [policy], broker, rollout={"automatic": False})
         with fleet.open() as store:
             devices, key = enrol_devices(store, [f"device-{n}" for n in range(count)], 20), store.key.public_key()
-        fleet.start("--speed", policy.spec.round_s / round_s)
+        fleet.start("--speed", policy.spec.round_s / ROUND_S)
         watched = {name.partition("-")[0]: psutil.Process(process.pid) for name, process in processes.running.items()}
 
         async def run() -> dict[str, float]:
@@ -142,7 +143,7 @@ def connected_load(policy: Policy, count: int, broker: BrokerKind, round_s: floa
             for each in connections:
                 each.up = each.down = 0
             deltas, cpu_s = _deltas(policy), sum(watched["coordinator"].cpu_times()[:2])
-            lives = (each.live(round_s * n / count, round_s, deltas[n % 64]) for n, each in enumerate(connections))
+            lives = (each.live(ROUND_S * n / count, deltas[n % 64]) for n, each in enumerate(connections))
             waits = np.concatenate(await asyncio.wait_for(asyncio.gather(*lives), 300))
             return {
                 "acknowledged_pct": 100 * len(waits) / (count * ROUNDS),

@@ -10,9 +10,9 @@ from contextlib import suppress
 class Proxy:
     """Delays data and breaks connections, since those are the two ways in which packet loss shows over TCP."""
 
-    def __init__(self, port: int, delay_s: float, break_share: float = 0.0, host: str = "127.0.0.1") -> None:
-        self._target, self._delay_s, self._break_share = (host, port), delay_s, break_share
-        self._listener = socket.create_server((host, 0))
+    def __init__(self, port: int, delay_s: float, break_share: float = 0.0) -> None:
+        self._target, self._delay_s, self._break_share = ("127.0.0.1", port), delay_s, break_share
+        self._listener = socket.create_server(("127.0.0.1", 0))
         self._random = random.Random(0)
         self.port: int = self._listener.getsockname()[1]
         self.breaks = 0

@@ -1,6 +1,5 @@
 """One learning agent as the plant and the broker see it: its timing, its memory and its traffic."""
 
-import json
 import os
 import re
 import tempfile
@@ -13,7 +12,7 @@ import numpy as np
 import psutil
 
 from coordinator.federation.aggregation import Aggregation
-from edge_agent.fleet.uplink import HEALTH_S
+from edge_agent.fleet.schedule import HEALTH_S
 from edge_agent.site_reader import load_site
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.past_log import write_past_log
@@ -54,8 +53,7 @@ def loop_timing(
             site = fleet.add_device("plant", site=site_text(task, server.address, learn=True, explore=explore))
             if task.learns_in_twin():
                 _fill_log(site)
-            file = site.parent / "state/identity/membership.json"
-            file.write_text(json.dumps(json.loads(file.read_text()) | {"brokers": [["127.0.0.1", proxy.port]]}))
+            fleet.reroute("plant", proxy.port)
             began_s = time.perf_counter()
             fleet.start_agent("plant", *clock)
             wait_for(lambda: rig.units[0].writes, "the first command")

@@ -81,7 +81,7 @@ def test_a_candidate_runs_only_on_orders_and_only_while_they_are_fresh(boot, pol
     for data in (release(policy, 1), release(policy, 2, channel="candidate")):
         uplink._on_message("topic", data)
     versions = []
-    for device, start in (("other", uplink._boot), ("flat", bytes(16)), ("flat", uplink._boot)):
+    for device, start in (("other", uplink._health.boot), ("flat", bytes(16)), ("flat", uplink._health.boot)):
         uplink._on_message("topic", seal(Orders("fleet", device, start, 1, True, 0, 0, 1, False), KEY))
         versions.append(uplink.policy(time.time()).version)
     assert versions == [1, 1, 2]
@@ -90,7 +90,7 @@ def test_a_candidate_runs_only_on_orders_and_only_while_they_are_fresh(boot, pol
 
 def test_a_device_with_a_twin_does_not_run_the_candidate_for_an_older_coordinator(boot, policy):
     uplink = boot(judges=True)
-    orders = seal(Orders("fleet", "flat", uplink._boot, 1, True, 0, 0, 1, False), KEY)
+    orders = seal(Orders("fleet", "flat", uplink._health.boot, 1, True, 0, 0, 1, False), KEY)
     for data in (release(policy, 1), release(policy, 2, channel="candidate"), orders):
         uplink._on_message("topic", data)
     assert uplink.policy(time.time()).version == 1
@@ -101,14 +101,16 @@ def test_a_vote_is_cast_once_and_an_objection_outlasts_a_restart(boot, policy, s
     weights = pack(policy.weights)
     nominee = release(policy, 2, channel="trial", weights=weights, stable_weights=weights)
     uplink = boot(judges=True)
-    orders = seal(Orders("fleet", "flat", uplink._boot, 1, False, 0, 0, 1, False), KEY)
+    orders = seal(Orders("fleet", "flat", uplink._health.boot, 1, False, 0, 0, 1, False), KEY)
     for data in (release(policy, 1), nominee, orders):
         uplink._on_message("topic", data)
     uplink.vote(uplink.nominee()[0], share_saved)
     uplink = boot(judges=True)
     uplink._on_message("topic", nominee)
     assert uplink.nominee() is None and uplink.policy(time.time()).version == 1
-    uplink._on_message("topic", seal(Orders("fleet", "flat", uplink._boot, 1, False, 0, 0, 1, False, nominee=2), KEY))
+    uplink._on_message(
+        "topic", seal(Orders("fleet", "flat", uplink._health.boot, 1, False, 0, 0, 1, False, nominee=2), KEY)
+    )
     assert uplink.policy(time.time()).version == runs
     assert uplink.policy(time.time() + 4 * 86_400).version == 1
     uplink._on_message("topic", release(policy, 3))

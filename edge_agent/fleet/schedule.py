@@ -1,0 +1,83 @@
+"""When the uplink sends: news at once, routine health seldom, and what has had no answer again. It does no I/O.
+
+All times are real and monotonic, like every I/O timeout.
+"""
+
+import math
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from edge_agent.fleet.releases import LoadedPolicy
+from edge_agent.fleet.trials import Trials
+from stoker.wire.messages import Day, Period
+
+HEALTH_S = 900.0  # on the agent's clock
+CANDIDATE_HEALTH_S = 60.0  # likewise; with fast rounds, a canary runs a new candidate every few seconds
+HEALTHS_IN_A_TRIAL_PERIOD = 4  # so that a canary soon hears that its trial has ended
+PROMPT_HEALTH_S, SHORTEST_ROUTINE_HEALTH_S = 0.5, 5.0
+FIRST_RESEND_S, LONGEST_RESEND_S = 2.0, 300.0
+RETAINED_S = 0.2  # after connecting, retained releases arrive in this time, and need not be asked for
+
+
+class Report(NamedTuple):
+    """What the loop wants the next health message to say."""
+
+    running: int
+    alarms: list[str]
+    days: list[Day]
+    epsilon: float | None
+    periods: list[Period]
+
+
+class Resend:
+    """The timer of a message that is repeated until it is answered. Each wait is twice the one before."""
+
+    def __init__(self, sent_s: float = -math.inf, wait_s: float = 0.0) -> None:
+        self.sent_s, self.wait_s = sent_s, wait_s
+
+    def due(self, now_s: float) -> bool:
+        return now_s - self.sent_s >= self.wait_s
+
+    def sent(self, now_s: float) -> None:
+        self.sent_s, self.wait_s = now_s, min(max(2 * self.wait_s, FIRST_RESEND_S), LONGEST_RESEND_S)
+
+
+class HealthSchedule:
+    """Health messages are numbered within a start of the agent, and the coordinator answers each with orders."""
+
+    def __init__(self, speed: float, trials: Trials) -> None:
+        self._speed, self._trials = speed, trials
+        self.boot, self.sequence, self.answered = os.urandom(16), 0, 0
+        self.ordered = False  # orders have come since they were last asked for
+        self.resend = Resend()
+        self.report = self._sent = Report(running=0, alarms=[], days=[], epsilon=None, periods=[])
+
+    def ask_for_orders(self) -> None:
+        """Count a message as unanswered, so that another is sent soon."""
+        self.sequence, self.ordered = self.sequence + 1, False
+
+    def take_answer(self, sequence: int) -> None:
+        self.answered, self.ordered, self.resend.wait_s = sequence, True, FIRST_RESEND_S / 2
+
+    def take_due(self, now_s: float, policies: Iterable[LoadedPolicy]) -> Report | None:
+        """The report to send now under the new `sequence`, if one is due."""
+        report = self.report
+        wait_s = self.resend.wait_s if self.answered < self.sequence else self._gap_s(report, policies)
+        if now_s - self.resend.sent_s < wait_s:
+            return None
+        self.resend.sent(now_s)
+        self.sequence, self._sent = self.sequence + 1, report
+        return report
+
+    def _gap_s(self, report: Report, policies: Iterable[LoadedPolicy]) -> float:
+        """News goes at once, except the frequent changes of candidate."""
+        rare_versions = [policy.version for policy in policies if policy.channel == "stable" or policy.afresh]
+        new_version = report.running != self._sent.running
+        other_news = report._replace(running=self._sent.running) != self._sent
+        if other_news or (new_version and report.running in rare_versions):
+            return PROMPT_HEALTH_S
+        gap_s = CANDIDATE_HEALTH_S if new_version else HEALTH_S
+        if self._trials.ordered:
+            gap_s = min(gap_s, self._trials.period_s / HEALTHS_IN_A_TRIAL_PERIOD)
+        return max(gap_s / self._speed, SHORTEST_ROUTINE_HEALTH_S)
