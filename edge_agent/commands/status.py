@@ -30,7 +30,7 @@ def report(site: Site) -> dict[str, Any]:
         }
         for entry in saved.pop("entries", [])
     }
-    never_ran = dict.fromkeys(("decision", "policy", "link", "learning")) | {"readings": {}, "counters": {}}
+    never_ran: dict[str, Any] = dict(readings={}, decision=None, policy=None, link=None, learning=None, counters={})
     result = {"task": run.task, "mode": run.mode} | freshness | never_ran | saved
     return result | dwellings.pop("", {}) | ({"dwellings": dwellings} if dwellings else {})
 

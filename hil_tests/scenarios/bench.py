@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -29,10 +28,9 @@ class Bench:
         usual = site_text(self.rig.task, self.address, timeout_s=TIMEOUT_S, **settings)
         self.target.run("cat > site.toml", text or usual)
 
-    def start(self, at: datetime | None = None, prefix: str = "", wait: bool = True) -> None:
-        """`at` is what the agent's clock shows about three seconds from now, when its first tick is due."""
-        epoch = (time.time() + 3, at.timestamp()) if at else self._epoch
-        self.target.start("--speed", self.clock.speed, "--epoch", *epoch, prefix=prefix)
+    def start(self, epoch: tuple[float, float] | None = None, prefix: str = "", wait: bool = True) -> None:
+        """With an `epoch` of its own, the agent's clock differs from the plant's."""
+        self.target.start("--speed", self.clock.speed, "--epoch", *(epoch or self._epoch), prefix=prefix)
         if wait:
             self.until_controlled()
 

@@ -1,5 +1,7 @@
-import time
+from pathlib import Path
 
+from edge_agent.fleet.uplink import Received
+from edge_agent.storage.ab_store import ABStore
 from hil_tests.needs import need
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import Processes
@@ -23,7 +25,8 @@ def test_no_broker_at_boot_then_a_slow_and_lossy_one_then_none(local, bench, tmp
             bench.until(lambda: bench.target.status()["policy"]["version"] == 1, "the stable release")
             processes.kill("broker")
             bench.until(lambda: "offline" in bench.target.status()["link"]["state"], "no link")
-            time.sleep(0.6)  # for the release to reach the disk
+            received = ABStore(Path(bench.target.folder) / "state/received", Received)
+            bench.until(lambda: "stable" in (received.load() or Received()).releases, "the release to reach the disk")
             bench.target.end("KILL")
             bench.start()
             bench.until(lambda: bench.target.status()["counters"]["starts"] == 2, "the restart")

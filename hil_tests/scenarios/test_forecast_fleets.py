@@ -13,6 +13,8 @@ import msgspec
 import numpy as np
 import pytest
 
+from edge_agent.fleet.uplink import Received
+from edge_agent.storage.ab_store import ABStore
 from hil_tests.needs import need
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import Processes, command, wait_for
@@ -157,12 +159,14 @@ def test_rooms_train_with_their_neighbours_while_the_coordinator_is_down(stack, 
     fleet = Fleet(stack, tmp_path, RoomTemperature, list("abc"), 0.06)
     fleet.until(lambda: all(len(roster or ()) == 2 for roster in fleet.each("link", "neighbours")), "the rosters")
     fleet.processes.kill("coordinator")
-    time.sleep(0.6)  # for the roster to reach the disk
+    received = ABStore(tmp_path / "a/state/received", Received)
+    fleet.until(lambda: len((received.load() or Received()).roster) == 2, "the roster to reach the disk")
     fleet.processes.kill("a")
     fleet.start_agent("a", *fleet.clock)
     since = len(fleet.traffic)
     fleet.until(lambda: min(fleet.each("link", "from_neighbours")) >= 3, "models from neighbours")
     fleet.until(lambda: all(fleet.each("forecast", "personal")), "personal models")
+    fleet.until(lambda: len({peer.sender for peer in fleet.messages(Peer, since)}) >= 3, "a model from each room")
     forecast = fleet.forecast("b")
     fleet.processes.stop(*fleet.names)
     assert {peer.sender for peer in fleet.messages(Peer, since)} == set("abc")

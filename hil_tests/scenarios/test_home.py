@@ -57,8 +57,9 @@ def test_clocks_change_and_then_prices_run_out(stack, tmp_path, saturday):
     clock = SteppedClock(tmp_path / "clock", 1e5)
     clock.set(start.timestamp())
     server = stack.enter_context(PlantServer(rig, clock, "tcp://127.0.0.1:0", last_step=240))
+    server.patience_s = 60  # no tick may be missed, however slow the machine
     server.begin()
-    settings = {"timezone": "Europe/Brussels", "prices": {"file": "prices.csv"}}
+    settings = {"timezone": "Europe/Brussels", "prices": {"file": "prices.csv"}, "timeout_s": 30}
     (site := tmp_path / "site.toml").write_text(site_text(HomeEnergy, server.address, **settings))
     agent = stack.enter_context(Processes(tmp_path)).start
     assert agent("agent", "agent", "run", site, "--lockstep", tmp_path / "clock", "--ticks", 240).wait(120) == 0

@@ -10,6 +10,7 @@ from edge_agent.drivers.modbus.example import COMMANDS
 from hil_tests.needs import need
 
 BRUSSELS = ZoneInfo("Europe/Brussels")
+SATURDAY_NIGHT = datetime(2029, 3, 24, 23, tzinfo=BRUSSELS)  # before the clocks go forward
 
 
 def test_shadow_mode_writes_nothing_even_on_exit(bench):
@@ -41,6 +42,11 @@ def test_a_manual_override_by_command_or_switch(bench):
     ):
         switch(True)
         bench.until(lambda: bench.unit.holding[COMMANDS] == 9, "the release value")
+        # Until it has read that value back, the agent would take another for a dropped write.
+        bench.until(
+            lambda: "manual_override" in (alarms := bench.target.status()["alarms"]) and "output_failed" not in alarms,
+            "the hand-back",
+        )
         bench.unit.holding[COMMANDS] = 0  # someone takes over by hand, and the agent does not fight them
         bench.run_for(10)
         assert bench.unit.holding[COMMANDS] == 0
@@ -52,7 +58,9 @@ def test_a_manual_override_by_command_or_switch(bench):
 def test_a_stall_skips_ticks_and_runs_no_burst(bench):
     bench.start()
     bench.target.signal("STOP")
+    stopped_s = bench.clock.time()
     bench.run_for(20)
+    bench.until(lambda: bench.clock.time() > stopped_s + 20 * 300, "twenty periods")  # the plant may have been behind
     bench.target.signal("CONT")
     bench.until_controlled()
     bench.target.end()
@@ -101,7 +109,9 @@ def test_a_full_disk_does_not_stop_control(bench):
 def test_daylight_saving_keeps_the_period_and_the_local_schedule(bench):
     bench.write_site(timezone="Europe/Brussels")
     bench.target.run("""printf '[limits.disinfection]\\nday = "sunday"\\nat = "06:00"\\n' >> site.toml""")
-    bench.start(at=datetime(2029, 3, 24, 23, tzinfo=BRUSSELS))
+    began_s = time.monotonic()
+    bench.target.agent("status", "site.toml")  # to see how long the agent takes to load on this machine
+    bench.start(epoch=(time.time() + 3 * (time.monotonic() - began_s), SATURDAY_NIGHT.timestamp()))
     bench.until_source("safety", "disinfection")
     bench.target.end()
     entries = bench.target.decisions()

@@ -113,6 +113,7 @@ def test_one_agent_runs_several_dwellings_by_valves_and_a_shared_heat_request(op
         "a charge",
     )
     bench.until(lambda: not bench.unit.coils[REQUEST], "the request's end")
+    bench.until(lambda: bench.target.status()["counters"], "a status")
     assert len(bench.target.status()["entries"]) == 3
     bench.target.end()
     assert not any(on for unit in bench.rig.units for on in unit.coils)

@@ -21,7 +21,7 @@ from stoker.errors import InputError
 
 T = TypeVar("T")
 _LONGEST_STALL_S = 0.3
-_START_UP_S, _PATIENCE_S = 120.0, 2.0  # in lockstep: for an agent's first tick, and for each later one
+_START_UP_S = 120.0  # in lockstep: the longest wait for an agent's first tick
 _EARLY = 0.1  # of a period: an agent whose clock is a hair ahead still reads the new state
 
 
@@ -43,6 +43,7 @@ class PlantServer:
         self.faults = [Faults() for _ in rig.units]
         self.requests: deque[tuple[float, int]] = deque(maxlen=200_000)  # when each arrived, and its function
         self.last_step = last_step
+        self.patience_s = 2.0  # in lockstep: the longest wait for each later tick
         self._origin: int | None = None
         self._patient_until_s = time.monotonic() + _START_UP_S
         self._loop = asyncio.new_event_loop()
@@ -109,7 +110,7 @@ class PlantServer:
             if (done or time.monotonic() > self._patient_until_s) and self.rig.steps != self.last_step:
                 self.rig.step()
                 self._clock.set(self._clock.time() + period_s)
-                self._patient_until_s = time.monotonic() + _PATIENCE_S
+                self._patient_until_s = time.monotonic() + self.patience_s
             return
         owed = int(self._clock.time() / period_s + _EARLY) - self._origin - self.rig.steps
         # If this process was stalled, no agent could reach the plant, so the plant's time stands still too.

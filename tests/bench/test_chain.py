@@ -2,22 +2,19 @@
 
 import json
 import signal
-import time
 
 import psutil
 import pytest
 
 from hil_tests.needs import need
+from hil_tests.wired.demo import shared_clock
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import wait_for
 from hil_tests.wired.rig import Rig
 from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
-from stoker.clock import Clock
 from stoker.plants import make_plant
 from stoker.tasks.tank.task import HotWaterTank
-
-SPEED = 20_000  # a round in four seconds
 
 
 def child(processes, name, module):
@@ -31,9 +28,9 @@ def test_killing_broker_coordinator_or_learner_never_stops_control_and_learning_
 ):
     if broker == "mosquitto":
         need("mosquitto")
-    epoch = (time.time(),) * 2
-    clock = "--speed", SPEED, "--epoch", *epoch
     rig = Rig(HotWaterTank, make_plant(HotWaterTank, 2, 101), keep_history=True)
+    # In lockstep. On a free clock that is as fast, a busy machine's pause of two seconds is half a day for the tanks.
+    stepped, clock = shared_clock(tmp_path, rig.plant.now.utc_s, None, 2)
     fleet = LocalFleet(tmp_path, processes, [policy], broker, aggregation={"quorum": 1}, rollout={"automatic": False})
     fleet.start(*clock)
 
@@ -46,16 +43,17 @@ def test_killing_broker_coordinator_or_learner_never_stops_control_and_learning_
                 120,
             )
 
-    with PlantServer(rig, Clock(SPEED, epoch), "tcp://127.0.0.1:0") as server:
+    with PlantServer(rig, stepped, "tcp://127.0.0.1:0") as server:
+        server.patience_s = 10
+        server.begin()
         for unit, name in enumerate(("learner", "follower"), 1):
             fleet.add_device(
                 name,
                 "building",
-                site_text(HotWaterTank, server.address, unit, explore=0.05 * (unit == 1), watchdog="none"),
+                site_text(HotWaterTank, server.address, unit, explore=0.05 * (unit == 1), timeout_s=30),
             )
             fleet.start_agent(name, *clock)
         wait_for(lambda: all(unit.writes for unit in rig.units), "the first commands")
-        server.begin()
         learns_again()
 
         if broker == "embedded":

@@ -8,7 +8,7 @@ from edge_agent.site_reader import load_site
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.past_log import write_past_log
 from hil_tests.wired.processes import wait_for
-from hil_tests.wired.rig import Rig
+from hil_tests.wired.rig import HEARTBEAT, Rig
 from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
 from stoker.clock import Clock
@@ -46,6 +46,8 @@ def test_the_three_tasks_run_and_learn_at_their_real_period_under_one_coordinato
             )
         for rig in rigs:  # the stored log may have given a release within the first few ticks
             wait_for(lambda rig=rig: sum(sample.external[0] for sample in rig.history) > 250, "250 driven ticks")
+            # The plant also counts as driven in a tick that the agent missed. Its heartbeat counts those that it ran.
+            wait_for(lambda rig=rig: rig.units[0].holding[HEARTBEAT] > 250, "250 ticks of the agent")
         processes.stop(*INDUSTRIAL)
     for name, rig in zip(INDUSTRIAL, rigs, strict=True):
         assert sum(sample.external[0] for sample in rig.history) > 200
