@@ -11,6 +11,7 @@ from coordinator.store.damage import blaming_damage
 from coordinator.store.database import Store
 from stoker.errors import InputError
 from stoker.wire import certificates
+from stoker.wire.messages import Ack, Answer, Offer, Update, seal
 
 
 class Fleet:
@@ -51,6 +52,9 @@ class Fleet:
     def forget(self) -> None:
         """Have each model read the store again before its next use."""
         self._loaded.clear()
+
+    def ack(self, message: Update | Offer | Answer, outcome: str, highest: int) -> bytes:
+        return seal(Ack(message.fleet, message.sender, message.model, message.sequence, outcome, highest), self.key)
 
     def models(self) -> list[str]:
         return self.store.models.names()

@@ -7,7 +7,7 @@ from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from coordinator.federation.cohort_scheduler import SILENT_S, stranded_devices
-from coordinator.federation.intake import DUPLICATE_FOR_S
+from coordinator.federation.intake import is_duplicated
 from coordinator.fleet import Fleet
 from coordinator.releases.lineage import trial_state
 from coordinator.store.database import Store
@@ -75,7 +75,7 @@ def _trial(store: Store, model: ModelRow) -> dict[str, Any]:
 def _device(row: DeviceRow, reward: float | None, now_s: float, stranded: bool) -> dict[str, Any]:
     noticed = {
         "silent": row.seen is None or now_s - row.seen > SILENT_S,
-        "duplicate_identity": row.duplicate_seen is not None and now_s - row.duplicate_seen < DUPLICATE_FOR_S,
+        "duplicate_identity": is_duplicated(row.duplicate_seen, now_s),
         "quarantined": row.quarantined,
         "too_few_for_privacy": stranded,
     }

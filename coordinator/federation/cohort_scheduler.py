@@ -15,7 +15,7 @@ from coordinator.store.rows import DeviceRow
 from stoker.forecasts import FORECASTS
 from stoker.privacy.sums import LARGEST, SMALLEST, Sum
 from stoker.wire import codec, refusals
-from stoker.wire.messages import Ack, Answer, Call, Offer, seal
+from stoker.wire.messages import Answer, Call, Offer, seal
 
 GATHER_S = 1.0  # real time, between looks at the offers
 GATHER_ROUNDS = 0.25  # offers wait this long for more, so that the order of arrival does not decide the cohorts
@@ -75,7 +75,7 @@ class CohortScheduler:
             return []
         if isinstance(message, Answer) or message.sequence <= device.sequence:
             opened = message.sequence == device.opened
-            return [self._ack(message, "accepted" if opened else refusals.CohortFailed.reason, device.sequence)]
+            return [self._fleet.ack(message, "accepted" if opened else refusals.CohortFailed.reason, device.sequence)]
         lineage = self._fleet.lineage(message.model)
         if message.base not in lineage.engine.bases:
             raise refusals.Stale("its base is not among the recent candidates")
@@ -83,9 +83,8 @@ class CohortScheduler:
             if abs(now_s - self._eased_s.get(name, 0.0)) >= lineage.engine.round_s:  # however often it asks
                 self._eased_s[name] = now_s
                 lineage.trust.ask_to_join(name)
-            self._store.devices.where(name=name).update(sequence=message.sequence)
-            lineage.store_standing(name)
-            return [self._ack(message, "quarantined", message.sequence)]
+            lineage.update_device(name, sequence=message.sequence)
+            return [self._fleet.ack(message, "quarantined", message.sequence)]
         if name not in self._waiting or message.sequence >= self._waiting[name].offer.sequence:
             since_s = self._waiting[name].since_s if name in self._waiting else now_s
             self._waiting[name] = Offered(message, device.signing_key + data, time.monotonic(), since_s)
@@ -132,7 +131,7 @@ class CohortScheduler:
             for members in divide(names, self._random):
                 offers = {name: self._waiting.pop(name) for name in members}
                 keys = {name: each.offer.keys for name, each in offers.items()}
-                formed.append(Running(Cohort(base, engine.head.layout.size, keys), offers, now_s))
+                formed.append(Running(Cohort(base, engine.size, keys), offers, now_s))
                 for name, each in offers.items():
                     self._running[name] = formed[-1]
                     self._store.devices.where(name=name).raise_to(sequence=each.offer.sequence)
@@ -141,15 +140,18 @@ class CohortScheduler:
     def _open(self, running: Running, total: Sum, now_s: float) -> tuple[str, ...]:
         """Returns the members whose work was taken."""
         lineage, data = self._fleet.lineage(running.offers[total.members[0]].offer.model), codec.encode(total.delta, 1)
-        if any(self._store.devices.where(name=name, revoked=True).count() for name in total.members):
+        members = [device for name in total.members for device in self._store.devices.where(name=name)]
+        if any(member.revoked for member in members):
             raise refusals.Revoked("one of its members was revoked")
         if not lineage.take(total.members, 0, running.cohort.base, data, running.bytes, now_s, total.coherence):
+            for name in total.members:
+                lineage.update_device(name)
             raise refusals.Malformed("its sum is larger than its members' can be")
-        for name in total.members:
-            self._store.devices.where(name=name).update(opened=running.offers[name].offer.sequence, seen=now_s)
+        for member in members:
+            opened = running.offers[member.name].offer.sequence
+            lineage.update_device(member.name, opened=opened, seen=now_s, accepted=member.accepted + 1)
         self._store.count("cohorts_opened")
-        self._store.count("updates_accepted", len(total.members))
-        self._store.count("update_bytes_accepted", running.bytes)
+        self._store.count_updates("accepted", len(members), running.bytes)
         return total.members
 
     def _end(self, running: Running, taken: tuple[str, ...]) -> list[tuple[str, list[bytes]]]:
@@ -157,7 +159,7 @@ class CohortScheduler:
         for name, each in running.offers.items():
             del self._running[name]
             outcome = "accepted" if name in taken else refusals.CohortFailed.reason
-            replies.append((name, [self._ack(each.offer, outcome, each.offer.sequence)]))
+            replies.append((name, [self._fleet.ack(each.offer, outcome, each.offer.sequence)]))
         return replies
 
     def _call(self, running: Running, name: str) -> bytes:
@@ -166,7 +168,3 @@ class CohortScheduler:
             {other: each.proof for other, each in running.offers.items()} if cohort.stage == 1 else cohort.call(name)
         )
         return seal(Call(offer.fleet, name, offer.sequence, cohort.stage, parts), self._fleet.key)
-
-    def _ack(self, message: Offer | Answer, outcome: str, highest: int) -> bytes:
-        ack = Ack(message.fleet, message.sender, message.model, message.sequence, outcome, highest)
-        return seal(ack, self._fleet.key)

@@ -6,7 +6,7 @@ The coordinator and the simulated fleets drive it alike. They pass each update t
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,15 +29,16 @@ class Base:
     def __init__(self, weights: Arrays, probes: Arrays) -> None:
         self.layout = Layout(weights)
         self.flat = self.layout.flatten(weights)
+        self._moved = self.flat.copy()  # kept with its views, since making those anew slows every update
+        self._moved_weights = self.layout.split(self._moved)
         stride = max(len(probes["features"]) // KL_PROBES, 1)
-        self._features, self._mask = (
-            probes["features"][::stride],
-            probes["mask"][::stride] if "mask" in probes else None,
-        )
+        self._features = probes["features"][::stride]
+        self._mask = probes["mask"][::stride] if "mask" in probes else None
         self._outputs = forward(weights, self._features)
 
     def kl(self, delta: Array) -> float:
-        return kl(forward(self.layout.split(self.flat + delta), self._features), self._outputs, self._mask)
+        np.add(self.flat, delta, out=self._moved)
+        return kl(forward(self._moved_weights, self._features), self._outputs, self._mask)
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,15 @@ class RoundEngine:
     def head(self) -> Base:
         return self.bases[self.head_hash]
 
+    @property
+    def size(self) -> int:
+        """The number of weights that a delta has, or 0 while there is nothing to learn from."""
+        return self.head.layout.size if self.bases else 0
+
     def advance(self, weights: Arrays) -> None:
-        """Make these weights the newest candidate."""
+        """Make these weights the newest candidate. An imported graph has none, and nobody learns from it."""
+        if not weights:
+            return
         name = weights_hash(weights)
         self.bases.pop(name, None)
         self.bases[name] = Base(weights, self._probes)
@@ -98,7 +106,8 @@ class RoundEngine:
         """Score an encoded delta, and buffer it if the strategy admits it. Raises a Refusal if it cannot be used."""
         if len(members) == 1:  # even if its update is refused, so that the fleet waits for the device again
             self.attendance.mark(members[0])
-        contribution = replace(self.measure(members, base, data), coherence=coherence, reward_spread=reward_spread)
+        contribution = self.measure(members, base, data)
+        contribution.coherence, contribution.reward_spread = coherence, reward_spread
         self.attendance.record(members, now_s / self.round_s)
         if admitted := self.strategy.observe(contribution):
             self.hold(contribution, now_s)
@@ -106,7 +115,7 @@ class RoundEngine:
 
     def measure(self, members: tuple[str, ...], base: bytes, data: bytes) -> Contribution:
         """Decode a delta and measure it against its base. It changes nothing."""
-        delta = codec.decode(data, self.head.layout.size)
+        delta = codec.decode(data, self.size)
         if base not in self.bases:
             raise Stale("its base is not among the recent candidates")
         if self.waiting[members] >= MOST_WAITING and len(members) == 1:
@@ -145,7 +154,7 @@ class RoundEngine:
             active_count = min(active_count, FEWEST_ACTIVE)
         fleet = max(active_count, present)
         shares = weight / fleet / np.sqrt([1 + int(staleness[c.base] * present / fleet) for c in buffer])
-        step = np.zeros(self.head.layout.size, np.float32)
+        step = np.zeros(self.size, np.float32)
         for factor, contribution in zip(shares * clip, buffer, strict=True):
             step += np.float32(factor) * contribution.delta
         step, moments = self.settings.optimise(step, self.moments)
@@ -162,8 +171,8 @@ class RoundEngine:
         return attendance | in_group("moments", self.moments) | self.strategy.state()
 
     def restore(self, state: Arrays, weights: Arrays) -> None:
-        self.bases, self.moments = {}, from_group("moments", state)
-        self.advance(weights)
+        self.restart(weights)
+        self.moments = from_group("moments", state)
         self.strategy.restore(state)
         # Older checkpoints have no attendance, and name their devices only in their standings.
         self.attendance.rounds = float(state.get("run/attended", np.zeros(1))[0])

@@ -12,11 +12,15 @@ from stoker.clock import DAY_S
 from stoker.forecasts import FORECASTS
 from stoker.forecasts.peers import neighbours
 from stoker.wire import refusals
-from stoker.wire.messages import Ack, Channel, Health, Orders, Roster, StandingChannel, Update, open_up, seal
+from stoker.wire.messages import Channel, Health, Orders, Roster, StandingChannel, Update, open_up, seal
 
 KEPT_BOOTS = 8
 DUPLICATE_FOR_S = DAY_S
 OLDEST_REPORT_DAYS = 30
+
+
+def is_duplicated(duplicate_seen: float | None, now_s: float) -> bool:
+    return duplicate_seen is not None and now_s - duplicate_seen < DUPLICATE_FOR_S
 
 
 class Intake:
@@ -26,7 +30,8 @@ class Intake:
 
     def receive(self, sender: str, data: bytes, now_s: float) -> list[bytes]:
         """Take a message from the topic of `sender`, and return the replies to that device."""
-        device = self._store.devices.where(name=sender).first()
+        row = self._store.devices.where(name=sender)
+        device, verified = row.first(), None
         try:
             if not device:
                 raise refusals.UnknownDevice("no such device has joined")
@@ -35,22 +40,22 @@ class Intake:
             message = open_up(data, Ed25519PublicKey.from_public_bytes(device.signing_key), self._fleet.config.fleet)
             if message.sender != sender:
                 raise refusals.Forged(f"the message names {message.sender} as its sender")
-            if isinstance(message, Health):
-                return self._health(device, message, now_s)
-        except refusals.Refusal as refusal:
-            self._refuse(sender, refusal, now_s)
-            return []
-        try:
+            verified = message
             if message.model != device.model:
                 raise refusals.WrongModel(f"the device joined for {device.model}, not {message.model}")
-            if not isinstance(message, Update):
-                return self.cohorts.receive(device, message, data, now_s)
-            outcome = self._update(device, message, len(data), now_s)
+            if isinstance(message, Health):
+                return self._health(device, message, now_s)
+            if isinstance(message, Update):
+                return [self._fleet.ack(message, self._update(device, message, len(data), now_s), device.sequence)]
+            return self.cohorts.receive(device, message, data, now_s)
         except refusals.Refusal as refusal:
-            self._refuse(sender, refusal, now_s)
-            outcome = refusal.reason
-        ack = Ack(message.fleet, sender, message.model, message.sequence, outcome, device.sequence)
-        return [seal(ack, self._fleet.key)]
+            self._store.refusals.add(RefusalRow(now_s, ascii(sender[:48])[1:-1], refusal.reason, str(refusal)))
+            self._store.count(f"refused_{refusal.reason}")
+            if device:
+                row.update(refused=device.refused + 1)
+            if device and verified and not isinstance(verified, Health):  # health messages are never acknowledged
+                return [self._fleet.ack(verified, refusal.reason, device.sequence)]
+            return []
 
     def _update(self, device: DeviceRow, update: Update, size: int, now_s: float) -> str:
         if self._fleet.config.privacy.secure:
@@ -59,22 +64,19 @@ class Intake:
             raise refusals.Replayed(f"sequence number {update.sequence} is not above {device.sequence}")
         lineage = self._fleet.lineage(update.model)
         admitted = lineage.take((update.sender,), update.sequence, update.base, update.delta, size, now_s)
-        self._store.devices.where(name=update.sender).update(sequence=update.sequence, seen=now_s)
+        lineage.update_device(device.name, sequence=update.sequence, seen=now_s, accepted=device.accepted + admitted)
         outcome = "accepted" if admitted else "quarantined"
-        self._store.count(f"updates_{outcome}")
-        self._store.count(f"update_bytes_{outcome}", size)
+        self._store.count_updates(outcome, 1, size)
         return outcome
 
     def _health(self, device: DeviceRow, health: Health, now_s: float) -> list[bytes]:
-        if health.model != device.model:
-            raise refusals.WrongModel(f"the device joined for {device.model}, not {health.model}")
         boots, boot = device.boots, health.boot.hex()
         if health.sequence <= boots.get(boot, -1):
             raise refusals.Replayed("this health message was seen before")
         duplicate_s = device.duplicate_seen
         # A process that speaks again after a newer one has started is a second copy of the identity.
         if boot in boots and boot != next(reversed(boots)):
-            if duplicate_s is None or now_s - duplicate_s > DUPLICATE_FOR_S:
+            if not is_duplicated(duplicate_s, now_s):
                 self._store.note(now_s, f"two devices use the identity {health.sender}; was its SD card cloned?")
             duplicate_s = now_s
         boots.pop(boot, None)
@@ -93,15 +95,13 @@ class Intake:
             nominee, every, offset = twin_rollout.role(self._fleet, lineage, health.sender, now_s)
         else:
             canary, every, offset = self._roles.of(health.model, device.grp, now_s)
-        pause = lineage.engine.longest_pause
-        duplicate = duplicate_s is not None and now_s - duplicate_s < DUPLICATE_FOR_S
+        pause, duplicate = lineage.engine.longest_pause, is_duplicated(duplicate_s, now_s)
         secure, header = self._fleet.config.privacy.secure, (health.fleet, health.sender, health.boot, health.sequence)
-        among_peers = health.model in FORECASTS and FORECASTS[health.model].among_peers
         masks = health.learns and (secure or health.secure)
         too_few = masks and health.sender in stranded_devices(self._fleet, health.model, now_s)
         orders = Orders(*header, canary, every, offset, pause, duplicate, secure, too_few, twins, nominee)
         replies = [seal(orders, self._fleet.key)]
-        if among_peers:
+        if health.model in FORECASTS and FORECASTS[health.model].among_peers:
             replies.append(seal(Roster(*header, self._roster(health)), self._fleet.key))
         if health.learns and not device.learns:  # a new learner is waited for, although it has sent nothing yet
             lineage.engine.attendance.mark(health.sender)
@@ -119,8 +119,3 @@ class Intake:
         """A group's devices are next to each other on the ring, so an operator can put alike homes together."""
         keys = self._store.signing_keys(health.model)
         return {name: keys[name] for name in neighbours(list(keys), health.sender)}
-
-    def _refuse(self, sender: str, refusal: refusals.Refusal, now_s: float) -> None:
-        self._store.refusals.add(RefusalRow(now_s, ascii(sender[:48])[1:-1], refusal.reason, str(refusal)))
-        self._store.devices.where(name=sender).increase(refused=1)
-        self._store.count(f"refused_{refusal.reason}")

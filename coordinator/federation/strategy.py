@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from coordinator.federation.attendance import Attendance
 from stoker.arrays import Array, Arrays
 
 
-@dataclass(frozen=True)
+@dataclass
 class Contribution:
     """One device's delta, or the sum of a cohort's."""
 
@@ -20,7 +21,7 @@ class Contribution:
     coherence: float = 0.0  # of a cohort: the mean cosine between two members
     reward_spread: float | None = None  # a claim that only simulated devices make, for FedRIC's printed rule
 
-    @property
+    @cached_property
     def norm(self) -> float:
         """The norm for each member. Deltas are mostly noise, so a sum grows as the square root of their number."""
         return float(np.linalg.norm(self.delta)) / len(self.members) ** 0.5

@@ -54,14 +54,14 @@ class Lineage:
         for newest in self._summaries.newest(1):
             engine.released_s = newest.time
         for release in reversed(self.releases.where(channel="candidate").newest(settings.max_staleness + 1)):
-            if release.sequence >= model.first_base and (weights := contents.weights_in(unpack(release.weights))):
-                engine.advance(weights)
+            if release.sequence >= model.first_base:
+                engine.advance(contents.weights_in(unpack(release.weights)))
         self.trust.standings = {
             device.name: Standing(device.reputation, device.quarantined, device.norm, device.kl or 0.0)
             for device in self._devices
             if device.norm is not None
         }
-        self.trust.keep_fitting(engine.head.layout.size if engine.bases else 0)
+        self.trust.keep_fitting(engine.size)
         for row in list(self._waiting):
             try:
                 engine.hold(engine.measure(tuple(row.members.split()), row.base, row.delta or b""), row.time)
@@ -99,13 +99,13 @@ class Lineage:
         now_s: float,
         coherence: float = 0.0,
     ) -> bool:
-        """Score and store a contribution. Returns False if trust shuts it out, and raises what the engine refuses."""
+        """Score and store a contribution. Returns False if trust shuts it out, and raises what the engine refuses.
+
+        It changes its members' standings, so `update_device` must follow for each.
+        """
         if not self.engine.bases:
             raise Stale("the candidate has no weights to learn from")
         admitted = self.engine.receive(members, base, delta, now_s, coherence)
-        for member in members:
-            self.store_standing(member)
-            self._devices.where(name=member).increase(accepted=admitted)
         reputation = min(self.trust.standings[member].reputation for member in members)
         outcome: Outcome = "waiting" if admitted else "quarantined"
         kept = delta if admitted else None
@@ -114,8 +114,9 @@ class Lineage:
         )
         return admitted
 
-    def store_standing(self, member: str) -> None:
-        self._devices.where(name=member).update(**vars(self.trust.standings[member]))
+    def update_device(self, name: str, **fields: float) -> None:
+        """Store a device's standing, and in the same statement these other fields of its row."""
+        self._store.devices.where(name=name).update(**vars(self.trust.standings[name]), **fields)
 
     def aggregate_if_due(self, now_s: float) -> None:
         store, engine = self._store, self.engine
@@ -133,8 +134,8 @@ class Lineage:
             store.count("releases_withheld")
             self._waiting.update(outcome="withheld", delta=None)
             return
-        for row, share in zip(list(self._waiting), merge.shares.tolist(), strict=True):
-            store.updates.where(id=row.id).update(outcome="applied", release=sequence, share=share, delta=None)
+        for number, share in zip(self._waiting.column("id"), merge.shares.tolist(), strict=True):
+            store.updates.where(id=number).update(outcome="applied", release=sequence, share=share, delta=None)
         engine.adopt(merge, now_s)
         self.model.update(moments=pack(merge.moments), snapshot=model.snapshot or sequence)
         store.count("releases_aggregated")
@@ -190,5 +191,7 @@ class Lineage:
         self.store_trial()
         self._waiting.update(outcome="superseded", delta=None)
         self._store.note(now_s, f"{self.name}: release {version or sequence}: {cause}")
-        self.load()
+        self.engine.restart(contents.weights_in(weights))
+        self.trust.keep_fitting(self.engine.size)
+        self._load_trial(self.model.one())
         return version or sequence

@@ -1,9 +1,8 @@
 """The fleet's SQLite file. Whatever changes, changes in one synced transaction."""
 
-import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,7 +14,7 @@ from stoker.errors import InputError
 Value = str | bytes | float | None
 Row = TypeVar("Row", bound=msgspec.Struct)
 
-_JSON_COLUMNS = {"alarms", "boots", "costs"}
+_JSON_COLUMNS = ("alarms", "boots", "costs")
 # What SQLite reports when the trouble is with the disk or with another process, and not with the store's content.
 _NOT_DAMAGE = {
     sqlite3.SQLITE_BUSY,
@@ -46,6 +45,22 @@ def _file_id(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
+class _Explaining(AbstractContextManager[None]):
+    """Turns SQLite's errors into the store's. It is around every statement, where a generator would be too slow."""
+
+    def __init__(self, store: "Connection") -> None:
+        self._store = store
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
+            return  # these two are the caller's mistake
+        if isinstance(error, sqlite3.DatabaseError | UnicodeDecodeError | msgspec.DecodeError):
+            code, path = getattr(error, "sqlite_errorcode", 0), self._store.path
+            if code & 0xFF in _NOT_DAMAGE and code not in _UNREADABLE:  # the low byte is the kind of error
+                raise StoreError(f"{path}: {error}; is the disk full or read-only, or the file in use?") from error
+            raise self._store.damage(error) from error
+
+
 class Connection:
     """One connection, for one thread. The service, its web page and operators' commands each have their own.
 
@@ -54,17 +69,17 @@ class Connection:
 
     def __init__(self, path: Path, create: bool = False) -> None:
         self.path, self._log = path, path.with_name(f"{path.name}-wal")
-        self.openings = 0
+        self.openings, self._explaining = 0, _Explaining(self)
         if create:
             path.touch(0o600, exist_ok=False)
-            with self._translating(), closing(sqlite3.connect(path)) as db:
+            with self._explaining, closing(sqlite3.connect(path)) as db:
                 db.executescript(SCHEMA)
         self._open()
 
     def _open(self) -> None:
         if not (file_id := _file_id(self.path)):
             raise DamagedStoreError(f"{self.path}: the store is missing; restore it from a backup")
-        with self._translating():
+        with self._explaining:
             uri = f"{self.path.absolute().as_uri()}?mode=rw"  # which never makes an empty file
             db = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
             db.execute("PRAGMA synchronous = FULL")
@@ -94,18 +109,6 @@ class Connection:
         self.found_damage = True
         return DamagedStoreError(f"{self.path}: the store is damaged ({cause}); restore it from a backup")
 
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
-            raise  # the caller's mistake
-        except (sqlite3.DatabaseError, UnicodeDecodeError, json.JSONDecodeError, msgspec.ValidationError) as error:
-            code = getattr(error, "sqlite_errorcode", 0)
-            if code & 0xFF in _NOT_DAMAGE and code not in _UNREADABLE:  # the low byte is the kind of error
-                raise StoreError(f"{self.path}: {error}; is the disk full or read-only, or the file in use?") from error
-            raise self.damage(error) from error
-
     def _migrate(self) -> None:
         with self.transaction():  # another process may have got there first
             for statements in MIGRATIONS[self.row("PRAGMA user_version")[0] - 1 :]:
@@ -116,24 +119,23 @@ class Connection:
     def run(self, sql: str, *values: Value) -> sqlite3.Cursor:
         if not self.db.in_transaction and not self.is_current():
             self._open()
-        with self._translating():
+        with self._explaining:
             return self.db.execute(sql, values)
 
     def row(self, sql: str, *values: Value) -> sqlite3.Row:
-        with self._translating():
+        with self._explaining:
             return self.run(sql, *values).fetchone()
 
     def rows(self, sql: str, *values: Value) -> list[sqlite3.Row]:
-        with self._translating():
+        with self._explaining:
             return self.run(sql, *values).fetchall()
 
     def select(self, kind: type[Row], source: str, *values: Value) -> Iterator[Row]:
         """Read the columns that `kind` has fields for. `source` is the rest of the statement, after FROM."""
-        with self._translating():
+        with self._explaining:
             for row in self.run(f"SELECT {', '.join(kind.__struct_fields__)} FROM {source}", *values):
                 fields = dict(zip(kind.__struct_fields__, row, strict=True))
-                for column in _JSON_COLUMNS & fields.keys():
-                    fields[column] = json.loads(fields[column])
+                fields |= {column: msgspec.json.decode(fields[column]) for column in _JSON_COLUMNS if column in fields}
                 yield msgspec.convert(fields, kind, strict=False)  # SQLite keeps a bool as 0 or 1
 
     @contextmanager
@@ -145,7 +147,7 @@ class Connection:
             yield
             self.run("COMMIT")
         finally:
-            with self._translating():
+            with self._explaining:
                 self.db.rollback()  # which does nothing after a commit
         if not self.is_current():
             raise StoreError(f"{self.path}: the store was replaced or deleted meanwhile; try again")

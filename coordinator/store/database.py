@@ -39,6 +39,10 @@ class Store(Connection):
     def count(self, name: str, amount: int = 1) -> None:
         self.run("INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + ?", name, amount, amount)
 
+    def count_updates(self, outcome: str, number: int, size: int) -> None:
+        sql = "INSERT INTO counters VALUES (?, ?), (?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value"
+        self.run(sql, f"updates_{outcome}", number, f"update_bytes_{outcome}", size)
+
     def counters(self) -> dict[str, int]:
         return {row["name"]: row["value"] for row in self.rows("SELECT * FROM counters ORDER BY name")}
 

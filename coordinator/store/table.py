@@ -1,16 +1,16 @@
 """Reads and writes one table as typed rows."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Generic, Literal, Self
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, Literal
 
-from msgspec.structs import asdict
+from msgspec.structs import astuple
 
 from coordinator.store.connection import Connection, Row, Value
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table(Generic[Row]):
     """A table, or the part of it that `where` has chosen. Keyword arguments are fields of its rows."""
 
@@ -20,8 +20,8 @@ class Table(Generic[Row]):
     _order: str = "rowid"
     _equal: dict[str, Value] = field(default_factory=dict)
 
-    def where(self, **equal: Value) -> Self:
-        return replace(self, _equal=self._equal | equal)
+    def where(self, **equal: Value) -> "Table[Row]":
+        return Table(self._db, self._name, self._row, self._order, self._equal | equal)
 
     def __iter__(self) -> Iterator[Row]:
         return self._select(f"ORDER BY {self._order}")
@@ -37,25 +37,23 @@ class Table(Generic[Row]):
         (row,) = self
         return row
 
+    def column(self, name: str) -> list[Value]:
+        sql = f"SELECT {name} FROM {self._name} {self._condition} ORDER BY {self._order}"
+        return [value for (value,) in self._db.rows(sql, *self._equal.values())]
+
     def names(self) -> list[str]:
-        sql = f"SELECT name FROM {self._name} {self._condition} ORDER BY {self._order}"
-        return [name for (name,) in self._db.rows(sql, *self._equal.values())]
+        return [str(name) for name in self.column("name")]
 
     def count(self) -> int:
         return self._db.row(f"SELECT count(*) FROM {self._name} {self._condition}", *self._equal.values())[0]
 
     def add(self, row: Row, on_conflict: Literal["ABORT", "IGNORE", "REPLACE"] = "ABORT") -> None:
-        fields = asdict(row)
-        columns, marks = ", ".join(fields), ", ".join("?" for _ in fields)
-        self._db.run(f"INSERT OR {on_conflict} INTO {self._name} ({columns}) VALUES ({marks})", *_encode(fields))
+        columns, marks = ", ".join(row.__struct_fields__), ", ".join("?" * len(row.__struct_fields__))
+        self._db.run(f"INSERT OR {on_conflict} INTO {self._name} ({columns}) VALUES ({marks})", *_encode(astuple(row)))
 
     def update(self, **fields: Value | list[str] | dict[str, int]) -> None:
-        changes = ", ".join(f"{column} = ?" for column in fields)
-        self._db.run(f"UPDATE {self._name} SET {changes} {self._condition}", *_encode(fields), *self._equal.values())
-
-    def increase(self, **amounts: int) -> None:
-        changes = ", ".join(f"{column} = {column} + {amount:d}" for column, amount in amounts.items())
-        self._db.run(f"UPDATE {self._name} SET {changes} {self._condition}", *self._equal.values())
+        changes, values = ", ".join([f"{column} = ?" for column in fields]), _encode(fields.values())
+        self._db.run(f"UPDATE {self._name} SET {changes} {self._condition}", *values, *self._equal.values())
 
     def raise_to(self, **floors: int) -> None:
         changes = ", ".join(f"{column} = max({column}, {floor:d})" for column, floor in floors.items())
@@ -67,11 +65,11 @@ class Table(Generic[Row]):
 
     @property
     def _condition(self) -> str:
-        return "WHERE " + (" AND ".join(f"{column} = ?" for column in self._equal) or "true")
+        return "WHERE " + (" AND ".join([f"{column} = ?" for column in self._equal]) or "true")
 
     def _select(self, ending: str) -> Iterator[Row]:
         return self._db.select(self._row, f"{self._name} {self._condition} {ending}", *self._equal.values())
 
 
-def _encode(fields: dict[str, Value | list[str] | dict[str, int]]) -> list[Value]:
-    return [json.dumps(value) if isinstance(value, list | dict) else value for value in fields.values()]
+def _encode(values: Iterable[Value | list[str] | dict[str, int]]) -> list[Value]:
+    return [json.dumps(value) if isinstance(value, (list, dict)) else value for value in values]
