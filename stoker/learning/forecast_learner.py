@@ -15,7 +15,6 @@ from stoker.tasks.task import Limits, Model
 
 WINDOWS = 4000
 LEAST_WINDOWS = 24
-STEPS = 8
 
 
 class ForecastLearner(Learner):
@@ -40,8 +39,7 @@ class ForecastLearner(Learner):
             kept["constants"] = peers.thermal_constants(experience)
             merged = peers.merge(start[0], kept["constants"], experience["others"], experience["their_constants"])[None]
         forecaster, validation = Forecaster(model, layout, Dataset([windows]), random), Dataset([held_out])
-        # Use a low rate, because a new optimiser's first steps are its largest and these weights are trained already.
-        learned = merged + forecaster.train(merged, STEPS, 0.3 * rate_scale, batches=4)
+        learned = merged + forecaster.delta_for_fleet(merged, rate_scale)
         (personal,) = forecaster.personalise(merged, validation)
         kept["onnx"] = np.frombuffer(build_onnx(layout.split(personal)), np.uint8)
         return Learned(learned - start, -forecaster.errors(start, validation), kept=kept)

@@ -11,7 +11,7 @@ from stoker.forecasts.forecast import Forecast, Windows
 from stoker.learning import networks as nn
 from stoker.policy.network import Layout
 
-PERSONAL_STEPS = 20
+FLEET_STEPS, PERSONAL_STEPS = 8, 20
 LEAST_TO_JUDGE = 5  # validation windows; with fewer, a personal model wins by luck
 PERSONAL_RATE_SCALES = (0.3, 0.5, 0.5, 0.5, 0.3, 0.15, 0.1)
 
@@ -41,12 +41,9 @@ class Dataset:
 
 
 class Forecaster:
-    def __init__(
-        self, model: type[Forecast], layout: Layout, dataset: Dataset, random: torch.Generator, momentum: float = 0.9
-    ) -> None:
-        """Pass `momentum=0` if the server adds momentum, because the two together overshoot."""
+    def __init__(self, model: type[Forecast], layout: Layout, dataset: Dataset, random: torch.Generator) -> None:
         self._model, self._layout, self._dataset, self._random = model, layout, dataset, random
-        self._optimiser = nn.Optimiser(len(dataset.counts), layout.size, 1.0, momentum)
+        self._optimiser = nn.Optimiser(len(dataset.counts), layout.size, 1.0)
 
     def train(self, start: Array, steps: int, rate_scale: float = 1.0, batches: int = 1) -> Array:
         """Train each device from its row of `start`, and return the deltas."""
@@ -57,6 +54,10 @@ class Forecaster:
             gradient = torch.autograd.grad((loss + 0.02 * spread_loss).sum(), flat)[0]
             self._optimiser.step(flat, gradient, rate_scale * self._model.rate)
         return flat.detach().numpy() - start
+
+    def delta_for_fleet(self, start: Array, rate_scale: float = 1.0) -> Array:
+        """One round's training. Its rate is low, because a new optimiser's first steps are its largest."""
+        return self.train(start, FLEET_STEPS, 0.3 * rate_scale, batches=4)
 
     @torch.no_grad()
     def errors(self, weights: Array, held_out: Dataset) -> Array:

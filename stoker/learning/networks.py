@@ -68,8 +68,8 @@ def by_agent(data: Tensors, agents: int) -> Tensors:
 class Optimiser:
     """Adam on each row by itself, after clipping that row's gradient. Its moments last from round to round."""
 
-    def __init__(self, agents: int, size: int, max_norm: float, momentum: float = 0.9) -> None:
-        self._max_norm, self._momentum = max_norm, momentum
+    def __init__(self, agents: int, size: int, max_norm: float) -> None:
+        self._max_norm = max_norm
         self.state = {"first": torch.zeros(agents, size), "second": torch.zeros(agents, size), "steps": torch.zeros(())}
 
     @torch.no_grad()
@@ -78,7 +78,7 @@ class Optimiser:
         gradient *= (self._max_norm / gradient.norm(dim=1, keepdim=True)).clamp(max=1)
         first, second, steps = self.state.values()
         steps += 1
-        first.lerp_(gradient, round(1 - self._momentum, 6))
+        first.lerp_(gradient, 0.1)
         second.lerp_(gradient.square(), 0.001)
         spread = (second / (1 - 0.999 ** steps.item())).sqrt_().add_(1e-6)
-        flat.sub_(first * (rate / (1 - self._momentum ** steps.item())) / spread)
+        flat.sub_(first * (rate / (1 - 0.9 ** steps.item())) / spread)

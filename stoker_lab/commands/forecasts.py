@@ -1,6 +1,7 @@
 """Commands that train and score forecasts on users' files."""
 
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -54,7 +55,7 @@ def forecast(
     from stoker_lab.reports.forecasts import write_forecasts, write_heat_report
 
     with progress("Training", 3) as update:
-        done = iter(range(10**6))
+        done = count()
         plan = Plan(method, rounds, seed, personal, secure, epsilon)
         results, fit = forecast_meters(meters, plan, lambda note: update(next(done), note))
     figures = {result.meter.name: result.figures() for result in results}
@@ -86,7 +87,7 @@ def thermal(
     how = reading(timezone, date_order, decimal, encoding)
     homes, step_min = read_homes(files, how, room, outdoor, heating, int(step) if step else None)
     with progress("Training", 4) as update:
-        done = iter(range(4))
+        done = count()
         result = compare(homes, step_min, seed, lambda name: update(next(done), name))
     result["report"] = str(write_room_report(result, out or Path("out/thermal")))
     header, rows = room_table(result)

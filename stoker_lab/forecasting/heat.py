@@ -15,13 +15,11 @@ from stoker.forecasts.heat_load import HeatLoad
 from stoker.policy.build import build_onnx
 from stoker.policy.runtime import Runtime
 from stoker_lab.forecasting.meters import Meter
-from stoker_lab.forecasting.methods import Fit, Trainer
-from stoker_lab.forecasting.server import Federated
+from stoker_lab.forecasting.methods import CHECK_EVERY, Fit, Trainer
 
 Method = Literal["fedadam", "fedavg", "local", "central"]
 TRAINING_SHARE = 0.7
 WINDOWS = 150_000  # to train on, in all
-CHECK_EVERY = 5  # rounds
 RIDGE_PENALTIES = (0.1, 1.0, 10.0, 100.0, 1e3, 1e4)
 
 
@@ -105,10 +103,7 @@ def forecast_from(
         elif method == "central":
             fits[method] = trainer.central(steps=100, batches=8)
         else:
-            steps, rate_scale = (2, 1.0) if method == "fedadam" else (4, 5.0)
-            fits[method] = trainer.federated(
-                Federated(plan.rounds, steps, method == "fedadam", rate_scale, CHECK_EVERY, plan.secure, plan.epsilon)
-            )
+            fits[method] = trainer.fleet(plan.rounds, method == "fedadam", plan.secure, plan.epsilon)
     results = []
     for index, (meter, cut) in enumerate(zip(meters, cuts, strict=True)):
         if meter.name in tested:

@@ -20,8 +20,7 @@ from stoker.policy.runtime import Runtime
 from stoker.series import regular
 from stoker.series.table import Reading, TimeTable
 from stoker_lab.forecasting.meters import celsius, grid
-from stoker_lab.forecasting.methods import SHARED_RATE_SCALE, Fit, Trainer
-from stoker_lab.forecasting.server import Federated
+from stoker_lab.forecasting.methods import Fit, Trainer
 
 log = logging.getLogger(__name__)
 
@@ -152,8 +151,7 @@ def _by_cluster(parts: list[tuple[Windows, Windows]], cluster: Array, seed: int)
     """FedAvg, with about an epoch at home in each round."""
     members = [np.flatnonzero(cluster == each) for each in np.unique(cluster)]
     steps = int(np.clip(np.mean([len(part[0].origins) for part in parts]) / RoomTemperature.batch, 8, 64))
-    plan = Federated(CHECKS, steps, rate_scale=SHARED_RATE_SCALE)
-    fits = [Trainer(RoomTemperature, [parts[i] for i in at], seed, CHECKS).federated(plan) for at in members]
+    fits = [Trainer(RoomTemperature, [parts[i] for i in at], seed, CHECKS).fedavg(steps) for at in members]
     weights = np.vstack([fit.weights for fit in fits])[np.argsort(np.concatenate(members))]
     return Fit(weights, sum(fit.cpu_s for fit in fits), sum(fit.bytes for fit in fits), fits[0].curve)
 
