@@ -1,8 +1,9 @@
 """Simulated plants."""
 
+from copy import deepcopy
 from datetime import UTC, datetime
 from pkgutil import resolve_name
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
@@ -32,13 +33,17 @@ class Plant(Protocol):
 
     def step(self, commands: Array) -> None: ...
 
+    def fork(self) -> Self:
+        """An independent plant in the same state, which will meet the same disturbances and the same noise."""
+        return deepcopy(self)
+
 
 def make_plant(task: type[Model], agents: int, seed: int, test: bool = False) -> Plant:
     """The task's simulator. `test` gives the held-out period or episodes."""
     if task.env:
         from stoker.plants.gym_plant import GymPlant
 
-        return GymPlant(task.env, [signal.name for signal in task.signals], task.period_s, agents, seed, test)
+        return GymPlant(task, agents, seed, test)
     if not task.plant:
         raise InputError(f"{task.name} has no simulator: give it `env` or `plant`")
     factory: Any = resolve_name(task.plant) if isinstance(task.plant, str) else task.plant

@@ -1,6 +1,5 @@
 """Any Gymnasium environment as a task's simulator."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -9,6 +8,7 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.errors import InputError
 from stoker.plants.sites import Sites
+from stoker.tasks.task import Model
 
 
 class GymPlant(Sites):
@@ -19,22 +19,15 @@ class GymPlant(Sites):
     the action space, or a true `info["unsafe"]`, counts as an unsafe command.
     """
 
-    def __init__(
-        self,
-        env: str | Callable[[], Any],
-        signals: Sequence[str],
-        period_s: float,
-        agents: int,
-        seed: int,
-        test: bool,
-    ) -> None:
+    def __init__(self, task: type[Model], agents: int, seed: int, test: bool) -> None:
         super().__init__(agents, seed, test)
-        self.period_s, self._signals = period_s, signals
+        env: Any = task.env
+        self.period_s, self._signals = task.period_s, [signal.name for signal in task.signals]
         self._envs = [gymnasium.make(env) if isinstance(env, str) else env() for _ in range(agents)]
         self._state = np.array([self._reset(each) for each in self._envs], float)
-        if self._state.shape[1] != len(signals):
+        if self._state.shape[1] != len(task.signals):
             raise InputError(
-                f"the environment observes {self._state.shape[1]} values, and the task has {len(signals)} signals"
+                f"the environment observes {self._state.shape[1]} values, and the task has {len(task.signals)} signals"
             )
 
     def _reset(self, env: gymnasium.Env[Any, Any]) -> Array:

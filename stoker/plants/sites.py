@@ -1,23 +1,24 @@
 """The base of plants that are a batch of separate sites. See docs/industrial.md for their equations."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.plants import YEAR_START
+from stoker.plants import YEAR_START, Plant
 
 TRAINING_TICKS, TEST_TICKS = 50 * 256 + 1, 3000
 
 
-class Sites(ABC):
+class Sites(Plant):
     """A site's parameters depend on its number alone, and its episodes on the seed. Site 0 of every 12 is unusual."""
 
     period_s = 0.1
+    unsafe_commands = 0
 
     def __init__(self, agents: int, seed: int, test: bool) -> None:
-        self.agents, self.ticks, self.unsafe_commands = agents, 0, 0
+        self.agents, self.ticks = agents, 0
         self._length = TEST_TICKS if test else TRAINING_TICKS
         self.random = np.random.default_rng([seed, test])
         self._traits = iter(np.array([np.random.default_rng([7, site]).random(32) for site in range(agents)]).T)

@@ -59,6 +59,7 @@ class HomeBenchmark(Benchmark[HomeEnergy]):
         return {"prices": "\n".join(["time,price [EUR/kWh]", *rows, ""])}
 
 
+@cache
 def _street(homes: int, seed: int, case: Case) -> Homes:
     random, days = np.random.default_rng([seed, True]), held_out_days(seed)
     zone = zone_named(case.timezone) if case.timezone else None
@@ -94,7 +95,9 @@ def _figures(plant: Homes, grid_kw: Array, room_c: Array) -> Figures:
     }
 
 
-def _run(plant: Homes, decide: Decider) -> Figures:
+def _run(street: Homes, decide: Decider) -> Figures:
+    """Runs a fork of the street, so that every controller starts from the same state."""
+    plant = street.fork()
     control, records, spent_s = Control(HomeEnergy(plant.agents)), [], 0.0
     readings = plant.readings()
     while plant.steps_left:
@@ -132,4 +135,4 @@ def _rivals(homes: int, seed: int, case: Case) -> dict[str, Figures]:
         figures = _run(plant, mpc) | {"decision_ms": 1000 * float(np.mean(mpc.solves_s))}  # the time for one plan
     bound = _figures(plant, np.array([p["bought"] - p["sold"] for p in plans]), np.array([p["room_c"] for p in plans]))
     bound["unsafe_commands"] = 0  # a plan gives no commands
-    return {"rules": _run(_street(homes, seed, case), by_classical), "mpc": figures, "foresight": bound}
+    return {"rules": _run(plant, by_classical), "mpc": figures, "foresight": bound}

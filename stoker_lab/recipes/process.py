@@ -1,6 +1,5 @@
 """The shipped policies of continuous tasks: a copy of the classical controller, improved by mirrored trials."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -17,17 +16,17 @@ from stoker.tasks.task import Task
 from stoker_lab.recipes.critic import with_critic
 from stoker_lab.recipes.imitation import imitate
 from stoker_lab.recipes.shipping import finish, gather_probes
+from stoker_lab.reports.progress import Update
 
 SEED, SITES, TICKS, HORIZON = 101, 96, 64, 24
 UPDATES, STEPS, RATE = 500, 4, 3e-3
 
 
-def improve(task: type[Task], weights: Arrays, updates: int, on_update: Callable[[int, float], None]) -> Arrays:
+def improve(task: type[Task], weights: Arrays, updates: int, report: Update) -> Arrays:
     random, layout, width = np.random.default_rng(SEED), Layout(weights), len(task.commands)
-    flat, optimiser = (
-        torch.from_numpy(layout.flatten(weights))[None].requires_grad_(),
-        nn.Optimiser(1, layout.size, 1e3),
-    )
+    flat = torch.from_numpy(layout.flatten(weights))[None].requires_grad_()
+    optimiser = nn.Optimiser(1, layout.size, 1e3)
+    # Built twice from one seed, and not forked, since a user's simulator may not survive being copied.
     runs = [(make_plant(task, SITES, SEED), Control(task(SITES))) for _ in range(2)]
     for update in range(updates):
         noise = NOISE * random.standard_normal((TICKS, SITES, width))
@@ -41,18 +40,16 @@ def improve(task: type[Task], weights: Arrays, updates: int, on_update: Callable
         spread = nn.forward(nn.split(layout, flat), x, "actor")[..., width:].detach()
         for rows in torch.from_numpy(random.permutation(TICKS * SITES)).chunk(STEPS):
             outputs = nn.forward(nn.split(layout, flat), x[:, rows], "actor")
-            loss = (outputs[..., width:] - spread[:, rows]).square().mean() - (
-                outputs[..., :width] * slopes[:, rows]
-            ).mean()
+            gain = (outputs[..., :width] * slopes[:, rows]).mean()
+            loss = (outputs[..., width:] - spread[:, rows]).square().mean() - gain
             optimiser.step(flat, torch.autograd.grad(loss, flat)[0], RATE * (1 - update / updates))
         weights = layout.split(flat.detach().numpy()[0].copy())
-        on_update(update + 1, -float(plus.mean() + minus.mean()) / 2)
+        report((update + 1) / updates, f"cost {-(plus.mean() + minus.mean()) / 2:.4g}")
     return weights
 
 
-def process_policy(task: type[Task], name: str, share: float, update: Callable[[float, str], None]) -> Policy:
-    count = max(round(UPDATES * share), 1)
-    weights = improve(task, imitate(task, 24, SEED), count, lambda done, cost: update(done / count, f"cost {cost:.4g}"))
+def process_policy(task: type[Task], name: str, share: float, update: Update) -> Policy:
+    weights = improve(task, imitate(task, 24, SEED), max(round(UPDATES * share), 1), update)
     weights = with_critic(name, weights, lambda seed: make_plant(task, 24, seed), rounds=20)
     about = {
         "method": "A copy of the classical controller, improved by mirrored exploration; then a fitted critic.",

@@ -90,7 +90,7 @@ class TrialBuildings:
     def run(self, actors: list[Arrays]) -> Array:
         """One generation, with a stack of actors for each building. Returns `_scores`."""
         plant, everyone = self._plant, np.ones(self._plant.agents, bool)
-        self._control.fork(plant.fork())
+        self._control.fork(plant.align_copies())
         stored_j = plant.totals().stored_j
         for _ in range(STEPS):
             observation = self._control.perceive(plant.readings(), plant.now)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stoker.control.tick import Control
+from stoker.forecasts import FORECASTS, find_model
 from stoker.plants import make_plant
 from stoker.plants.heating.building import reference
 from stoker.plants.heating.plant import HeatingPlant
@@ -84,10 +85,30 @@ def test_forked_copies_of_a_building_go_on_alike():
         features = step(plant, control, random).observation.features
     assert (features[firsts] != features[seconds]).any()
     before_c = plant.readings()["tank_top_c"]
-    control.fork(plant.fork())
+    control.fork(plant.align_copies())
     np.testing.assert_equal(plant.readings()["tank_top_c"][seconds], before_c[firsts])
     for _ in range(200):
         done = control.step(plant.readings(), plant.now, lambda x: x[:, :2])
         plant.step(done.commands)
         np.testing.assert_allclose(done.observation.features[firsts], done.observation.features[seconds], atol=1e-6)
     assert plant.totals().corrected_j[0] == plant.totals().corrected_j[1] > 0
+
+
+@pytest.mark.parametrize("name", [*TASKS, *FORECASTS, "examples.level:Level"])
+def test_a_fork_meets_the_same_future_and_leaves_its_plant_alone(name):
+    model, random = find_model(name), np.random.default_rng(0)
+    low, high = [span.low for span in model.commands], [span.high for span in model.commands]
+    commands = random.uniform(low, high, (40, 2, len(low))).round()
+
+    def live(plant, stretch):
+        history = []
+        for each in stretch:
+            plant.step(each)
+            history.append(copy.deepcopy((plant.readings(), plant.now.utc_s, plant.unsafe_commands)))
+        return history
+
+    plant, never_forked = (make_plant(model, 2, 101) for _ in range(2))
+    live(plant, commands[:20])
+    wanted = live(never_forked, commands)[20:]
+    np.testing.assert_equal(live(plant.fork(), commands[20:]), wanted)
+    np.testing.assert_equal(live(plant, commands[20:]), wanted)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.plants import YEAR_START
+from stoker.plants import YEAR_START, Plant
 from stoker.plants.heating import draws, physics
 from stoker.plants.heating.building import TEST_DAYS, TRAINING_DAYS, Building, reference
 
@@ -44,7 +44,7 @@ class Totals:
     unsafe: Array  # commands, over the whole run
 
 
-class HeatingPlant:
+class HeatingPlant(Plant):
     """Simulates buildings side by side, each `copies` times over. Their dwellings form one batch of agents."""
 
     def __init__(self, buildings: Sequence[Building], copies: int = 1, oracle: bool = False) -> None:
@@ -121,7 +121,7 @@ class HeatingPlant:
         if self.minute == UNSCORED_MIN:
             self.start_scoring()
 
-    def fork(self) -> Array:
+    def align_copies(self) -> Array:
         """Every copy of a building takes the state of its first, and scoring starts afresh.
 
         Returns for each dwelling the one whose state it took, as `Control.fork` wants it.

@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Moment
+from stoker.plants import Plant
 from stoker.plants.home.world import World, held_out_days, made_up
 from stoker.tasks.home.limits import EFFICIENCY, SLOTS, STEP_H, HomeLimits
 
@@ -25,12 +26,14 @@ def street(agents: int, seed: int, test: bool = False) -> "Homes":
     return Homes(agents, made_up(days, random), random)
 
 
-class Homes:
+class Homes(Plant):
+    unsafe_commands = 0
+
     def __init__(
         self, homes: int, world: World, random: np.random.Generator, copies: int = 1, start: datetime = START
     ) -> None:
         """Each home is there `copies` times. `start` is a midnight, in the zone that the households live by."""
-        self.agents, self.ticks, self.unsafe_commands, self._start = homes * copies, 0, 0, start
+        self.agents, self.ticks, self._start = homes * copies, 0, start
         self.length = world.price.shape[1]
         drawn = _draw(homes, world, random)
         self.home = SimpleNamespace(**{name: np.concatenate([each] * copies) for name, each in drawn.items()})
