@@ -201,6 +201,5 @@ class Control:
 
 def compared_figures(task: Task, step: Step) -> Arrays:
     """The values of a tick by whose means releases are compared."""
-    intervenes = np.array([rule.intervention for rule in task.rules] + [False])  # index -1: no rule
-    own = {"interventions": intervenes[step.rule] | step.fell_back, "reward": step.observation.reward}
+    own = {"interventions": task.intervenes[step.rule] | step.fell_back, "reward": step.observation.reward}
     return task.indicators(step.observation.readings) | own

@@ -91,10 +91,6 @@ def known_mean(values: Array, axis: int = -1) -> Array:
     return np.where(count, np.nansum(values, axis=axis), np.nan) / np.maximum(count, 1)
 
 
-def fill(values: Array, others: Array | float) -> Array:
-    return np.where(np.isnan(values), others, values)
-
-
 def habit(values: Array, period: int, keep: float) -> Array:
     """For each step, the exponentially weighted mean of its value and those a whole number of periods earlier."""
     table = np.append(values, np.full(-len(values) % period, np.nan)).reshape(-1, period)

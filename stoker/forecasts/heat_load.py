@@ -8,7 +8,8 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
-from stoker.forecasts.forecast import Forecast, Windows, around, fill, habit, known_mean
+from stoker.forecasts.forecast import Forecast, Windows, around, habit, known_mean
+from stoker.tasks.arithmetic import known_or
 from stoker.tasks.task import Signal, Span
 
 PAST, DAY, WEEK = 72, 24, 168
@@ -63,11 +64,11 @@ class HeatLoad(Forecast):
         daily = around(habit(load, DAY, 0.9), origins, -2 * DAY, -DAY)
         weekly = around(habit(load, WEEK, 0.75), origins, -WEEK, DAY - WEEK)
         by_hour = known_mean(seen.reshape(count, 3, DAY), axis=1)
-        daily = fill(fill(daily, by_hour), known_mean(daily)[:, None])
-        mean = fill(known_mean(seen), known_mean(daily))
+        daily = known_or(known_or(daily, by_hour), known_mean(daily)[:, None])
+        mean = known_or(known_mean(seen), known_mean(daily))
         scale = np.fmax(np.fmax(mean, 0.1 * known_mean(daily)), 1e-9)
         shape = _shape(daily)
-        past = fill(seen, np.tile(fill(by_hour, shape * mean[:, None]), 3))
+        past = known_or(seen, np.tile(known_or(by_hour, shape * mean[:, None]), 3))
         outdoor = around(history["outdoor_c"], origins, -PAST, 0)
         outdoor_c = known_mean(outdoor[:, -DAY:])
         local_s = history["local_s"][np.maximum(origins - 1, 0)] + cls.period_s
@@ -76,7 +77,7 @@ class HeatLoad(Forecast):
         columns = [
             (ratio - 1) / 1.5,
             (shape - 1) / 1.5,
-            _shape(fill(weekly, daily)) - shape,
+            _shape(known_or(weekly, daily)) - shape,
             np.tanh(known_mean(daily) / scale - 1),
             np.tanh(known_mean(weekly) / np.fmax(known_mean(daily), 1e-9) - 1),
             np.abs(np.diff(ratio)).mean(axis=1) * 2 - 1,
@@ -106,7 +107,7 @@ class HeatLoad(Forecast):
 
 def _shape(day: Array) -> Array:
     mean = known_mean(day)[:, None]
-    return fill(day / np.where(mean > 0, mean, np.nan), 1.0)
+    return known_or(day / np.where(mean > 0, mean, np.nan), 1.0)
 
 
 def _flow(flow: Array) -> list[Array]:

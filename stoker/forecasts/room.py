@@ -7,8 +7,9 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
-from stoker.forecasts.forecast import Forecast, Windows, around, fill, habit, known_mean
+from stoker.forecasts.forecast import Forecast, Windows, around, habit, known_mean
 from stoker.policy.network import new_lstm, new_network
+from stoker.tasks.arithmetic import known_or
 from stoker.tasks.task import Signal, Span
 
 PAST, WIDTH = 8, 16
@@ -49,7 +50,7 @@ class RoomTemperature(Forecast):
         room_c, heating_c, local_s = history["room_c"], history["heating_c"], history["local_s"]
         day = round(DAY_S / (np.median(np.diff(local_s[:9])) if len(local_s) > 1 else cls.period_s))  # in steps
         change = np.diff(room_c, prepend=np.nan)
-        unit = fill(_trailing_mean(np.abs(change), 7 * day)[origins - 1], 0.05) + 0.005
+        unit = known_or(_trailing_mean(np.abs(change), 7 * day)[origins - 1], 0.05) + 0.005
         # Each usual value is delayed by its period of a day or a week, so that it uses only what was known before.
         usual, weekly, usual_c = (
             np.append(np.full(period, np.nan), habit(values, period, keep))

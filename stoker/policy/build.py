@@ -18,7 +18,7 @@ def build_onnx(weights: Arrays, least_digits: int = 1, most_digits: int = MOST_D
     A scale taken from the data would make each row's result depend on the others in its batch. A layer whose rounding
     would show in the outputs gets several int8 digits for each number.
     """
-    actor = layers(weights, "actor")
+    actor = layers(weights)
     constants: Arrays = {"zero": np.array(0, np.int8)}
     nodes = _lstm(weights, constants) if "lstm.input" in weights else []
     source, inputs = ("x0", "inputs") if nodes else ("features", actor[0][0].shape[0])

@@ -28,16 +28,17 @@ def new_weights(task: type[Task], random: np.random.Generator) -> Arrays:
     return new_network("actor", (*body, task.outputs()), random, 0.01) | new_network("critic", (*body, 1), random)
 
 
-def layers(weights: Arrays, name: str) -> list[tuple[Array, Array]]:
-    count = sum(key.startswith(f"{name}.") and key.endswith(".weight") for key in weights)
-    return [(weights[f"{name}.{index}.weight"], weights[f"{name}.{index}.bias"]) for index in range(count)]
+def layers(weights: Arrays) -> list[tuple[Array, Array]]:
+    """The weight and bias of each of the actor's layers."""
+    count = sum(key.startswith("actor.") and key.endswith(".weight") for key in weights)
+    return [(weights[f"actor.{index}.weight"], weights[f"actor.{index}.bias"]) for index in range(count)]
 
 
-def forward(weights: Arrays, x: Array, name: str = "actor") -> Array:
-    """Run a network in fp32. Weights with a leading axis, as from `Layout.split`, run as that many networks."""
+def forward(weights: Arrays, x: Array) -> Array:
+    """Run the actor in fp32. Weights with a leading axis, as from `Layout.split`, run as that many networks."""
     if "lstm.input" in weights:
         x = _lstm(weights, x)
-    for index, (weight, bias) in enumerate(layers(weights, name)):
+    for index, (weight, bias) in enumerate(layers(weights)):
         x = (np.tanh(x) if index else x) @ weight + bias[..., None, :]
     return x
 

@@ -138,6 +138,7 @@ class Task(Model):
         self.agents = agents
         self.limits = limits or self.limits_type()
         self.state = self.state_type(agents)
+        self.intervenes = np.array([rule.intervention for rule in self.rules] + [False])  # index -1: no rule
 
     @classmethod
     def outputs(cls) -> int:
