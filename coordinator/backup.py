@@ -6,7 +6,6 @@ import tempfile
 import time
 import zlib
 from contextlib import closing
-from datetime import UTC, datetime
 from pathlib import Path
 
 from coordinator import wrong_clock
@@ -76,7 +75,7 @@ def restore_backup(root: Path, file: Path) -> list[str]:
         else:
             _rebuild(root, saved, scratch / "rebuilt.db")
     with closing(Fleet(root)) as fleet:
-        brokers.refresh(fleet, datetime.now(UTC))
+        brokers.refresh(fleet)
         return sorted(fleet.store.devices.where(revoked=True).names())
 
 

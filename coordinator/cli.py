@@ -103,13 +103,13 @@ def publish(
 @app.command()
 def rollback(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
     """Release an earlier version again, on both channels. By default, the stable release before the present one."""
-    _released(actions.roll_back(Fleet(folder), model, _parsed(version)), as_json)
+    _released(actions.roll_back(Fleet(folder), model, actions.parse_version(version)), as_json)
 
 
 @app.command()
 def pin(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
     """Put every device on one version, by default the stable one, and keep it there until `resume`."""
-    _released(actions.roll_back(Fleet(folder), model, _parsed(version), pin=True), as_json)
+    _released(actions.roll_back(Fleet(folder), model, actions.parse_version(version), pin=True), as_json)
 
 
 @app.command()
@@ -161,10 +161,6 @@ def _load(folder: Path, allow_worse: bool) -> Policy:
     return load_policy(folder)
 
 
-def _parsed(version: str | None) -> int | str | None:
-    return None if version is None else actions.parse_version(version)
-
-
 def _released(version: int, as_json: bool) -> None:
     show({"version": version}, as_json, lambda _: f"Released as version {version}.")
 
@@ -192,9 +188,8 @@ def _status_text(result: dict[str, Any]) -> str:
 
 def _audit_text(result: dict[str, Any]) -> str:
     rows = [(row["time"], row["text"]) for row in result["events"]]
-    rows += [
-        (row["time"], f"{row['device']}: refused ({row['reason']}): {row['detail']}") for row in result["refusals"]
-    ]
+    for row in result["refusals"]:
+        rows.append((row["time"], f"{row['device']}: refused ({row['reason']}): {row['detail']}"))
     for row in result["updates"]:
         share = f" in release {row['release']}, share {row['share']:.2f}" if row["release"] else ""
         rows.append((row["time"], f"{row['members']}: update {row['sequence']} {row['outcome']}{share}"))

@@ -6,7 +6,6 @@ import socket
 import tomllib
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -112,7 +111,7 @@ def _fill(root: Path, name: str, settings: str, policies: Sequence[Policy]) -> N
     with closing(Fleet(root)) as fleet:
         for policy in policies:
             actions.publish(fleet, policy)
-        brokers.refresh(fleet, datetime.now(UTC))
+        brokers.refresh(fleet)
 
 
 def _reserve(held: ExitStack, wanted: int) -> int:

@@ -25,13 +25,12 @@ def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
     store, now_s = fleet.store, time.time() if now_s is None else now_s
     rewards = store.latest_rewards()
     stranded = {name for model in fleet.models() for name in stranded_devices(fleet, model, now_s)}
+    devices = {row.name: _device(row, rewards.get(row.name), now_s, row.name in stranded) for row in store.devices}
     return {
         "fleet": fleet.config.fleet,
         "secure": fleet.config.privacy.secure,
         "models": {model.name: _model(store, model) for model in list(store.models)},
-        "devices": {
-            row.name: _device(row, rewards.get(row.name), now_s, row.name in stranded) for row in store.devices
-        },
+        "devices": devices,
         "invited": [invite.name for invite in store.invites if invite.expires > time.time()],
         "counters": store.counters(),
     }

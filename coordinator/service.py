@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime
 from pathlib import Path
 
 from coordinator import wrong_clock
@@ -55,13 +54,12 @@ class Service:
     def run(self, stop: threading.Event) -> None:
         folder, config = self._fleet.folder, self._fleet.config
         with ExitStack() as stack:
+            lock = stack.enter_context((folder / "keys/running.lock").open("w"))
             try:
-                fcntl.flock(
-                    stack.enter_context((folder / "keys/running.lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
-                )
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InputError(f"{folder.root}: a coordinator is running on this fleet already") from None
-            brokers.refresh(self._fleet, datetime.now(UTC))
+            brokers.refresh(self._fleet)
             joining = listen(listen_address(config.host), config.enrolment_port, "enrolment")
             viewing = listen(config.web.bind, config.web.port, "the web page")
             tls = None if is_loopback(config.web.bind) else folder.credentials
@@ -116,7 +114,7 @@ class Service:
                 self._published[topic] = release.sequence
                 log.info("%s: version %d is on %s: %s", release.model, release.sequence, release.channel, release.cause)
         self._test_store()
-        self._do_chores(now_s)
+        self._do_chores()
         self._pulse.beat(self._link.connected)
 
     def _test_store(self) -> None:
@@ -130,19 +128,20 @@ class Service:
             self._fleet.store.test_commit(1)
             self._tested_s = time.monotonic()
 
-    def _do_chores(self, now_s: float) -> None:
+    def _do_chores(self) -> None:
         # By the system's clock, so that they are also done as soon as it is set, in either direction.
         fleet, since_s = self._fleet, abs(time.time() - self._chores_s)
         if since_s < CHORES_S and (fleet.foreign_changes == self._changes_seen or since_s < 0.5):
             return
         self._changes_seen, self._chores_s = fleet.foreign_changes, time.time()
+        now_s = self._clock.time()  # read last, so that a clock that is set just now brings the chores round again
         with fleet.transaction():
             self._inbox.known = frozenset(fleet.store.devices.names())
             fleet.store.prune(int(now_s // DAY_S))
             if not wrong_clock.may_be_behind(fleet, now_s):
                 fleet.store.bring_back_sightings(now_s)
                 registry.shorten_overlong_invites(fleet)
-        brokers.refresh(fleet, datetime.now(UTC))
+        brokers.refresh(fleet)
         for server in self._servers:  # the certificate may have been renewed, here or by an operator's command
             if server.ssl:
                 server.ssl.load_cert_chain(fleet.folder.credentials.certificate, fleet.folder.credentials.key)

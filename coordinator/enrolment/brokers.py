@@ -5,7 +5,7 @@ import json
 import os
 import re
 import signal
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography import x509
@@ -22,9 +22,9 @@ BROKER = "broker"  # the name in its certificate
 _MAX_PACKET = MAX_DOWN_BYTES + 1024
 
 
-def refresh(fleet: Fleet, now: datetime) -> bool:
+def refresh(fleet: Fleet, now: datetime | None = None) -> bool:
     """Renew what is due and bring the files up to date. If any changed, tell the broker, and return True."""
-    config, folder = fleet.config, (fleet.folder / "broker").resolve()
+    config, folder, now = fleet.config, (fleet.folder / "broker").resolve(), now or datetime.now(UTC)
     with fleet.transaction():  # as a lock: an older list must not overwrite a newer one
         revocations.reconcile(fleet)
         hosts = sorted({config.host, *(node.host for node in config.broker.nodes)})
@@ -64,7 +64,8 @@ def _list_revoked(fleet: Fleet, file: Path, now: datetime) -> bool:
 
     A serial number never leaves the list, since only the clock could say that its certificate has expired.
     """
-    serials = {certificates.serial(row.pem) for row in fleet.store.revoked_certificates()}
+    revoked = fleet.store.devices.where(revoked=True).names()
+    serials = {certificates.serial(row.pem) for name in revoked for row in fleet.store.certificates.where(device=name)}
     old_end = None
     if (old := read_crl(file)) is not None:
         listed, old_end = {entry.serial_number for entry in old}, old.next_update_utc or now
@@ -153,7 +154,8 @@ def _nats(config: Config, folder: Path, names: list[str]) -> dict[str, str]:
         }
         for name in names
     ]
-    tls = {"cert_file": f"{folder}/broker.pem", "key_file": f"{folder}/broker.key", "ca_file": f"{folder}/ca.pem"}
+    keys = {"cert_file": f"{folder}/broker.pem", "key_file": f"{folder}/broker.key", "ca_file": f"{folder}/ca.pem"}
+    tls = keys | {"verify_and_map": True, "timeout": 10}
     files = {}
     for number, node in enumerate(nodes, 1):
         bind = listen_address(node.host)
@@ -166,7 +168,7 @@ def _nats(config: Config, folder: Path, names: list[str]) -> dict[str, str]:
             "max_payload": _MAX_PACKET,
             "pid_file": f"{folder}/nats-{number}.pid",
             "jetstream": {"store_dir": f"{folder}/nats-{number}"},
-            "mqtt": {"host": bind, "port": node.port, "tls": tls | {"verify_and_map": True, "timeout": 10}} | copies,
+            "mqtt": {"host": bind, "port": node.port, "tls": tls} | copies,
             "authorization": {"users": users, "timeout": 10},
         }
         if len(nodes) > 1:
@@ -177,7 +179,7 @@ def _nats(config: Config, folder: Path, names: list[str]) -> dict[str, str]:
                 "port": node.cluster_port,
                 "no_advertise": True,
                 "routes": [f"nats://{other.host}:{other.cluster_port}" for other in nodes if other != node],
-                "tls": tls | {"verify_and_map": True, "timeout": 10},
+                "tls": tls,
                 "authorization": {"user": f"CN={BROKER}", "timeout": 10},
             }
         files[f"nats-{number}.conf"] = json.dumps(settings, indent=1) + "\n"

@@ -32,7 +32,7 @@ def invite(fleet: Fleet, groups: Mapping[str, str | None], hours: float = INVITE
             _check_new(fleet, name, name if group is None else group)
             row = InviteRow(name, group or name, hashlib.sha256(token).digest(), time.time() + hours * 3600)
             fleet.store.invites.add(row, on_conflict="REPLACE")
-    brokers.refresh(fleet, datetime.now(UTC))
+    brokers.refresh(fleet)
     pin = certificates.fingerprint((fleet.folder / "ca.pem").read_bytes())
     return [JoinCode(fleet.config.host, fleet.config.enrolment_port, pin, token) for token in tokens]
 
@@ -84,9 +84,8 @@ def enrol(fleet: Fleet, application: Application) -> Membership:
             store.note(time.time(), f"{name} joined group {invitation.grp}")
         pem = _certificate(fleet, name, datetime.now(UTC))
     config, key = fleet.config, fleet.key.public_key().public_bytes_raw()
-    return Membership(
-        config.fleet, name, config.broker.addresses, (config.host, config.enrolment_port), key, pem.decode()
-    )
+    enrolment = config.host, config.enrolment_port
+    return Membership(config.fleet, name, config.broker.addresses, enrolment, key, pem.decode())
 
 
 def renew(fleet: Fleet, name: str, now: datetime) -> bytes:
@@ -123,4 +122,4 @@ def revoke(fleet: Fleet, name: str) -> None:
         elif not invited:
             raise InputError(f"no device or invitation is named {name!r}")
         store.note(time.time(), f"{name} was revoked")
-    brokers.refresh(fleet, datetime.now(UTC))
+    brokers.refresh(fleet)

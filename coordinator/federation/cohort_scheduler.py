@@ -164,7 +164,6 @@ class CohortScheduler:
 
     def _call(self, running: Running, name: str) -> bytes:
         cohort, offer = running.cohort, running.offers[name].offer
-        parts = (
-            {other: each.proof for other, each in running.offers.items()} if cohort.stage == 1 else cohort.call(name)
-        )
+        proofs = {other: each.proof for other, each in running.offers.items()}
+        parts = proofs if cohort.stage == 1 else cohort.call(name)
         return seal(Call(offer.fleet, name, offer.sequence, cohort.stage, parts), self._fleet.key)

@@ -25,9 +25,9 @@ def publish(fleet: Fleet, policy: Policy, stable: bool = False) -> int:
         return lineage.restart(contents.of_policy(policy), "published by an operator", time.time(), stable or new)
 
 
-def parse_version(text: str) -> int | str:
-    """A version's number, or "classical"."""
-    if text == CLASSICAL:
+def parse_version(text: str | None) -> int | str | None:
+    """A version's number, "classical", or None if none was given."""
+    if text is None or text == CLASSICAL:
         return text
     if not text.isdecimal() or len(text) > 18:
         raise InputError(f"{text!r} is no version; choose one that `status` lists, or {CLASSICAL}")

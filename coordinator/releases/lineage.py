@@ -178,6 +178,15 @@ class Lineage:
         weights = contents.weights_in(unpack(stable.weights))
         return (weights_hash(weights), pack(weights)) if weights else (stable.weights_hash, b"")
 
+    def promote(self, version: int, why: str, now_s: float) -> None:
+        cause, weights = f"promoted version {version}: {why}", self.releases.where(sequence=version).one().weights
+        sequence = self.release("stable", unpack(weights), cause, now_s)
+        self._store.note(now_s, f"{self.name}: release {sequence}: {cause}")
+        self._store.count("promotions")
+
+    def restart_from_stable(self, cause: str, now_s: float) -> None:
+        self.restart(unpack(self.current("stable").weights), cause, now_s, stable=False)
+
     def restart(self, weights: Arrays, cause: str, now_s: float, stable: bool) -> int:
         """Replace the candidate, and with `stable` both channels. What was learned from the old one is set aside."""
         try:

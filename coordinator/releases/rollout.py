@@ -17,10 +17,9 @@ import zlib
 from coordinator.fleet import Fleet
 from coordinator.releases import twin_rollout
 from coordinator.releases.lineage import Lineage
-from coordinator.releases.verdict import GroupDay, Result, group_days, judge
+from coordinator.releases.verdict import Result, group_days, judge
 from coordinator.store.database import Store
 from stoker.clock import DAY_S
-from stoker.policy.network import unpack
 
 REPORTS_IN_S = 3 * 3600  # after midnight UTC
 WINDOW_DAYS = 28
@@ -41,11 +40,9 @@ class Roles:
             return True, 0, 0
         checked_s, controls = self._has_controls.get(model, (math.inf, False))
         if abs(now_s - checked_s) > 3600:
-            active = list(devices.where(active=True))
-            canaries = {device.grp for device in active if device.learns and not device.judges} | set(
-                rollout.canary_groups
-            )
-            controls = any(device.grp not in canaries for device in active)
+            active = devices.where(active=True)
+            canaries = {*rollout.canary_groups, *active.where(learns=True, judges=False).column("grp")}
+            controls = not canaries.issuperset(active.column("grp"))
             self._has_controls[model] = now_s, controls
         return True, rollout.stable_every(controls), zlib.crc32(group.encode()) % 6
 
@@ -63,21 +60,17 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
         return
     # If a trial outlasts the window, its snapshot moves on to the candidate of the window's first day.
     snapshot = max(model.snapshot, _candidate_at(store, lineage.name, (today - WINDOW_DAYS) * DAY_S, now_s))
-    verdict = judge(_group_days(fleet, lineage.name, snapshot, today), fleet.config.rollout)
+    rows = store.trial_days(lineage.name, snapshot, today - WINDOW_DAYS, today + FRESH_DAYS)
+    results = [Result(row.grp, row.day, row.channel == "candidate", row.reward, row.costs) for row in rows]
+    verdict = judge(group_days(results), fleet.config.rollout)
     lineage.model.update(snapshot=snapshot, verdict=verdict.why)
     if verdict.action == "rollback":
-        weights = unpack(lineage.current("stable").weights)
-        lineage.restart(weights, f"rolled back automatically: {verdict.why}", now_s, stable=False)
+        lineage.restart_from_stable(f"rolled back automatically: {verdict.why}", now_s)
         store.count("rollbacks")
     elif verdict.action == "promote" and not model.paused:
-        cause = f"promoted version {snapshot}: {verdict.why}"
-        version = lineage.release(
-            "stable", unpack(lineage.releases.where(sequence=snapshot).one().weights), cause, now_s
-        )
+        lineage.promote(snapshot, verdict.why, now_s)
         newest = lineage.version("candidate")
         lineage.model.update(snapshot=None if newest == snapshot else newest)
-        store.note(now_s, f"{lineage.name}: release {version}: {cause}")
-        store.count("promotions")
 
 
 def _date_is_confirmed(store: Store, today: int, judged_day: int) -> bool:
@@ -94,8 +87,3 @@ def _candidate_at(store: Store, model: str, then_s: float, now_s: float) -> int:
     candidates = list(store.release_summaries.where(model=model, channel="candidate"))
     first_since = min((each.sequence for each in candidates if then_s <= each.time <= now_s), default=math.inf)
     return max((each.sequence for each in candidates if each.time < then_s and each.sequence < first_since), default=0)
-
-
-def _group_days(fleet: Fleet, model: str, snapshot: int, today: int) -> list[GroupDay]:
-    rows = fleet.store.trial_days(model, snapshot, today - WINDOW_DAYS, today + FRESH_DAYS)
-    return group_days([Result(row.grp, row.day, row.channel == "candidate", row.reward, row.costs) for row in rows])

@@ -65,10 +65,6 @@ class Store(Connection):
         self.run("UPDATE devices SET seen = ?1 WHERE seen > ?1", now_s)
         self.run("UPDATE devices SET duplicate_seen = ?1 WHERE duplicate_seen > ?1", now_s)
 
-    def revoked_certificates(self) -> list[rows.CertificateRow]:
-        source = "certificates WHERE device IN (SELECT name FROM devices WHERE revoked)"
-        return list(self.select(rows.CertificateRow, source))
-
     def revoke_waiting_updates(self, device: str) -> None:
         sql = """UPDATE updates SET outcome = 'revoked', delta = NULL
             WHERE outcome = 'waiting' AND instr(' ' || members || ' ', ?)"""
@@ -97,12 +93,13 @@ class Store(Connection):
 
     def daily_figures(
         self, kind: Literal["reward", "costs", "meter"], scope: Scope, value: str, first_day: float
-    ) -> dict[str, list[tuple[str, int, float | None]]]:
+    ) -> dict[str, list[tuple[str, int, float]]]:
         """For each figure of this kind, its (channel, day, value) over the devices whose `scope` has this value."""
         chosen = f"JOIN devices ON name = device WHERE {scope} = ? AND day >= ? GROUP BY 1, 2, 3"
-        figures: dict[str, list[tuple[str, int, float | None]]] = {}
+        figures: dict[str, list[tuple[str, int, float]]] = {}
         for name, channel, day, figure in self.rows(f"SELECT {_DAILY_FIGURES[kind]} {chosen}", value, first_day):
-            figures.setdefault(name, []).append((channel, day, figure))
+            if figure is not None:
+                figures.setdefault(name, []).append((channel, day, figure))
         return figures
 
     def prune_periods(self, model: str, period: int, kept: int) -> None:

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,14 +35,13 @@ class Model(msgspec.Struct):
     next_sequence: Annotated[int, Meta(le=2**40)]
 
 
-@dataclass
-class Remains:
+class Remains(msgspec.Struct):
     """The rows of a damaged store that can be read and make sense."""
 
-    devices: list[Device] = field(default_factory=list)
-    certificates: list[CertificateRow] = field(default_factory=list)
-    invites: list[InviteRow] = field(default_factory=list)
-    models: list[Model] = field(default_factory=list)
+    devices: list[Device] = []
+    certificates: list[CertificateRow] = []
+    invites: list[InviteRow] = []
+    models: list[Model] = []
 
 
 def read(file: Path) -> Remains:

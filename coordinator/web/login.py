@@ -37,10 +37,8 @@ class Sessions:
         if not self._matches(password, "web-password"):
             self._debt_until_s = max(self._debt_until_s, time.monotonic()) + ATTEMPT_EVERY_S
             return None
-        key = secrets.token_urlsafe(24)
-        self._sessions[key] = Session(
-            time.monotonic() + SESSION_S, self._hash("web-password"), secrets.token_urlsafe(24)
-        )
+        key, form_token = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+        self._sessions[key] = Session(time.monotonic() + SESSION_S, self._hash("web-password"), form_token)
         self._sessions = dict(list(self._sessions.items())[-MAX_SESSIONS:])
         return key
 
@@ -60,6 +58,5 @@ class Sessions:
         return hashlib.sha256((self._folder / "keys" / secret).read_bytes().strip()).digest()
 
     def _matches(self, given: str, secret: str) -> bool:
-        return bool(given.strip()) and secrets.compare_digest(
-            hashlib.sha256(given.strip().encode()).digest(), self._hash(secret)
-        )
+        given_hash = hashlib.sha256(given.strip().encode()).digest()
+        return bool(given.strip()) and secrets.compare_digest(given_hash, self._hash(secret))

@@ -33,9 +33,16 @@ class _Snapshot(Collector):
             if name.startswith("refused_"):
                 refused.add_metric([name.removeprefix("refused_")], count)
         version = GaugeMetricFamily("stoker_release_version", "The newest release", labels=["model", "channel"])
+        stage = GaugeMetricFamily("stoker_trial_stage", "1 for the stage that it is in", labels=["model", "stage"])
+        median = GaugeMetricFamily("stoker_twins_median_percent", "Cost saved by the last nominee", labels=["model"])
         for name, model in self._state["models"].items():
             for channel in ("stable", "candidate"):
                 version.add_metric([name, channel], model[channel])
+            if trial := model["trial"]:
+                for each in ("idle", "voting", "canaries"):
+                    stage.add_metric([name, each], trial["stage"] == each)
+                if trial["twins_median_pct"] is not None:
+                    median.add_metric([name], trial["twins_median_pct"])
         seen = GaugeMetricFamily("stoker_device_last_seen_seconds", "Unix time of its last message", labels=labels)
         reputation = GaugeMetricFamily("stoker_device_reputation", "From -1 to 1", labels=labels)
         alarm = GaugeMetricFamily("stoker_device_alarm", "Present while the alarm stands", labels=[*labels, "alarm"])
@@ -45,19 +52,7 @@ class _Snapshot(Collector):
                 reputation.add_metric([name, device["group"]], device["reputation"])
                 for each in device["alarms"]:
                     alarm.add_metric([name, device["group"], each], 1)
-        yield from (refused, version, seen, reputation, alarm)
-        yield from self._trials()
-
-    def _trials(self) -> Iterator[Metric]:
-        stage = GaugeMetricFamily("stoker_trial_stage", "1 for the stage that it is in", labels=["model", "stage"])
-        median = GaugeMetricFamily("stoker_twins_median_percent", "Cost saved by the last nominee", labels=["model"])
-        for name, model in self._state["models"].items():
-            if trial := model["trial"]:
-                for each in ("idle", "voting", "canaries"):
-                    stage.add_metric([name, each], trial["stage"] == each)
-                if trial["twins_median_pct"] is not None:
-                    median.add_metric([name], trial["twins_median_pct"])
-        yield from (stage, median)
+        yield from (refused, version, seen, reputation, alarm, stage, median)
 
 
 def metrics_text(state: dict[str, Any], healthy: bool) -> bytes:

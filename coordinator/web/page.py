@@ -53,9 +53,8 @@ class _Page:
             if not (session := self._sessions.find(request)):
                 return RedirectResponse("/login", 303)
             form = await _form(request)
-            if request.method == "POST" and not secrets.compare_digest(
-                form.get("token", "").encode(), session.form_token.encode()
-            ):
+            token = form.get("token", "").encode()
+            if request.method == "POST" and not secrets.compare_digest(token, session.form_token.encode()):
                 return self._render("message", session, 403, message="The form is out of date. Go back and reload.")
             try:
                 with blaming_damage(self._fleet.store):
@@ -75,10 +74,8 @@ class _Page:
             return self._render("login", None, 429, error="Too many attempts. Wait a few seconds.")
         if not (key := self._sessions.attempt(password)):
             return self._render("login", None, 401, error="That is not the password.")
-        response = RedirectResponse("/", 303)
-        response.set_cookie(
-            self._sessions.cookie, key, httponly=True, samesite="strict", secure=request.url.scheme == "https"
-        )
+        response, secure = RedirectResponse("/", 303), request.url.scheme == "https"
+        response.set_cookie(self._sessions.cookie, key, httponly=True, samesite="strict", secure=secure)
         return response
 
     def log_out(self, request: Request, session: Session, form: dict[str, str]) -> Response:

@@ -18,19 +18,15 @@ class Plot:
     last: str
 
 
-def plot(title: str, points: Iterable[tuple[str, float, float | None]]) -> Plot | None:
-    """From (line, Unix time, value). None if there is nothing to draw."""
-    known = sorted((line, time_s, value) for line, time_s, value in points if value is not None)
-    if not known:
-        return None
+def plot(title: str, points: Iterable[tuple[str, float, float]]) -> Plot:
+    """From at least one (line, Unix time, value)."""
+    known = sorted(points)
     times, values = [point[1] for point in known], [point[2] for point in known]
     pad = (max(values) - min(values)) * 0.1 or abs(values[0]) * 0.1 or 1.0
     low, high = min(values) - pad, max(values) + pad
     low = max(low, 0.0) if min(values) >= 0 else low
-    xs, ys = (
-        np.interp(times, (min(times), max(times) + 1), (LEFT, RIGHT)),
-        np.interp(values, (low, high), (BOTTOM, TOP)),
-    )
+    xs = np.interp(times, (min(times), max(times) + 1), (LEFT, RIGHT))
+    ys = np.interp(values, (low, high), (BOTTOM, TOP))
     lines: dict[str, list[tuple[float, float]]] = {}
     for (line, _, _), x, y in zip(known, xs.round(1).tolist(), ys.round(1).tolist(), strict=True):
         lines.setdefault(line, []).append((x, y))

@@ -20,7 +20,7 @@ def fleet_view(fleet: Fleet, now_s: float, search: str) -> dict[str, Any]:
     for device in devices.values():
         members[device["group"]].append(device)
     canaries = _canary_groups(fleet, state)
-    groups = [_summary(name, group, name in canaries) for name, group in members.items()]
+    groups = [_summary(name, group, name in canaries) for name, group in members.items() if search in name]
     listed = {
         name: device
         for name, device in devices.items()
@@ -30,9 +30,7 @@ def fleet_view(fleet: Fleet, now_s: float, search: str) -> dict[str, Any]:
     return state | {
         "search": search,
         "total": _summary("", list(devices.values()), canary=False),
-        "groups": sorted(
-            (g for g in groups if search in g["name"]), key=lambda group: (-group["alarmed"], group["name"])
-        ),
+        "groups": sorted(groups, key=lambda group: (-group["alarmed"], group["name"])),
         "listed": dict(list(listed.items())[:LISTED_DEVICES]),
         "matching": len(listed),
         "plots": {model: _day_plots(fleet, now_s, "model", model) for model in state["models"]},
@@ -49,8 +47,9 @@ def device_view(fleet: Fleet, now_s: float, name: str) -> dict[str, Any] | None:
     if not (device := overview(fleet, now_s)["devices"].get(name)):
         return None
     history = audit(fleet, device=name, most=200)
-    trust = plot("Reputation", (("reputation", row["time"], row["reputation"]) for row in history["updates"]))
-    plots = _day_plots(fleet, now_s, "name", name) + ([trust] if trust else [])
+    plots = _day_plots(fleet, now_s, "name", name)
+    if updates := history["updates"]:
+        plots.append(plot("Reputation", [("reputation", row["time"], row["reputation"]) for row in updates]))
     return {"name": name, "device": device, "plots": plots} | {kind: rows[:20] for kind, rows in history.items()}
 
 
@@ -93,8 +92,7 @@ def _day_plots(fleet: Fleet, now_s: float, scope: Scope, value: str) -> list[Plo
     if scope != "model":  # every flat of a building may report the same meter
         meters = store.daily_figures("meter", scope, value, since)
         figures += [("Building meter, kWh a day", 1, days) for days in meters.values()]
-    plots = [
-        plot(title, [(channel, day * DAY_S, scale * figure) for channel, day, figure in days if figure is not None])
+    return [
+        plot(title, [(channel, day * DAY_S, scale * figure) for channel, day, figure in days])
         for title, scale, days in figures
     ]
-    return [each for each in plots if each]

@@ -13,7 +13,7 @@ from coordinator.fleet import Fleet
 from coordinator.init import create_fleet
 from coordinator.service import BATCH
 from edge_agent import Controller
-from hil_tests.perf.peers import STEPS
+from hil_tests.perf.peers import STEPS, seconds_each
 from stoker.plants import make_plant
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.tank.task import HotWaterTank
@@ -62,14 +62,7 @@ def new_federation() -> Federation:
 
 def train_samples_per_s(federation: Federation) -> Measure:
     rounds = federation.episode()
-
-    def measure() -> float:
-        began_s = time.perf_counter()
-        for _ in range(ROUNDS):
-            next(rounds)
-        return ROUNDS * AGENTS * STEPS / (time.perf_counter() - began_s)
-
-    return measure
+    return lambda: AGENTS * STEPS / seconds_each(lambda: next(rounds), ROUNDS)
 
 
 def updates_per_s(federation: Federation, folder: Path, stack: ExitStack) -> Measure:

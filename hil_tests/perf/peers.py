@@ -55,7 +55,7 @@ def _learner(masked: bool) -> Any:
     return kind("MlpPolicy", Still(), n_steps=STEPS, n_epochs=EPOCHS, batch_size=MINIBATCH, device="cpu")
 
 
-def _each_s(work: Callable[[], object], times: int) -> float:
+def seconds_each(work: Callable[[], object], times: int) -> float:
     began_s = time.perf_counter()
     for _ in range(times):
         work()
@@ -78,7 +78,7 @@ def update_bytes() -> float:
 
 def predict_us() -> float:
     model, seen, mask = _learner(True), np.zeros(FEATURES, np.float32), np.ones(CHOICES, bool)
-    return 1e6 * _each_s(lambda: model.predict(seen, action_masks=mask, deterministic=True), 500)
+    return 1e6 * seconds_each(lambda: model.predict(seen, action_masks=mask, deterministic=True), 500)
 
 
 def updates_per_s() -> float:
@@ -91,13 +91,13 @@ def updates_per_s() -> float:
         results: Any = [(None, serde.fit_res_from_proto(type(_update()).FromString(data))) for _ in range(ROUND)]
         strategy.aggregate_fit(1, results, [])
 
-    return ROUND / _each_s(aggregate, 15)
+    return ROUND / seconds_each(aggregate, 15)
 
 
 def train_samples_per_s() -> float:
     """Learners that share a thread take turns, so 20 have the rate of one."""
     model = _learner(False)
-    return STEPS / _each_s(lambda: model.learn(STEPS, reset_num_timesteps=False), 3)
+    return STEPS / seconds_each(lambda: model.learn(STEPS, reset_num_timesteps=False), 3)
 
 
 if __name__ == "__main__":
