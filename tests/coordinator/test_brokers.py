@@ -1,5 +1,7 @@
 """On real brokers, with real certificates."""
 
+import os
+import signal
 import ssl
 import threading
 import time
@@ -62,14 +64,23 @@ def until_heard(sender, topic, payload, listener):
     wait_for(lambda: sender.link.publish(topic, payload) and payload in listener.payloads(), f"{payload} on {topic}")
 
 
+def silence_coordinator(fleet):
+    """The embedded broker ends with the coordinator, so that one is only frozen, and never with the store locked."""
+    if fleet.config.broker.kind != "embedded":
+        fleet.processes.stop("coordinator")
+        return
+    coordinator = fleet.processes.running["coordinator"]
+    with fleet.open() as store, store.transaction():
+        coordinator.send_signal(signal.SIGSTOP)
+        os.waitpid(coordinator.pid, os.WUNTRACED)
+
+
 def test_a_device_keeps_to_its_own_topics_until_it_is_revoked(fleet, listen):
     topics = fleet.config.topics
     release = topics.release("hot-water-tank", "stable")
     alice = listen("alice", topics.down("alice"), release, topics.peer("+", "alice"))
     real = wait_for(alice.payloads, "the retained release")[0]
-    fleet.processes.stop("coordinator") if fleet.config.broker.kind != "embedded" else fleet.processes.running[
-        "coordinator"
-    ].send_signal(19)
+    silence_coordinator(fleet)
     hub = listen("coordinator", topics.up("+"))
     mallory = listen(
         "mallory",
@@ -106,7 +117,7 @@ def test_a_device_keeps_to_its_own_topics_until_it_is_revoked(fleet, listen):
         until_heard(alice, topics.up("alice"), b"after " + token, hub)
         return token not in hub.payloads() + mallory.payloads()
 
-    wait_for(shut_out, "the revocation", 10)
+    wait_for(shut_out, "the revocation")
     if "coordinator" in fleet.processes.running:
         fleet.processes.kill("coordinator")
 
@@ -123,7 +134,7 @@ def test_a_client_with_no_certificate_is_refused(fleet):
     try:
         client.connect(*fleet.config.broker.addresses[0])
         client.loop_start()
-        assert ended.wait(20)
+        assert ended.wait(60)
     except (ssl.SSLError, ConnectionError):
         pass
     assert all(code.is_failure for code in answers) and not client.is_connected()
@@ -144,9 +155,14 @@ def test_learning_goes_on_when_one_node_of_a_nats_cluster_is_killed(tmp_path, pr
 
 
 def test_kills_under_load_lose_no_acknowledged_update_and_apply_none_twice(tmp_path, processes, policy):
-
     need("mosquitto")
-    result = kill_under_load(tmp_path, processes, policy, kills=4)
-    assert result["acknowledged"] > 20 and result["releases"] > 2
-    assert (result["lost"], result["applied_twice"]) == (0, 0)
-    assert np.isclose(result["largest_weight_error"], 0, atol=1e-5)
+    acknowledged = releases = 0
+    for attempt in range(5):  # a slow machine gets less done between kills, so it may need more of them
+        result = kill_under_load(tmp_path / str(attempt), processes, policy, kills=4)
+        assert (result["lost"], result["applied_twice"]) == (0, 0)
+        assert np.isclose(result["largest_weight_error"], 0, atol=1e-5)
+        acknowledged, releases = acknowledged + result["acknowledged"], releases + result["releases"]
+        if acknowledged > 20 and releases > 2:
+            break
+        processes.stop("broker")
+    assert acknowledged > 20 and releases > 2

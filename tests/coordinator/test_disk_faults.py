@@ -32,7 +32,7 @@ def test_health_fails_while_an_idle_coordinator_could_commit_nothing(fleet, tmp_
         (code,) = registry.invite(store, {"flat": None})
     pid = fleet.processes.running["coordinator"].pid
     limit_files(pid, 4096)
-    wait_for(lambda: faults.health(fleet) == 503, "the health check to fail", 20)
+    wait_for(lambda: faults.health(fleet) == 503, "the health check to fail")
     with pytest.raises(identity.Unreachable, match="cannot use its store or its disk"):
         identity.join(code, "hot-water-tank", tmp_path / "state")
     limit_files(pid, resource.RLIM_INFINITY)

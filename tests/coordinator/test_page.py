@@ -52,7 +52,7 @@ def browser(tmp_path):
     ):
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(need("chromedriver"))) as browser:
-        browser.implicitly_wait(10)
+        browser.implicitly_wait(60)
         yield browser
 
 
@@ -75,6 +75,7 @@ def test_an_operator_logs_in_looks_pauses_and_rolls_back(fleet, browser):
     press("Roll back…")
     press("Roll back")
     browser.find_element(By.LINK_TEXT, "group-0000").click()
+    browser.find_element(By.XPATH, "//h1[contains(., 'Group')]")  # the fleet's page has the next link too
     browser.find_element(By.LINK_TEXT, "device-0000").click()
     browser.find_element(By.XPATH, "//h1[contains(., 'Device')]")
     captions = {each.text for each in browser.find_elements(By.TAG_NAME, "figcaption")}

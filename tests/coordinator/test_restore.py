@@ -124,7 +124,7 @@ def test_a_running_coordinator_moves_to_the_restored_store(tmp_path, processes, 
     wait_for(lambda: faults.health(fleet) == 200, "health")
 
     harm(fleet.root)
-    wait_for(lambda: faults.health(fleet) == 503, "the health check to fail", 20)
+    wait_for(lambda: faults.health(fleet) == 503, "the health check to fail")
     wait_for(lambda: "restore it from a backup" in processes.log("coordinator"), "the cause in the log")
     backup.restore_backup(fleet.root, tmp_path / "fleet.tar.gz")
     wait_for(lambda: faults.health(fleet) == 200, "health")

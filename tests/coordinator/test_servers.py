@@ -47,7 +47,7 @@ def test_hundreds_of_stalled_clients_do_not_keep_a_device_out(desk, tmp_path, ca
 
 @pytest.mark.parametrize("stage", ["handshake", "headers", "body"])
 def test_a_stalled_connection_is_closed_in_time(desk, monkeypatch, caplog, stage):
-    monkeypatch.setattr(server, "CONNECTION_S", 1.0, raising=False)
+    monkeypatch.setattr(server, "CONNECTION_S", 1.0 if stage == "handshake" else 3.0)  # others must shake hands first
     context = ssl.create_default_context(cafile=desk.root / "ca.pem")
     with enrolment(desk, enrolment_app) as code, stall(code, context, stage) as stalled, suppress(ConnectionError):
         assert stalled.recv(1) == b""

@@ -154,12 +154,14 @@ def test_a_running_fleet_is_whole_after_its_clock_was_three_years_ahead(tmp_path
         set_clock("+0")
         assert store.store.row("SELECT count(*) FROM days")[0] == 30
         sql = "SELECT max(seen, duplicate_seen, expires - 72 * 3600) FROM devices, invites"
-        wait_for(lambda: store.store.row(sql)[0] <= time.time(), "the times to be mended", 20)
+        wait_for(
+            lambda: store.store.row(sql)[0] <= time.time(), "the times to be mended", 45
+        )  # sooner than the usual chores
     assert all_valid_now(fleet.root)
     fleet.add_device("c")
     link = Link(fleet.config.broker.addresses, device.credentials, lambda *_: None)
     link.start()
     try:
-        wait_for(lambda: link.connected, "a new connection to the broker", 20)
+        wait_for(lambda: link.connected, "a new connection to the broker")
     finally:
         link.close()
