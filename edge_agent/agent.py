@@ -109,7 +109,6 @@ class Agent:
             "counters": dict(counters),
             "entries": outcome.entries,
         }
-        status |= member.status(outcome.why_not_learning, outcome.learning_progress)
         self._writer.write("status", write_status, self._site.state_dir, self._run, status)
 
     def _raise_alarms(self, outcome: Outcome, sensor_failed: bool) -> None:

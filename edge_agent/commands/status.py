@@ -19,9 +19,7 @@ def status(site: SiteArgument, as_json: Json = False) -> None:
 
 def report(site: Site) -> dict[str, Any]:
     saved: dict[str, Any] = read_status(site.state_dir)
-    freshness = freshness_of(site, saved)
-    # A running agent keeps the mode that it was started in, whatever the file says now.
-    run = _origin(site, saved)[1] if freshness["running"] else Run.of(site)
+    freshness, run = freshness_of(site, saved), _run(site, saved)
     saved.pop("stamp", None)
     dwellings = {
         entry["dwelling"]: {
@@ -30,21 +28,33 @@ def report(site: Site) -> dict[str, Any]:
         }
         for entry in saved.pop("entries", [])
     }
-    never_ran: dict[str, Any] = dict(readings={}, decision=None, policy=None, link=None, learning=None, counters={})
+    never_ran: dict[str, Any] = {
+        "readings": {},
+        "decision": None,
+        "policy": None,
+        "link": None,
+        "learning": None,
+        "counters": {},
+    }
+    if not freshness["running"]:  # a running agent keeps the mode that it was started in, whatever the file says now
+        run = Run.of(site)
     result = {"task": run.task, "mode": run.mode} | freshness | never_ran | saved
     return result | dwellings.pop("", {}) | ({"dwellings": dwellings} if dwellings else {})
 
 
-def _origin(site: Site, saved: dict[str, Any]) -> tuple[Stamp | None, Run]:
-    """When the status was written, and by which run. Stoker 0.2.0 wrote no stamp."""
-    stamp = msgspec.convert(saved.get("stamp"), Stamp | None)
-    return stamp, stamp.run if stamp and stamp.run else Run.of(site)
+def _stamp(saved: dict[str, Any]) -> Stamp | None:
+    """None in a status that Stoker 0.2.0 wrote."""
+    return msgspec.convert(saved.get("stamp"), Stamp | None)
+
+
+def _run(site: Site, saved: dict[str, Any]) -> Run:
+    stamp = _stamp(saved)
+    return stamp.run if stamp and stamp.run else Run.of(site)
 
 
 def freshness_of(site: Site, saved: dict[str, Any]) -> dict[str, Any]:
     """How old the saved status is, and each reason why it may no longer hold."""
-    running = is_running(site.state_dir)
-    stamp, run = _origin(site, saved)
+    running, stamp, run = is_running(site.state_dir), _stamp(saved), _run(site, saved)
     age_s = stamp.age_s() if stamp else None
     reasons = []
     if not running:

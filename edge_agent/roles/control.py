@@ -179,5 +179,5 @@ class ControlRole(Role[Remembered]):
             "write_budget_spent": self._actuators.budget_spent,
             "manual_override": handed_back == "manual override",
         }
-        outcome.why_not_learning, outcome.learning_progress = self._rounds.why_not, self._rounds.progress()
+        outcome.status |= self.member.status(self._rounds.why_not, self._rounds.progress())
         return outcome

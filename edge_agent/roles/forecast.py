@@ -70,7 +70,8 @@ class ForecastRole(Role[Saved]):
         forecast = forecast_now(model, history, personal or release.runtime, self._site.zone)
         reason = forecast.get("why_not") or f"forecast by {'its personal model' if personal else 'the shared model'}"
         entry = Entry(situation.now.isoformat(), "", dict(readings), {}, "forecast", reason, False, release.version)
-        return Outcome([entry], {"forecast": forecast | {"personal": bool(personal), "steps_logged": len(history)}})
+        forecast |= {"personal": bool(personal), "steps_logged": len(history)}
+        return Outcome([entry], {"forecast": forecast} | self.member.status("", {}))
 
     def must_save(self, tick: Tick) -> bool:
         return tick.time_s % 3600 == 0

@@ -39,13 +39,11 @@ class Situation:
 @dataclass(slots=True)
 class Outcome:
     entries: list[Entry]  # one for each dwelling
-    status: dict[str, object]  # the role's own keys in status.json
+    status: dict[str, object]  # the role's and its member's keys in status.json
     alarms: dict[str, bool] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
     failed_sensors: dict[str, str] = field(default_factory=dict)  # those whose readings it does not trust, and why
     handed_back: str = ""  # why the plant's own controller has control, if it has
-    why_not_learning: str = ""
-    learning_progress: dict[str, object] = field(default_factory=dict)
 
 
 class Role(ABC, Generic[State]):

@@ -36,7 +36,7 @@ def test_resuming_after_a_person_had_the_plant_keeps_the_rate_limits(on_plant, n
     live(rig, running, 20)
     running.override(True)
     by_hand = np.array([[60.0]] if name == "thermal-process" else [[-4.0, 0.5]])
-    rig._own = lambda readings, now: by_hand.copy()
+    rig._own = lambda readings, now, handover: by_hand.copy()
     live(rig, running, 80)
     running.override(False)
     live(rig, running, 3)
