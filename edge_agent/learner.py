@@ -60,10 +60,14 @@ class Worker:
             reply |= _noised(reply["delta"], self._learner.step_size * self._rate_scale, *privacy)
         return reply
 
-    def compare(self, nominee: Arrays, stable: Arrays) -> Arrays:
+    def compare(self, nominee: Arrays, stable: Arrays, replayed_version: int) -> Arrays:
         """Without stable's weights it compares with the classical controller. Before the first round it has no twin."""
-        saved = self._learner.compare(nominee, stable or None) if self._learner else None
-        return {"share_saved": np.array([np.nan]) if saved is None else saved}
+        saved, ran, periods = None, None, 0
+        if self._rows and replayed_version:
+            ran, periods = self._rows.ran(replayed_version)
+        if self._learner:
+            saved = self._learner.compare(nominee, stable or None, ran=ran)
+        return {"saving": np.full(2, np.nan) if saved is None else saved[0], "periods": np.array([periods])}
 
 
 def main(folder: str, setup_text: str) -> None:
@@ -75,8 +79,10 @@ def main(folder: str, setup_text: str) -> None:
     os.dup2(2, 1)  # whatever a library prints must not pass for a reply
     worker = Worker(Path(folder), setup)
     while (weights := read_frame(sys.stdin.buffer)) and (job := read_frame(sys.stdin.buffer)) is not None:
-        is_comparison = job.pop(COMPARE, None) is not None
-        write_frame(replies, worker.compare(weights, job) if is_comparison else worker.learn(weights, job))
+        if (version := job.pop(COMPARE, None)) is None:
+            write_frame(replies, worker.learn(weights, job))
+        else:
+            write_frame(replies, worker.compare(weights, job, int(version[0])))
 
 
 def _noised(

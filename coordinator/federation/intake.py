@@ -89,17 +89,18 @@ class Intake:
             if -1 <= now_s // DAY_S - day.day <= OLDEST_REPORT_DAYS:  # otherwise its clock is wrong
                 self._store.days.add(DayRow(health.sender, **asdict(day)), on_conflict="IGNORE")
         lineage = self._fleet.lineage(health.model)
-        canary, nominee = False, 0
+        canary, nominee, voters = False, 0, 0
         if twins := twin_rollout.has_twins(self._fleet, lineage, health, now_s):
             twin_rollout.take(self._fleet, lineage, health, now_s)
             nominee, every, offset = twin_rollout.role(self._fleet, lineage, health.sender, now_s)
+            voters = lineage.trial.voters
         else:
             canary, every, offset = self._roles.of(health.model, device.grp, now_s)
         pause, duplicate = lineage.engine.longest_pause, is_duplicated(duplicate_s, now_s)
         secure, header = self._fleet.config.privacy.secure, (health.fleet, health.sender, health.boot, health.sequence)
         masks = health.learns and (secure or health.secure)
         too_few = masks and health.sender in stranded_devices(self._fleet, health.model, now_s)
-        orders = Orders(*header, canary, every, offset, pause, duplicate, secure, too_few, twins, nominee)
+        orders = Orders(*header, canary, every, offset, pause, duplicate, secure, too_few, twins, nominee, voters)
         replies = [seal(orders, self._fleet.key)]
         if health.model in FORECASTS and FORECASTS[health.model].among_peers:
             replies.append(seal(Roster(*header, self._roster(health)), self._fleet.key))

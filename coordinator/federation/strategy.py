@@ -45,6 +45,9 @@ class Strategy(ABC):
         """Whether a device may join a cohort."""
         return True
 
+    def doubted(self) -> set[str]:
+        return set()
+
     def quarantined(self) -> set[str]:
         return set()
 

@@ -7,6 +7,8 @@ FedRIC (Wang) weighs by reward statistics and a KL that devices report, which re
 2. A device whose reputation falls below QUARANTINED is left out of releases until it is back at RELEASED.
 3. At a release, each contribution is clipped to a multiple of the median norm of the active devices.
 4. It is then weighed down if its device is doubted, if it was clipped, or if it moves the policy unusually far.
+5. A reputation takes some thirty rounds to fall. Until then, a device whose usual direction is against the fleet's is
+   weighed down too. That never leads to quarantine, since an honest site can want the opposite of the others.
 """
 
 from dataclasses import astuple, dataclass
@@ -22,6 +24,8 @@ LARGEST_RMS = 0.1  # holds even where one device sets the median
 KL_FACTOR = 3.0
 HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
 DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
+OPPOSED, FULLY_OPPOSED = -0.2, -0.4  # cosines between a device's usual direction and the others'
+FEWEST_TO_OPPOSE = 4  # devices; among fewer, there is no telling who opposes whom
 COHORT_RATE, COHORT_NORM_FACTOR = 0.01, 4.0
 COHORT_DRIFT = 1.02  # the most that one cohort changes the norm that its members stand for in the median
 OFFSET_RATE, OFFSET_FACTOR = 0.03, 5.0  # a member whose own norm seems this far from the others' is blamed
@@ -159,6 +163,7 @@ class Trust(Strategy):
         norm = np.array([c.norm for c in contributions])
         limit = min(NORM_FACTOR * usual_norm, LARGEST_RMS * len(contributions[0].delta) ** 0.5)
         credit = np.array([sum(map(self.credit, c.members)) / len(c.members) for c in contributions])
+        credit *= self._alignment([c.members[0] for c in contributions])
         clip = np.minimum(1, limit / np.maximum(norm, 1e-30))
         # An oversized delta is mostly noise, so it weighs by inverse variance. An oversized sum is as good as any once
         # it is clipped, since its members' directions count alike. Weighing it down would let one silence the others.
@@ -166,6 +171,24 @@ class Trust(Strategy):
         moved = np.array([c.kl for c in contributions]) * np.where(is_sum, clip**2, 1.0)
         kl_weight = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (moved + 1e-9))
         return credit * kl_weight * np.where(is_sum, 1.0, clip**2), clip
+
+    def doubted(self) -> set[str]:
+        """The devices that have lost over half of their weight. They have no say in a vote."""
+        names = list(self.standings)
+        weights = self._alignment(names) * [self.credit(name) for name in names]
+        return {name for name, weight in zip(names, weights, strict=True) if weight < 0.5}
+
+    def _alignment(self, names: list[str]) -> Array:
+        """1 down to OPPOSED, and falling to 0 at FULLY_OPPOSED. A masked device shows no direction, and gets 1."""
+        cosines = np.zeros(len(names))
+        if len(self.latest) >= FEWEST_TO_OPPOSE:
+            total = sum(self.standings[name].vote_weight * self.habits[name] for name in self.latest)
+            for index, name in enumerate(names):
+                if name in self.latest:
+                    own = self.habits[name]
+                    others = total - self.standings[name].vote_weight * own
+                    cosines[index] = own @ others / (np.linalg.norm(own) * np.linalg.norm(others) + 1e-30)
+        return np.interp(cosines, [FULLY_OPPOSED, OPPOSED], [0, 1])
 
     def ask_to_join(self, member: str) -> bool:
         """A quarantined device is refused. Its masked deltas cannot be scored, so each refusal eases its quarantine."""

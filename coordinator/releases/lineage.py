@@ -17,7 +17,7 @@ from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.policy.build import UnfaithfulError
 from stoker.policy.network import pack, unpack, weights_hash
-from stoker.wire.messages import NO_PARENT, Channel, Period, Release, seal
+from stoker.wire.messages import NO_PARENT, Channel, Period, Release, Vote, seal
 from stoker.wire.refusals import Stale
 from stoker.wire.trials import period_length_s
 
@@ -72,7 +72,8 @@ class Lineage:
     def _load_trial(self, model: ModelRow) -> None:
         state = trial_state(self._store, model)
         self.trial = trial = Trial(self._config.rollout, period_length_s(model.round_s), state)
-        trial.votes = {device.name: device.vote for device in self._devices.where(voted_on=state.nominee)}
+        for device in self._devices.where(voted_on=state.nominee):
+            trial.votes[device.name] = Vote(state.nominee, device.vote, device.tried_periods, device.tried_percent)
         for row in self._store.periods.where(model=self.name):
             report = Period(row.period, row.version, row.reward, row.costs)
             trial.reports.setdefault(row.device, {})[row.period] = report

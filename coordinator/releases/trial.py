@@ -17,7 +17,8 @@ The coordinator and simulated fleets drive it alike. Versions are any numbers th
             ...  # the plant runs that version for a period, and the device learns
             trial.report(name, Period(period, version, mean_reward, mean_costs), period)
             if trial.needs_vote(name):
-                trial.vote(name, trial.state.nominee, whole_percent(share_saved))
+                trial.vote(name, Vote(trial.state.nominee, vote_percent(share_saved, error, trial.voters)))
+            ...  # a canary sends its vote again, with what it saved in the periods that it has tried
 """
 
 import hashlib
@@ -29,9 +30,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from coordinator.releases import ballot
-from coordinator.releases.verdict import BASELINE_DAYS, Result, Rollout, group_days, judge
+from coordinator.releases.verdict import BASELINE_DAYS, Backing, Result, Rollout, group_days, judge
 from stoker.clock import DAY_S
-from stoker.wire.messages import Period
+from stoker.wire.messages import Period, Vote
 from stoker.wire.trials import OBJECTION, is_stable_turn
 
 # All of these count periods.
@@ -40,7 +41,9 @@ LONGEST_VOTE = 24
 REST = 2  # after a nominee has failed, so that the next one differs
 FRESH = 3  # a report this recent shows that a device drives its plant, and that its clock agrees with ours
 
-LONGEST_TRIAL = 3  # as a multiple of the shortest
+LONGEST_TRIAL = 4  # as a multiple of the shortest
+
+MANY_VOTERS = 6
 
 Action = Literal["approve", "drop", "reject", "promote", "rollback", "expire"]
 
@@ -82,12 +85,16 @@ class Trial:
         self._unit = "days" if daily else f"periods of {period_s:g} s"
         self.kept_periods = BASELINE_DAYS + LONGEST_TRIAL * self._shortest
         self.devices: Mapping[str, Device] = {}
-        self.votes: dict[str, int] = {}
+        self.votes: dict[str, Vote] = {}
         self.reports: dict[str, dict[int, Period]] = {}  # by device and period
 
     @property
     def wants_nominee(self) -> bool:
         return self.state.stage == "idle" and self.state.age >= self.state.rest
+
+    @property
+    def voters(self) -> int:
+        return sum(device.judges for device in self.devices.values())
 
     def nominate(self, version: int, stable: int) -> None:
         self.state = TrialState("voting", version, stable, self.state.period, self.state.steady)
@@ -104,10 +111,13 @@ class Trial:
         """A vote that comes after the count can still excuse the device's group."""
         return self.state.stage != "idle" and device not in self.votes
 
-    def vote(self, device: str, nominee: int, percent: int) -> bool:
-        """Returns whether the vote was taken. Only a device's first vote on the present nominee is."""
-        if taken := nominee == self.state.nominee and self.needs_vote(device):
-            self.votes[device] = percent
+    def vote(self, device: str, vote: Vote) -> bool:
+        """Returns whether the vote was taken. A device cannot change it, but can add what it has tried since."""
+        if self.state.stage == "idle" or vote.nominee != self.state.nominee:
+            return False
+        earlier = self.votes.get(device)
+        if taken := not earlier or (vote.percent == earlier.percent and vote.tried_periods > earlier.tried_periods):
+            self.votes[device] = vote
         return taken
 
     def report(self, device: str, report: Period, period: int) -> bool:
@@ -122,7 +132,7 @@ class Trial:
         state, known = self.state, self.devices.get(device)
         if state.stage != "canaries" or not known or known.group not in state.canaries:
             return None
-        if known.group in self._objecting_groups() or not self._is_reporting(device, period):
+        if known.group in self._groups_voting_below(OBJECTION) or not self._is_reporting(device, period):
             return None
         return state.stable_every, state.canaries.index(known.group)
 
@@ -146,11 +156,14 @@ class Trial:
                     del reports[old]
         if state.stage == "voting":
             return self._count_votes(period)
-        return self._judge_results(paused) if state.stage == "canaries" and new_period else None
+        if state.stage != "canaries":
+            return None
+        self._replace_objectors(period)
+        return self._judge_results(paused) if new_period else None
 
     def _count_votes(self, period: int) -> Decision | None:
         state, judges = self.state, [name for name, device in self.devices.items() if device.judges]
-        votes = [self.votes[name] for name in judges if name in self.votes]
+        votes = [self.votes[name].percent for name in judges if name in self.votes]
         state.median = statistics.median(votes) if votes else None
         state.why = f"{len(votes)} of {len(judges)} twins have voted" if judges else "no device sends votes"
         finding = ballot.count(votes, len(judges), overdue=state.age >= VOTES_DUE)
@@ -166,14 +179,25 @@ class Trial:
         return self._end("drop", REST) if state.age >= LONGEST_VOTE else None
 
     def _choose_canaries(self, period: int) -> bool:
-        """The next group in line stands in for one that objects, or a few liars could block every trial."""
-        state, rollout = self.state, self._rollout
-        groups = {device.group for name, device in self.devices.items() if self._is_reporting(name, period)}
-        willing = sorted(groups - self._objecting_groups(), key=lambda group: hashlib.sha256(group.encode()).digest())
+        state, rollout, groups = self.state, self._rollout, self._reporting_groups(period)
+        willing = self._in_line(groups)
         wanted = max(1, math.floor(rollout.canary_share * len(groups) + 1e-9))
         state.canaries = willing[:wanted] + [group for group in willing[wanted:] if group in rollout.canary_groups]
         state.stable_every = rollout.stable_every(has_controls=len(state.canaries) < len(groups))
         return bool(state.canaries)
+
+    def _replace_objectors(self, period: int) -> None:
+        """The next group in line stands in for a canary that objects after the count, or liars could block a trial."""
+        canaries = self.state.canaries
+        for place in sorted(map(canaries.index, self._groups_voting_below(OBJECTION).intersection(canaries))):
+            for stand_in in self._in_line(self._reporting_groups(period).difference(canaries))[:1]:
+                canaries[place] = stand_in
+
+    def _in_line(self, groups: set[str]) -> list[str]:
+        """Those that do not object, in a fixed order. Groups whose twins expect a small loss come last."""
+        reluctant = self._groups_voting_below(0)
+        willing = groups - self._groups_voting_below(OBJECTION)
+        return sorted(willing, key=lambda group: (group in reluctant, hashlib.sha256(group.encode()).digest()))
 
     def _judge_results(self, paused: bool) -> Decision | None:
         state = self.state
@@ -183,23 +207,52 @@ class Trial:
             for report in self.reports.get(name, {}).values()
             if report.version == state.stable or (report.version == state.nominee and device.group in state.canaries)
         ]
+        overdue = state.age > LONGEST_TRIAL * self._shortest
         if self._rollout.automatic:
-            verdict = judge(group_days(results), self._rollout, self._shortest, self._unit, "nominee", vouched=True)
-            state.why = verdict.why
+            saved = self._saved_by_canaries()
+            backing: Backing = "votes" if saved is None else "replays"
+            verdict = judge(group_days(results), self._rollout, self._shortest, self._unit, "nominee", backing)
+            state.why = verdict.why + ("" if saved is None else f"; the canaries saved a median of {saved:+g} %")
             if verdict.action == "rollback":
                 return self._end("rollback", REST)
-            if verdict.action == "promote" and not paused:
+            if saved is not None and saved < self._saving_needed():
+                state.why = f"the canaries saved a median of {saved:+g} %"
+                replayed = sum(vote.tried_periods for vote in self._canaries_votes())
+                if state.age >= self._shortest and (saved < 0 or replayed >= 2 * self._shortest):
+                    return self._end("rollback", REST) if saved < ballot.CLEARLY_WORSE else self._end("expire", 0)
+            elif verdict.action == "promote" and saved is None and self._canaries_votes() and not overdue:
+                state.why += "; the canaries' replays have yet to come"
+            elif verdict.action == "promote" and not paused:
                 return self._end("promote", 0)
-        return self._end("expire", 0) if state.age > LONGEST_TRIAL * self._shortest else None
+        return self._end("expire", 0) if overdue else None
+
+    def _saving_needed(self) -> int:
+        """Many twins are good evidence of a gain, so their canaries need only show no loss."""
+        return 0 if self.voters >= MANY_VOTERS else ballot.LIKED
+
+    def _canaries_votes(self) -> list[Vote]:
+        names = [name for name, device in self.devices.items() if device.group in self.state.canaries and device.judges]
+        return [self.votes[name] for name in names if name in self.votes]
+
+    def _saved_by_canaries(self) -> float | None:
+        """The median of their replays, once most canaries have one and together they cover the shortest trial."""
+        votes = self._canaries_votes()
+        replays = [vote for vote in votes if vote.tried_periods]
+        if 2 * len(replays) <= len(votes) or sum(vote.tried_periods for vote in replays) < self._shortest:
+            return None
+        return statistics.median(vote.tried_percent for vote in replays)
 
     def _end(self, action: Action, rest: int) -> Decision:
         state = self.state
         state.stage, state.age, state.rest, state.canaries = "idle", 0, rest, []
         return Decision(action, state.nominee, state.why)
 
-    def _objecting_groups(self) -> set[str]:
-        objectors = [name for name, vote in self.votes.items() if vote < OBJECTION and name in self.devices]
-        return {self.devices[name].group for name in objectors}
+    def _groups_voting_below(self, percent: int) -> set[str]:
+        voters = [name for name, vote in self.votes.items() if vote.percent < percent and name in self.devices]
+        return {self.devices[name].group for name in voters}
+
+    def _reporting_groups(self, period: int) -> set[str]:
+        return {device.group for name, device in self.devices.items() if self._is_reporting(name, period)}
 
     def _is_reporting(self, device: str, period: int) -> bool:
         return any(abs(period - reported) <= FRESH for reported in self.reports.get(device, ()))

@@ -35,7 +35,7 @@ def has_twins(fleet: Fleet, lineage: Lineage, health: Health, now_s: float) -> b
     if health.judges:
         fleet.store.note(now_s, f"{lineage.name}: most learners have twins, so no plant runs the candidate any more")
     else:  # canaries are about to run the candidate, and no twin has approved what it has learned
-        _restart_from_stable(lineage, "most learners have no twins any more", now_s)
+        lineage.restart_from_stable("most learners have no twins any more", now_s)
     return health.judges
 
 
@@ -50,8 +50,10 @@ def take(fleet: Fleet, lineage: Lineage, health: Health, now_s: float) -> None:
     for report in health.periods:
         if trial.report(health.sender, report, int(now_s // trial.period_s)):
             fleet.store.periods.add(PeriodRow(lineage.name, health.sender, **asdict(report)), on_conflict="REPLACE")
-    if vote and may_vote(health) and trial.vote(health.sender, vote.nominee, vote.percent):
-        fleet.store.devices.where(name=health.sender).update(voted_on=vote.nominee, vote=vote.percent)
+    if vote and may_vote(health) and trial.vote(health.sender, vote):
+        fleet.store.devices.where(name=health.sender).update(
+            voted_on=vote.nominee, vote=vote.percent, tried_periods=vote.tried_periods, tried_percent=vote.tried_percent
+        )
         lineage.count_is_due = True
 
 
@@ -81,7 +83,8 @@ def advance(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
 def _devices(fleet: Fleet, lineage: Lineage) -> dict[str, Device]:
     """Silent judges count too. Otherwise, after an outage, the first device to return would be the majority."""
     rows = fleet.store.devices.where(model=lineage.name, revoked=False, quarantined=False)
-    return {row.name: Device(row.grp, may_vote(row)) for row in rows}
+    doubted = lineage.trust.doubted()
+    return {row.name: Device(row.grp, may_vote(row) and row.name not in doubted) for row in rows}
 
 
 def _nominate(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
@@ -97,12 +100,9 @@ def _nominate(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
 def _carry_out(fleet: Fleet, lineage: Lineage, decision: Decision, now_s: float) -> None:
     store, action = fleet.store, decision.action
     if action == "promote":
-        cause = f"promoted version {decision.nominee}: {decision.why}"
-        weights = unpack(lineage.releases.where(sequence=decision.nominee).one().weights)
-        store.note(now_s, f"{lineage.name}: release {lineage.release('stable', weights, cause, now_s)}: {cause}")
-        store.count("promotions")
+        lineage.promote(decision.nominee, decision.why, now_s)
     elif action in ("reject", "rollback"):
-        _restart_from_stable(lineage, _event(decision), now_s)
+        lineage.restart_from_stable(_event(decision), now_s)
     else:
         store.note(now_s, f"{lineage.name}: {_event(decision)}")
     if action in ("drop", "reject"):
@@ -113,7 +113,3 @@ def _carry_out(fleet: Fleet, lineage: Lineage, decision: Decision, now_s: float)
 
 def _event(decision: Decision) -> str:
     return f"version {decision.nominee} {_EVENTS[decision.action]}: {decision.why}"
-
-
-def _restart_from_stable(lineage: Lineage, cause: str, now_s: float) -> None:
-    lineage.restart(unpack(lineage.current("stable").weights), cause, now_s, stable=False)

@@ -22,6 +22,9 @@ SMALLEST_MARGIN = 0.002
 BASELINE_DAYS = 14  # before a trial; older days had other weather
 
 
+Backing = Literal["none", "votes", "replays"]  # what speaks for a release, besides the means of its canaries
+
+
 class Rollout(Table):
     """The `[rollout]` table."""
 
@@ -90,12 +93,13 @@ def judge(
     shortest: int | None = None,
     unit: str = "days",
     subject: str = "candidate",
-    vouched: bool = False,
+    backing: Backing = "none",
 ) -> Verdict:
     """A promotion takes at least `shortest` days, or else `trial_days`. `unit` and `subject` are for the wording.
 
-    If twins have `vouched` for it, noise alone must not hold it back. After twice the shortest trial its mean reward
-    then need only be no worse, and another metric holds it back only if that is likely to be beyond the tolerance.
+    Noise alone must not hold back a nominee that the twins have voted for. A metric then does so only if it is likely
+    to be beyond the tolerance. After twice the shortest trial, the mean reward need only be no worse. Once the
+    canaries' replays have shown a saving, the reward holds the nominee back only if it is likely to be worse.
     """
     shortest = shortest or rollout.trial_days
     tried = len({row.day for row in days if row.candidate})
@@ -112,9 +116,15 @@ def judge(
         if effect - stdtrit(freedom, SURE) * error > margin:
             return Verdict("rollback", f"{name} is worse by {effect:.3g} ± {error:.2g}; it is usually {usual:.3g}")
         doubt = stdtrit(freedom, LIKELY) * error
-        if vouched and (name != "reward" or tried >= 2 * shortest):
-            doubt = -doubt
-        if effect + doubt > margin or (name == "reward" and effect > 0):
+        if name != "reward":
+            worst = effect - margin + (doubt if backing == "none" else -doubt)
+        elif backing == "replays":
+            worst = effect - doubt
+        elif backing == "votes" and tried >= 2 * shortest:
+            worst = effect
+        else:
+            worst = max(effect, effect + doubt - margin)
+        if worst > 0:
             doubts.append(name)
     if tried < shortest:
         return Verdict("wait", f"{tried} of {shortest} {unit} on the {subject}")

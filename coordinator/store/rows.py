@@ -77,6 +77,8 @@ class DeviceRow(Struct):
     judges: bool = False  # it learns in a twin
     voted_on: int | None = None  # the nominee that `vote` is about
     vote: int = 0
+    tried_periods: int = 0
+    tried_percent: int = 0
 
 
 class CertificateRow(Struct):

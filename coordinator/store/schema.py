@@ -58,6 +58,8 @@ MIGRATIONS = [
         "ALTER TABLE devices ADD judges INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE devices ADD voted_on INTEGER",
         "ALTER TABLE devices ADD vote INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE devices ADD tried_periods INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE devices ADD tried_percent INTEGER NOT NULL DEFAULT 0",
         """CREATE TABLE periods (
             model TEXT NOT NULL, device TEXT NOT NULL, period INTEGER NOT NULL, version INTEGER NOT NULL,
             reward REAL NOT NULL, costs TEXT NOT NULL, PRIMARY KEY (device, period)

@@ -11,6 +11,8 @@ from edge_agent.storage.status import Run, Stamp, is_running, read_status
 from stoker.clock import DAY_S
 from stoker.commands import Json, show
 
+KEPT_NOTE = "it keeps this release, because its twin expects the newer stable one to cost this plant more"
+
 
 def status(site: SiteArgument, as_json: Json = False) -> None:
     """Show the last readings, the last decision and its reason, the policy, the link, the counters and their age."""
@@ -128,6 +130,7 @@ def as_text(result: dict[str, Any]) -> str:
     policy, learning = result["policy"], result["learning"]
     lines += [
         f"policy    {_policy_text(policy)}",
+        *([f"          {KEPT_NOTE}"] if result["link"].get("kept") else []),
         f"link      {result['link']['state']}",
         "learning  " + (f"yes, {learning['rounds']} rounds" if learning["active"] else f"no: {learning['why_not']}"),
         *([f"          {learning['note']}"] if learning.get("note") else []),

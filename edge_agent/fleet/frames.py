@@ -7,7 +7,9 @@ import msgspec
 from stoker.arrays import Arrays
 from stoker.policy.network import pack, unpack
 
-COMPARE = "compare"  # a job with this key asks for a comparison, and its other arrays are stable's weights
+# A job with this key asks for a comparison, and its other arrays are stable's weights. Its value is 0, or else the
+# version whose ticks on the plant are to be replayed.
+COMPARE = "compare"
 
 
 class Setup(msgspec.Struct):

@@ -14,6 +14,7 @@ import numpy as np
 
 from edge_agent.fleet.frames import COMPARE, Setup, read_frame, write_frame
 from edge_agent.fleet.releases import LoadedPolicy
+from edge_agent.fleet.trials import Pair
 from edge_agent.fleet.uplink import Uplink
 from edge_agent.site import Site
 from stoker.arrays import Arrays
@@ -106,17 +107,27 @@ class Training:
                     self._deliver(base, reply)
                 self._compared = 0
                 self._vote(process)
+                self._replay(process)
 
     def _vote(self, process: "subprocess.Popen[bytes]") -> None:
         """A twin that cannot tell gives no vote, and is asked again after the next round."""
-        if not self._uplink or not (waiting := self._uplink.nominee()):
-            return
-        nominee, stable = waiting
-        stable_weights = stable.weights if stable else {}  # an imported graph has None, and no twin can run it
-        if nominee.weights and stable_weights is not None and nominee.version != self._compared:
-            self._compared = nominee.version
-            job = {COMPARE: np.ones(1)} | stable_weights
-            self._uplink.vote(nominee, float(_ask(process, nominee.weights, job)["share_saved"][0]))
+        if self._uplink and (pair := self._uplink.to_vote_on()) and pair.nominee.version != self._compared:
+            self._compared = pair.nominee.version
+            if reply := _compare(process, pair, replay=False):
+                self._uplink.vote(pair.nominee, *reply["saving"].tolist())
+
+    def _replay(self, process: "subprocess.Popen[bytes]") -> None:
+        if self._uplink and (pair := self._uplink.to_replay()) and (reply := _compare(process, pair, replay=True)):
+            self._uplink.report_tried(pair.nominee, int(reply["periods"][0]), *reply["saving"].tolist())
+
+
+def _compare(process: "subprocess.Popen[bytes]", pair: Pair, replay: bool) -> Arrays | None:
+    """None if either is an imported graph without weights, which no twin can run."""
+    nominee, current = pair
+    if not nominee.weights or not (current.weights or current.kind == "classical"):
+        return None
+    job = {COMPARE: np.array([nominee.version if replay else 0])} | (current.weights or {})
+    return _ask(process, nominee.weights, job)
 
 
 def _ask(process: "subprocess.Popen[bytes]", weights: Arrays, job: Arrays) -> Arrays:

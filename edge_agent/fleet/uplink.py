@@ -15,12 +15,13 @@ from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from edge_agent.fleet.releases import LoadedPolicy, admit, channel_for
 from edge_agent.fleet.schedule import RETAINED_S, HealthSchedule, Report, Resend
-from edge_agent.fleet.trials import Trials
+from edge_agent.fleet.trials import Objection, Pair, Trials
 from edge_agent.site import Site
 from edge_agent.storage.ab_store import ABStore
 from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Clock
+from stoker.policy.network import pack
 from stoker.wire.link import Link
 from stoker.wire.messages import (
     NO_PARENT,
@@ -40,7 +41,7 @@ from stoker.wire.messages import (
 )
 from stoker.wire.refusals import Plain, Refusal, Replayed
 from stoker.wire.topics import Topics
-from stoker.wire.trials import whole_percent
+from stoker.wire.trials import OBJECTION, vote_percent
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class Received(msgspec.Struct):
     ordered_day: int = 0
     roster: dict[str, bytes] = {}
     vote: Vote | None = None  # its own last one, so that it does not vote again after a restart
+    objection: Objection | None = None
 
 
 class Uplink:
@@ -82,6 +84,8 @@ class Uplink:
         self._link = Link(identity.membership.brokers, identity.credentials, self._on_message, self._on_connect)
         for data in saved.releases.values():
             self._on_message("", data)
+        if objection := self._received.objection:
+            self._keep_again(objection)
         self._apply_orders()
 
     def start(self) -> None:
@@ -96,28 +100,41 @@ class Uplink:
     def policy(self, now_s: float) -> LoadedPolicy | None:
         """The release to run now, if there is one."""
         received, stable = self._received, self.policies.get("stable")
-        if nominee := self._trials.policy(stable, received.vote, now_s):
-            return nominee
+        if instead := self._trials.policy(stable, received.vote, now_s):
+            return instead
         if self._judges:  # whatever a coordinator that knows no twins may order
             return stable
         channel = channel_for(received.orders, received.ordered_day, int(now_s // DAY_S))
         return self.policies.get(channel) or stable
 
-    def nominee(self) -> tuple[LoadedPolicy, LoadedPolicy | None] | None:
-        """The nominee that still needs this device's vote, and stable, or None for the classical controller.
+    def to_vote_on(self) -> Pair | None:
+        pair, vote = self._pair(), self._received.vote
+        return None if pair and vote and vote.nominee == pair.nominee.version else pair
 
-        Both come with their weights, except an imported graph that has none.
-        """
-        if not self._judges or self._adds_noise or not self._received.orders:
-            return None
-        return self._trials.to_judge(self.policies.get("stable"), self._received.vote)
+    def to_replay(self) -> Pair | None:
+        """The pair, if this device has voted on it and is a canary."""
+        return self._pair() if self._trials.ordered and not self.to_vote_on() else None
 
-    def vote(self, nominee: LoadedPolicy, share_saved: float) -> None:
-        """Report the share of stable's cost that the nominee saved in the twin. Only the first call counts."""
+    def vote(self, nominee: LoadedPolicy, share_saved: float, error: float = 0.0) -> None:
+        """Report the share of the cost that the nominee saved in the twin. Only the first call counts."""
         with self._lock:
-            waiting = self.nominee()
-            if waiting and waiting[0].version == nominee.version and not math.isnan(share_saved):
-                self._keep(vote=Vote(nominee.version, whole_percent(share_saved)))
+            pair = self.to_vote_on()
+            if not pair or pair.nominee.version != nominee.version or math.isnan(share_saved):
+                return
+            vote, objection = Vote(nominee.version, self._percent(share_saved, error)), self._received.objection
+            if vote.percent < OBJECTION:
+                release = objection.kept_release if objection else self._received.releases["stable"]
+                weights = pack(pair.current.weights) if pair.current.weights else b""
+                objection, self._trials.kept = Objection(nominee.weights_hash, release, weights), pair.current
+            self._keep(vote=vote, objection=objection)
+            self._health.resend.sent_s = -math.inf
+
+    def report_tried(self, nominee: LoadedPolicy, periods: int, share_saved: float, error: float = 0.0) -> None:
+        """Add to the vote what the nominee saved in the periods for which it drove the plant."""
+        with self._lock:
+            vote = self._received.vote
+            if vote and vote.nominee == nominee.version and periods > vote.tried_periods and math.isfinite(share_saved):
+                self._keep(vote=Vote(vote.nominee, vote.percent, periods, self._percent(share_saved, error)))
                 self._health.resend.sent_s = -math.inf
 
     def report(
@@ -154,12 +171,14 @@ class Uplink:
         return [name for name, stands in raised.items() if stands]
 
     def status(self) -> dict[str, Any]:
+        stable_version = stable.version if (stable := self.policies.get("stable")) else 0
         return {
             "state": self._link.state,
             "fleet": self._fleet,
             "name": self._name,
             "releases": {channel: policy.version for channel, policy in self.policies.items()},
             "vote": msgspec.structs.asdict(vote) if (vote := self._received.vote) else None,
+            "kept": kept.version if (kept := self._trials.kept) and kept.version != stable_version else None,
             "updates": self._outbox.outcomes,
             "update_pending": bool(self._outbox.pending),
             "secure": self._secure,
@@ -177,6 +196,24 @@ class Uplink:
     def private(self) -> bool:
         """Neighbours would see a model without a mask or noise, so such a device only listens."""
         return self._secure or self._adds_noise
+
+    def _percent(self, share_saved: float, error: float) -> int:
+        orders = self._received.orders
+        return vote_percent(share_saved, error, orders.voters if orders else 1)
+
+    def _pair(self) -> Pair | None:
+        if not self._judges or self._adds_noise or not self._received.orders:
+            return None
+        return self._trials.pair(self.policies.get("stable"))
+
+    def _keep_again(self, objection: Objection) -> None:
+        try:
+            release = open_down(objection.kept_release, self._identity.coordinator_key, self._fleet)
+            assert isinstance(release, Release)
+            self._trials.keep_again(release, objection.kept_weights)
+        except Refusal as refusal:
+            log.warning("the release that this device kept is refused, so it runs stable: %s", refusal)
+            self._keep(objection=None)
 
     def _outbox_changed(self, send_now: bool = True) -> None:
         if send_now:
@@ -250,8 +287,15 @@ class Uplink:
             before = self._outbox.pending
             self._outbox.follow(release.weights_hash)
             self._outbox_changed(self._outbox.pending != before)
+        objection = self._received.objection
+        if new and release.channel == "stable" and objection:
+            if release.weights_hash == objection.nominee_hash:
+                log.warning("the twin expects release %d to cost more, so the policy stays as it is", release.sequence)
+                objection = msgspec.structs.replace(objection, nominee_hash=b"")
+            else:
+                objection = self._trials.kept = None
         self.policies = self.policies | {release.channel: policy}
-        self._keep(releases=self._received.releases | {release.channel: data})
+        self._keep(releases=self._received.releases | {release.channel: data}, objection=objection)
 
     def _take_orders(self, orders: Orders) -> None:
         if orders.boot != self._health.boot:  # for an earlier start, or for a clone of this card

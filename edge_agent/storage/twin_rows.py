@@ -22,13 +22,23 @@ class TwinRows:
     def __init__(self, task: type[Task], log: DecisionLog, dwellings: Sequence[str], ticks: int) -> None:
         """It keeps the last `ticks` rows of each dwelling."""
         self._task, self._log, self._ticks = task, log, ticks
-        self._width = len(task.signals) + len(task.commands)
+        self._width = len(task.signals) + len(task.commands) + 1  # the last is the version that drove the plant
         self._values = {name: array("d") for name in dwellings}  # one row after another
         self._last_tick: dict[str, int] = {}
         self._place = log.start_of_last(ticks * len(dwellings))
 
     def read(self) -> Array:
         """Take in what was logged since the last call. Returns (dwellings, ticks, signals and commands)."""
+        return self._read()[..., :-1]
+
+    def ran(self, version: int) -> tuple[Array, int]:
+        """The same with only the ticks in which that release drove the plant, and how many periods they add up to."""
+        rows = self._read()
+        ticks = rows[..., -1] == version
+        periods = round(ticks.sum(axis=1).max() / self._task.round_ticks)
+        return np.where(ticks[..., None], rows[..., :-1], np.nan), periods
+
+    def _read(self) -> Array:
         for entry, place in self._log.after(self._place):
             self._place = place
             if entry.dwelling in self._values:
@@ -68,4 +78,4 @@ class TwinRows:
             if (command := entry.in_force.get(span.name)) is None:
                 return None
             row.append(command)
-        return row
+        return [*row, entry.version if entry.written else math.nan]

@@ -39,11 +39,14 @@ class Learner(ABC):
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
         """Each agent's delta from its row of `start`. `rate_scale` multiplies the learning rate."""
 
-    def compare(self, proposed: Arrays, current: Arrays | None, agents: Collection[int] | None = None) -> Array | None:
-        """For each agent, the share of its cost that the proposed weights would save, or NaN if it cannot tell.
+    def compare(
+        self, proposed: Arrays, current: Arrays | None, agents: Collection[int] | None = None, ran: Array | None = None
+    ) -> Array | None:
+        """For each agent, the share of its cost that the proposed weights would save, and its standard error; or NaN.
 
         Without `current` weights it compares with the classical controller. Only a learner with twins can answer.
-        Weights may have a row for each agent, and `agents` limits the work to some.
+        Weights may have a row for each agent, and `agents` limits the work to some. `ran` is the sites' logs with
+        only the ticks in which the proposed weights drove the plant; the answer is then about those ticks.
         """
         return None
 

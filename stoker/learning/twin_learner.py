@@ -7,7 +7,8 @@
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -36,7 +37,7 @@ class Settings:
     pairs: int = 4  # of mirrored runs in each member
     updates: int = 5  # in a round
     ticks: int = 40  # that each run adds for an update
-    rate: float = 2e-3
+    rate: float = 3e-3
     least_spread: float = 0.3  # see `WhitenedDelta`
 
 
@@ -66,11 +67,12 @@ class TwinLearner(Learner):
         self._optimiser = nn.Optimiser(agents, layout.size, 1e3)
         self.state, self.step_size = self._optimiser.state, settings.rate * settings.updates
         self.sites: list[Site] = []
+        self._logs: Sequence[Array] | Array = []
 
     @classmethod
     def for_device(cls, model: type[Model], layout: Layout, limits: Limits | None) -> Self:
         assert issubclass(model, Task)
-        return cls(model, limits, layout, 1, Settings())
+        return cls(model, limits, layout, 1, Settings(**model.twin_tuning))
 
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
         generator = np.random.default_rng(int(torch.randint(2**31, (), generator=random)))
@@ -79,6 +81,7 @@ class TwinLearner(Learner):
 
     def fit(self, logs: Sequence[Array] | Array, random: np.random.Generator) -> None:
         """Fits the twins that are due. Call it once in each round."""
+        self._logs = logs
         if len(self.sites) != len(logs):
             self.sites = [Site(index * self._agents // len(logs)) for index in range(len(logs))]
         for site, rows in zip(self.sites, logs, strict=True):
@@ -138,22 +141,31 @@ class TwinLearner(Learner):
         mean_rewards = np.bincount(owners, rewards.mean(axis=(0, 2, 3)), len(start)) / counts.clip(1)
         return Learned(deltas, mean_rewards, why_not, wants_excitation=excite)
 
-    def compare(self, proposed: Arrays, current: Arrays | None, agents: Collection[int] | None = None) -> Array:
+    def compare(
+        self, proposed: Arrays, current: Arrays | None, agents: Collection[int] | None = None, ran: Array | None = None
+    ) -> Array:
         """A twin that doubts the effect of any command does not judge.
 
-        The policy was trained in these twins, which flatters it. So only what stands out from the members' spread
-        counts, as a gain or as a loss.
+        The policy was trained in these twins, which flatters it. So they meet the disturbances of the newest log. In
+        the ticks that `ran` the proposed weights, a twin repeats what the plant really did, and only the other side
+        is a prediction.
         """
-        asked = [site for site in self.sites if agents is None or site.agent in agents]
-        owners, twins, checks = _trusted([site for site in asked if not site.doubt])
+        asked = []
+        for site, rows in zip(self.sites, self._logs if ran is None else ran, strict=True):
+            if site.twin and not site.doubt and (agents is None or site.agent in agents):
+                with suppress(NoTwin):
+                    asked.append(replace(site, twin=site.twin.meeting(rows)))
+        owners, twins, checks = _trusted(asked)
+        savings = np.full((self._agents, 2), np.nan)
         if not twins:
-            return np.full(self._agents, np.nan)
+            return savings
         actors = [partial(forward, _rows(weights, owners)) if weights else None for weights in (proposed, current)]
-        costs = np.zeros((self._agents, 2, self._settings.members))
-        np.add.at(costs, owners, scoring.costs(twins, actors, max(each.horizon for each in checks)).swapaxes(0, 1))
-        savings = 1 - costs[:, 0] / np.where(costs[:, 1] > 0, costs[:, 1], np.nan)
-        mean = savings.mean(axis=1)
-        return np.sign(mean) * (np.abs(mean) - savings.std(axis=1, ddof=1)).clip(0)
+        horizon = max(each.horizon for each in checks)
+        costs = scoring.costs(twins, actors, horizon, as_logged=ran is not None)
+        for agent in set(owners):
+            own = np.flatnonzero(np.equal(owners, agent))
+            savings[agent] = scoring.saving([twins[index] for index in own], costs[:, own], horizon)
+        return savings
 
     def _ascend(
         self, delta: WhitenedDelta, owners: list[int], features: Array, slopes: Array, known: Array, rate_scale: float

@@ -1,6 +1,7 @@
 """`assembly-line`: a four-joint arm that must reach each station quickly, on little energy, with varying payloads."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -65,6 +66,7 @@ class AssemblyLine(Process):
     hidden = (64, 64)
     usual_rounds = 300
     tuning = Process.tuning | {"gamma": 0.9, "lam": 0.85, "rate": 0.003, "critic_rate": 0.004}
+    twin_tuning: ClassVar = {"rate": 1e-3}  # there is little to gain, and longer steps lose it in noise
     limits_type = ArmLimits
     limits: ArmLimits
     gains = Gains()

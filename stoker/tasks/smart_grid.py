@@ -1,5 +1,7 @@
 """`smart-grid`: the frequency and voltage of an island grid, with a generator and a stepped tap changer."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from stoker.arrays import Array, Arrays
@@ -70,6 +72,7 @@ class SmartGrid(Process):
     max_step = (1.0, 0.2)
     safe = (0.0, 0.5)  # only to start from: without readings, `classical` holds both where they are
     tuning = Process.tuning | {"gamma": 0.9, "lam": 0.9, "rate": 0.008, "outlier": 0.02}
+    twin_tuning: ClassVar = {"rate": 7e-3, "least_spread": 0.03, "pairs": 8}  # rare events make most of its cost
     limits_type = GridLimits
     limits: GridLimits
     state_type = GridState

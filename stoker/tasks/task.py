@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -102,6 +102,7 @@ class Model(ABC):
     usual_agents: ClassVar[int] = 12  # on the bench
     learner: ClassVar[str]  # the "module:name" of a device's `Learner`; only the learner process imports it
     tuning: ClassVar[Tuning] = {}  # learner settings that differ from the defaults, for training afresh
+    twin_tuning: ClassVar[dict[str, Any]] = {}  # the same for the twin learner
     refinement: ClassVar[float] = 1.0  # the share of that learning rate for a trained model; a twin learner ignores it
 
     @classmethod

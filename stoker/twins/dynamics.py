@@ -15,7 +15,7 @@ UNITS, LEAST_UNITS = 32, 6  # in all, and for each output
 MOST_STEPS, BATCH, RATE = 1000, 128, 0.01
 LEAST_INPUT_SPREAD = 0.05  # added to an input's own before it is scaled, so that noise is not blown up
 RIDGE = 1e-3
-SPARSITY = 3e-3
+SPARSITY = 5e-3
 HUBER = 3.0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.tasks.task import Task
 
-LEAST_STEPS = 400
+LEAST_STEPS, LEAST_REPLAYED_STEPS = 400, 32  # to fit a twin, and to replay in one
 LONGEST_BRIDGE = 2  # ticks; a gap this short is filled in, so that it does not cost the history around it
 FROZEN_TICKS, FROZEN_FACTOR = 20, 10  # see `_frozen`
 STRETCHES, HELD_OUT_EVERY = 25, 5
@@ -21,8 +21,8 @@ class NoTwin(Exception):
 class Log:
     """Without the values that are implausible or frozen. Signals and commands together are its channels."""
 
-    def __init__(self, task: type[Task], rows: Array) -> None:
-        """Raises NoTwin if too little is left."""
+    def __init__(self, task: type[Task], rows: Array, like: "Log | None" = None) -> None:
+        """It takes its channels and their scales from `like`, if given. Raises NoTwin if too little is left."""
         self.values = values = np.array(rows, float)
         for column, signal in zip(values.T, task.signals, strict=False):
             column[(column < signal.low) | (column > signal.high)] = np.nan
@@ -30,19 +30,21 @@ class Log:
                 column[_frozen(column)] = np.nan
         known = np.isfinite(values)
         optional = np.array([signal.optional for signal in task.signals] + [False] * len(task.commands))
-        self.present = ~optional | (2 * known.sum(axis=0) > known.any(axis=1).sum())  # the channels that this site has
+        mostly_known = 2 * known.sum(axis=0) > known.any(axis=1).sum()
+        self.present: Array = like.present if like else ~optional | mostly_known  # the channels that this site has
         self.measured = measured = known[:, self.present].all(axis=1)
         bridged, ticks = ~measured & (_run_lengths(measured) <= LONGEST_BRIDGE), np.arange(len(values))
         # For each tick, how many in a row end with it.
         self.unbroken = ticks - np.maximum.accumulate(np.where(measured | bridged, -1, ticks))
-        if (count := len(self.steps(4))) < LEAST_STEPS:
-            raise NoTwin(f"the log has {count} usable ticks, and a twin needs {LEAST_STEPS}")
+        if (count := len(self.steps(4))) < (least := LEAST_REPLAYED_STEPS if like else LEAST_STEPS):
+            raise NoTwin(f"the log has {count} usable ticks, and a twin needs {least}")
         for channel in np.flatnonzero(self.present):
             values[bridged, channel] = np.interp(ticks[bridged], ticks[measured], values[measured, channel])
 
         mean, spread = values[measured].mean(axis=0), values[measured].std(axis=0)
-        self.varies = self.present & (spread > 1e-6 * np.abs(mean))
-        self.mean, self.spread = np.where(self.present, mean, 0), np.where(self.varies, spread, 1)
+        self.varies: Array = like.varies if like else self.present & (spread > 1e-6 * np.abs(mean))
+        self.mean: Array = like.mean if like else np.where(self.present, mean, 0)
+        self.spread: Array = like.spread if like else np.where(self.varies, spread, 1)
         self.scaled = np.nan_to_num((values - self.mean) / self.spread * self.varies).astype(np.float32)
         self._sums = np.vstack([np.zeros_like(self.mean), self.scaled.cumsum(axis=0, dtype=float)])
 

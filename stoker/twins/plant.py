@@ -7,7 +7,7 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.control.tick import Control, Observation
-from stoker.plants import YEAR_START
+from stoker.plants import YEAR_START, Plant
 from stoker.twins.log import readings_of
 from stoker.twins.twin import Twin
 
@@ -70,7 +70,7 @@ class Rollout:
             self._sums[now + 1 - self._depth : now + 1, :, afresh] = ticks * rows[:, structure.inputs]
 
 
-class TwinPlant:
+class TwinPlant(Plant):
     """Its agents are (twins, copies, members, starts). `control` is the task's tick, warmed up on the log."""
 
     unsafe_commands = 0  # a twin has no limits of its own to judge by

@@ -11,17 +11,19 @@ from stoker.twins.plant import TwinPlant, even_starts
 from stoker.twins.twin import Twin
 
 
-def costs(twins: Sequence[Twin], actors: Sequence[Actor | None], horizon: int, starts: int = 6) -> Array:
-    """The mean cost of a tick, as (actors, twins, members). None stands for the task's classical controller.
+def costs(
+    twins: Sequence[Twin], actors: Sequence[Actor | None], horizon: int, starts: int = 6, as_logged: bool = False
+) -> Array:
+    """The mean cost of a tick, as (actors, twins, members, starts). None stands for the task's classical controller.
 
     An actor takes features as (twins, lanes, features). The starts are spread evenly over the log, and the first
-    `horizon` ticks are not scored, since a controller that takes over needs them to settle.
+    `horizon` ticks are not scored, since a controller that takes over needs them to settle. Unless `as_logged`, set
+    points come from another place in the log than the disturbances.
     """
-    members, ticks = twins[0].members, max(3 * horizon, 192)
+    members, ticks = twins[0].members, _scored_ticks(horizon)
     lanes = members * starts
-    plant = TwinPlant(
-        twins, [even_starts(twin, starts) for twin in twins], len(actors), horizon + ticks, np.random.default_rng(0)
-    )
+    shuffle = None if as_logged else np.random.default_rng(0)
+    plant = TwinPlant(twins, [even_starts(twin, starts) for twin in twins], len(actors), horizon + ticks, shuffle)
     control, shape = plant.control, (len(twins), len(actors), lanes)
     by_policy = np.broadcast_to(np.array([actor is not None for actor in actors])[:, None], shape).ravel()
     outputs, rewards = np.zeros((*shape, control.task.outputs()), np.float32), []
@@ -36,4 +38,22 @@ def costs(twins: Sequence[Twin], actors: Sequence[Actor | None], horizon: int, s
         rewards.append(observation.reward)
     cost = -np.array(rewards[horizon:])
     cost = np.nan_to_num(cost, nan=np.nanmax(cost, initial=1.0)).mean(axis=0)
-    return cost.reshape(len(twins), len(actors), members, starts).mean(axis=3).swapaxes(0, 1)
+    return cost.reshape(len(twins), len(actors), members, starts).swapaxes(0, 1)
+
+
+def saving(twins: Sequence[Twin], pair_costs: Array, horizon: int) -> tuple[float, float]:
+    """The share of the second actor's cost that the first saves over these twins, and its standard error.
+
+    Lanes overlap in a short log, and then count as only as many as would fit in it side by side.
+    """
+    proposed, current = pair_costs.reshape(2, -1)
+    if not current.mean() > 0:
+        return np.nan, np.nan
+    share_left = proposed.sum() / current.sum()
+    separate_lanes = min(sum(len(twin.steps) for twin in twins) / _scored_ticks(horizon), len(current))
+    error = (proposed - share_left * current).std(ddof=1) / current.mean() / max(separate_lanes, 1) ** 0.5
+    return 1 - share_left, error
+
+
+def _scored_ticks(horizon: int) -> int:
+    return max(3 * horizon, 192)

@@ -7,6 +7,8 @@
 4. It is an ensemble. Each member weighs the stretches of the log in its own way, and none sees the held-out ones.
 """
 
+import copy
+
 import numpy as np
 
 from stoker.arrays import Array
@@ -15,7 +17,7 @@ from stoker.twins.dynamics import LEAST_INPUT_SPREAD, fit_dynamics
 from stoker.twins.log import STRETCHES, Log, stretches, window_inputs
 from stoker.twins.structure import choose_structure
 
-MARGIN = 1.0  # standard deviations by which a state may leave the range of the log
+MARGIN = 3.0  # standard deviations by which a state may leave the range of the log
 
 
 class Twin:
@@ -35,10 +37,21 @@ class Twin:
         stretch, self.held_out = stretches(self.steps)
         own_rows = np.array([_resampled(stretch, self.held_out, random) for _ in range(members)])
         self._dynamics = fit_dynamics(past, changes / self._change_spread, own_rows, len(structure.inputs), random)
-        self.disturbances = changes - self._dynamics(past) * self._change_spread  # (members, steps, moved)
+        self._take_disturbances(log)
 
+    def meeting(self, rows: Array) -> "Twin":
+        """The same dynamics, with the disturbances of another stretch of the plant's log. Raises NoTwin."""
+        twin = copy.copy(self)
+        twin._take_disturbances(Log(self.task, rows, like=self.log))
+        return twin
+
+    def _take_disturbances(self, log: Log) -> None:
+        self.log, self.steps, structure, moved = log, log.steps(1), self.structure, self.structure.moved
+        past = log.past(self.steps, structure.edges, structure.inputs) * self._input_gain
+        # (members, steps, moved)
+        self.disturbances = log.changes(self.steps, moved) - self._dynamics(past) * self._change_spread
         states = log.scaled[log.measured][:, moved]
-        plausible = np.array([(signal.low, signal.high) for signal in task.signals]).T[:, moved]
+        plausible = np.array([(signal.low, signal.high) for signal in self.task.signals]).T[:, moved]
         low, high = (plausible - log.mean[moved]) / log.spread[moved]
         self.low = np.maximum(states.min(axis=0) - MARGIN, low + 1e-4)
         self.high = np.minimum(states.max(axis=0) + MARGIN, high - 1e-4)

@@ -24,6 +24,7 @@ Hash = Annotated[bytes, Meta(min_length=16, max_length=16)]
 Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Figure = Annotated[float, Meta(ge=-1e9, le=1e9)]  # the bounds refuse NaN too
 Share = Annotated[float, Meta(ge=0, le=1)]
+Percent = Annotated[int, Meta(ge=-LARGEST_VOTE, le=LARGEST_VOTE)]
 Stage = Annotated[int, Meta(ge=1, le=3)]
 Parts = Annotated[dict[Name, bytes], Meta(max_length=16)]
 StandingChannel = Literal["candidate", "stable"]  # these always have a release, and every Stoker knows them
@@ -64,10 +65,12 @@ class Period(msgspec.Struct, array_like=True, frozen=True):
 
 
 class Vote(msgspec.Struct, array_like=True, frozen=True):
-    """The share of stable's cost that a nominee saved in the device's twin."""
+    """The share of stable's cost that a nominee saved in the device's twin, and then on a canary's plant."""
 
     nominee: Count
-    percent: Annotated[int, Meta(ge=-LARGEST_VOTE, le=LARGEST_VOTE)]
+    percent: Percent
+    tried_periods: Count = 0  # for which the plant has run the nominee, as far as its twin has replayed them
+    tried_percent: Percent = 0  # saved in those, against stable under the same disturbances
 
 
 class Health(Message, tag=2, frozen=True):
@@ -114,6 +117,7 @@ class Orders(Message, tag=4, frozen=True):
     too_few: bool = False  # too few devices mask their deltas to form a cohort
     wants_periods: bool = False  # the model's learners have twins, so its trials go by periods
     nominee: Count = 0  # the version to try, with stable_every and stable_offset counted in periods
+    voters: Count = 0  # how many twins judge the model's nominees
 
 
 class Release(Message, tag=5, frozen=True):

@@ -1,10 +1,13 @@
 """The rules of a trial that devices and the coordinator must agree on."""
 
+import math
+
 from stoker.clock import DAY_S
 from stoker.wire.messages import LARGEST_VOTE
 
 SHORTEST_PERIOD_S = 10.0  # orders must reach a device early in a period
-OBJECTION = -3  # a device that votes below this does not try the nominee
+OBJECTION = -3  # a device that votes below this does not try the nominee, and does not run it once it is stable
+LONE_ERRORS = 2.0
 
 
 def period_length_s(round_s: float) -> float:
@@ -12,9 +15,15 @@ def period_length_s(round_s: float) -> float:
     return min(max(round_s, SHORTEST_PERIOD_S), DAY_S)
 
 
-def whole_percent(share_saved: float) -> int:
-    """A twin's finding, as coarse as it is sent."""
-    return round(min(max(100 * share_saved, -LARGEST_VOTE), LARGEST_VOTE))
+def vote_percent(share_saved: float, error: float, voters: int) -> int:
+    """A twin's finding, as coarse as it is sent. Only what stands out from its standard error counts.
+
+    A median over many twins cancels their errors, and each has had little part in shaping the nominee. A lone twin has
+    neither protection, so its gain must stand out further.
+    """
+    margin = LONE_ERRORS / max(voters, 1) * error if share_saved > 0 else error / 2
+    percent = 100 * math.copysign(max(abs(share_saved) - margin, 0), share_saved)
+    return round(min(max(percent, -LARGEST_VOTE), LARGEST_VOTE))
 
 
 def is_stable_turn(period: int, stable_every: int, stable_offset: int) -> bool:

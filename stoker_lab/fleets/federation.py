@@ -70,6 +70,11 @@ class Federation:
         self.update_bytes: list[int] = []
         self.unsafe_commands = 0  # while it trained
 
+    @property
+    def result(self) -> Array:
+        """The fleet's weights, or the first agent's if agents learn independently."""
+        return self.weights[0]
+
     def fresh_probes(self, weights: Arrays) -> Arrays:
         plant = self._plant_for(self._plant_seed(0))
         return gather_probes(self.task(plant.agents, self.limits), plant, weights, 2 * self.task.round_ticks)

@@ -123,7 +123,8 @@ class Experiment:
         if self.learner == "twin":
             if not issubclass(task, Process):
                 raise InputError(f"--learner twin is for process tasks so far, and {task.name} is none")
-            return twin_learner.TwinLearner(task, limits, layout, agents, twin_learner.Settings(**self.tuning))
+            twin_settings = twin_learner.Settings(**task.twin_tuning | self.tuning)
+            return twin_learner.TwinLearner(task, limits, layout, agents, twin_settings)
         if self.learner != "ppo":
             shared = {"gamma": task_tuning.get("gamma", 0.99)} | task_tuning.get("off_policy", {})
             return {"sac": sac.Sac, "dqn": dqn.Dqn}[self.learner](

@@ -67,8 +67,7 @@ def score(federation: Federation, seeds: range, case: Case) -> list[Figures]:
 
 
 def save_result(federation: Federation, folder: Path, command: str) -> Policy:
-    """Saves the first agent's weights, which are the fleet's unless agents learned independently."""
-    weights = federation.layout.split(federation.weights[0])
+    weights = federation.layout.split(federation.result)
     weights = {name: array for name, array in weights.items() if not name.startswith(TWINS)}
     about = {"trained_on": "The task's simulator. It has not run on real plant.", "rebuild": command}
     policy = finish(federation.task, weights, federation.fresh_probes(weights), about)

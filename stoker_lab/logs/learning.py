@@ -77,7 +77,7 @@ def learn(
 
 def _costs(sites: dict[str, tuple[Twin, Check]], actors: list[Actor | None]) -> Array:
     twins, horizon = [twin for twin, _ in sites.values()], max(check.horizon for _, check in sites.values())
-    return scoring.costs(twins, actors, horizon, starts=4).mean(axis=1)
+    return scoring.costs(twins, actors, horizon, starts=4).mean(axis=(1, 3))
 
 
 def _replayed(twins: list[Twin]) -> tuple[Array, Array, Array]:

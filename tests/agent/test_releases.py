@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -104,17 +105,48 @@ def test_a_vote_is_cast_once_and_an_objection_outlasts_a_restart(boot, policy, s
     orders = seal(Orders("fleet", "flat", uplink._health.boot, 1, False, 0, 0, 1, False), KEY)
     for data in (release(policy, 1), nominee, orders):
         uplink._on_message("topic", data)
-    uplink.vote(uplink.nominee()[0], share_saved)
+    uplink.vote(uplink.to_vote_on().nominee, share_saved)
     uplink = boot(judges=True)
     uplink._on_message("topic", nominee)
-    assert uplink.nominee() is None and uplink.policy(time.time()).version == 1
+    assert uplink.to_vote_on() is None and uplink.policy(time.time()).version == 1
     uplink._on_message(
         "topic", seal(Orders("fleet", "flat", uplink._health.boot, 1, False, 0, 0, 1, False, nominee=2), KEY)
     )
     assert uplink.policy(time.time()).version == runs
     assert uplink.policy(time.time() + 4 * 86_400).version == 1
-    uplink._on_message("topic", release(policy, 3))
-    assert uplink.policy(time.time()).version == 3
+
+
+def test_a_device_keeps_its_policy_when_a_nominee_that_it_objects_to_is_promoted(boot, policy):
+    one, two, three = (
+        replace(policy, weights={name: array * np.float32(factor) for name, array in policy.weights.items()})
+        for factor in (1, 1.01, 1.02)
+    )
+
+    def vote_and_promote(uplink, nominee, stable, version, share_saved):
+        trial = {"weights": pack(nominee.weights), "stable_weights": pack(stable.weights)}
+        uplink._on_message(
+            "topic", release(nominee, version, channel="trial", parent=weights_hash(stable.weights), **trial)
+        )
+        pair = uplink.to_vote_on()
+        uplink.vote(pair.nominee, share_saved)
+        uplink._on_message("topic", release(nominee, version + 1))
+        return weights_hash(pair.current.weights)
+
+    uplink = boot(judges=True)
+    for data in (release(one, 1), seal(Orders("fleet", "flat", uplink._health.boot, 1, False, 0, 0, 1, False), KEY)):
+        uplink._on_message("topic", data)
+    vote_and_promote(uplink, two, one, 2, -0.1)
+    uplink = boot(judges=True)
+    assert uplink.policy(time.time()).version == uplink.status()["kept"] == 1
+    assert vote_and_promote(uplink, three, two, 4, -0.1) == weights_hash(one.weights)
+    assert uplink.policy(time.time()).version == 1
+    vote_and_promote(uplink, two, three, 6, 0.0)
+    assert uplink.policy(time.time()).version == 7 and uplink.status()["kept"] is None
+
+    vote_and_promote(uplink, three, two, 8, -0.1)
+    assert uplink.policy(time.time()).version == 7
+    uplink._on_message("topic", release(one, 10))  # the operator's rollback
+    assert uplink.policy(time.time()).version == boot(judges=True).policy(time.time()).version == 10
 
 
 def test_a_lone_group_alternates_by_day():

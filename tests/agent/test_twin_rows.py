@@ -19,8 +19,8 @@ GAP = [-1] * (LONGEST_BRIDGE + 1)
 def entry(tick, dwelling="", **changes):
     """Its command is its tick, so that a row shows where it came from."""
     time = datetime.fromtimestamp(START_S + tick / 10, UTC).isoformat()
-    usual = {"readings": READINGS, "commands": {"heater_v": tick}, "written": True}
-    return Entry(time, dwelling, source="policy", reason="", version=1, **usual | changes)
+    usual = {"version": 1, "readings": READINGS, "commands": {"heater_v": tick}, "written": True}
+    return Entry(time, dwelling, source="policy", reason="", **usual | changes)
 
 
 def ticks(rows):
@@ -37,6 +37,12 @@ def log(tmp_path):
 def test_missed_ticks_gaps_and_a_clock_set_back_are_never_joined_up(log):
     log.append([entry(tick) for tick in (0.4, 2, 3, 5, 10**6, 7, 8)])
     assert ticks(TwinRows(ThermalProcess, log, [""], 100).read()) == [[-1, -1, 2, 3, -1, 5, *GAP, 10**6, *GAP, 7, 8]]
+
+
+def test_a_replay_gets_only_the_ticks_in_which_that_release_drove_the_plant(log):
+    log.append([entry(tick, version=1 + tick // 256 % 2, written=tick != 300) for tick in range(1024)])
+    rows, periods = TwinRows(ThermalProcess, log, [""], 2000).ran(2)
+    assert periods == 2 and set(ticks(rows)[0]) == {-1, *range(256, 512), *range(768, 1024)} - {300}
 
 
 @pytest.mark.parametrize(

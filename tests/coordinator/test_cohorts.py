@@ -139,7 +139,9 @@ def test_a_store_of_an_older_format_opens_whole(desk, old_format):
     desk.fleet.close()
     with sqlite3.connect(desk.root / "fleet.db") as db:
         db.executescript("DROP TABLE periods; ALTER TABLE models DROP twins; ALTER TABLE models DROP trial;")
-        newer = ["judges", "voted_on", "vote"] + (["secure", "epsilon", "opened"] if old_format == 1 else [])
+        newer = ["judges", "voted_on", "vote", "tried_periods", "tried_percent"] + (
+            ["secure", "epsilon", "opened"] if old_format == 1 else []
+        )
         db.executescript("".join(f"ALTER TABLE devices DROP {name};" for name in newer))
         db.execute(f"PRAGMA user_version = {old_format}")
     desk.reopen()

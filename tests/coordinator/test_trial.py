@@ -6,7 +6,8 @@ import pytest
 from coordinator.releases.ballot import count
 from coordinator.releases.trial import Device, Trial
 from coordinator.releases.verdict import Rollout
-from stoker.wire.messages import Period
+from stoker.wire.messages import Period, Vote
+from stoker.wire.trials import vote_percent
 
 STABLE, NOMINEE = 1, 2
 
@@ -14,11 +15,12 @@ STABLE, NOMINEE = 1, 2
 class Plants:
     """One device in each group. They have run stable for a while when the nominee comes."""
 
-    def __init__(self, votes, saving=0.0, spread=0.6, seed=0, **rollout):
+    def __init__(self, votes, saving=0.0, spread=0.6, seed=0, replay_error=0.08, **rollout):
         self.trial, self.period, self.exposed = Trial(Rollout(**rollout), 25.6), 0, set()
         self.votes = {f"site-{index}": vote for index, vote in enumerate(votes)}
         self.devices = {name: Device(name, True) for name in self.votes}
         self.saving, self.spread, self.random = saving, spread, np.random.default_rng(seed)
+        self.replay_error, self.replays = replay_error, {name: [] for name in self.votes}
         for _ in range(4):
             self.live()
         self.trial.nominate(NOMINEE, STABLE)
@@ -30,9 +32,11 @@ class Plants:
             if version == NOMINEE:
                 self.exposed.add(name)
                 cost *= 1 - self.saving
+                self.replays[name].append(self.random.normal(self.saving, self.replay_error or 0))
             self.trial.report(name, Period(self.period, version, -cost, {}), self.period)
             if vote is not None:
-                self.trial.vote(name, NOMINEE, vote)
+                replays = self.replays[name] if self.replay_error else []
+                self.trial.vote(name, Vote(NOMINEE, vote, len(replays), vote_percent(np.mean(replays or 0), 0, 1)))
         self.period += 1
         return self.trial.decide(self.period, self.devices, paused)
 
@@ -59,6 +63,11 @@ def test_a_nominee_that_honest_twins_do_not_like_reaches_no_plant(votes, outcome
     assert (plants.finish()[0], plants.exposed) == (outcome, set())
 
 
+def test_a_lone_twin_needs_a_clearer_gain_than_one_of_many_and_any_twin_a_clear_loss():
+    assert [vote_percent(0.12, 0.06, voters) for voters in (1, 2, 12)] == [0, 6, 11]
+    assert [vote_percent(saved, 0.06, 12) for saved in (-0.02, -0.1, -9)] == [0, -7, -50]
+
+
 def test_liars_who_vote_first_decide_nothing():
     assert count([50] * 4 + [-2] * 3, 12, overdue=False) is None
     assert count([-50] * 4 + [9] * 3, 12, overdue=False) is None
@@ -76,11 +85,38 @@ def test_liars_in_the_canaries_places_do_not_block_a_good_nominee(silent):
 
 
 @pytest.mark.parametrize(
-    ("groups", "saving", "within", "least"), [(12, 0.33, 6, 21), (12, 0.05, 14, 10), (1, 0.33, 14, 18)]
+    ("groups", "saving", "within", "least"), [(12, 0.33, 6, 28), (12, 0.05, 6, 20), (1, 0.33, 10, 25)]
 )
 def test_noisy_periods_do_not_hold_a_better_nominee_up(groups, saving, within, least):
     ends = [Plants([5] * groups, saving, seed=seed).finish() for seed in range(30)]
     assert sum(action == "promote" and periods <= within for action, periods in ends) >= least
+
+
+@pytest.mark.parametrize("groups", [1, 12])
+def test_a_nominee_that_is_a_little_worse_on_noisy_plants_is_not_promoted(groups):
+    ends = [Plants([5] * groups, -0.1, seed=seed).finish()[0] for seed in range(30)]
+    assert "promote" not in ends and ends.count("rollback") >= 20
+
+
+def test_replays_cannot_outweigh_means_that_show_a_loss():
+    plants = Plants([30] * 12, saving=-0.08, spread=0.02)
+    plants.replays = {name: [0.5] * 10 for name in plants.replays}
+    assert plants.finish()[0] == "expire"
+
+
+def test_canaries_that_send_no_replay_only_delay_a_promotion():
+    assert Plants([30] * 12, saving=0.33, spread=0.05, replay_error=None).finish() == ("promote", 14)
+
+
+def test_a_canary_that_objects_after_the_count_is_replaced():
+    first = Plants([30] * 12, saving=0.33, spread=0.05)
+    first.finish()
+    plants, late = Plants([30] * 12, saving=0.33, spread=0.05), min(first.exposed)
+    plants.votes[late] = None
+    assert plants.live().action == "approve" and late in plants.trial.state.canaries
+    plants.trial.vote(late, Vote(NOMINEE, -20))
+    plants.trial.decide(plants.period, plants.devices)
+    assert plants.finish()[0] == "promote" and len(plants.exposed) == 4 and late not in plants.exposed
 
 
 def test_a_nominee_that_fools_the_twins_is_rolled_back_from_the_chosen_share():
@@ -109,7 +145,7 @@ def test_a_jump_of_the_clock_neither_ends_a_trial_nor_loses_its_reports(jump):
 def test_a_device_with_a_wrong_clock_is_not_made_a_canary():
     trial = Trial(Rollout(), 25.6)
     trial.nominate(NOMINEE, STABLE)
-    trial.vote("site", NOMINEE, 30)
+    trial.vote("site", Vote(NOMINEE, 30))
     assert not trial.report("site", Period(900, STABLE, -1.0, {}), 1000)
     assert trial.decide(1000, {"site": Device("site", True)}) is None
     assert "right time" in trial.state.why

@@ -26,6 +26,20 @@ def test_liars_are_quarantined_and_come_back_and_an_unusual_site_never_is():
     assert list(play(trust, 60, random))[-1] == set()
 
 
+def test_devices_that_oppose_a_steady_gradient_lose_their_weight_in_a_few_rounds_and_an_unusual_one_does_not():
+    trust, random = Trust(), np.random.default_rng(0)
+    gradient, bias = random.normal(size=SIZE), random.normal(0, 3, SIZE)
+    for _ in range(4):
+        deltas = (gradient + random.normal(0, 3, (12, SIZE))) * np.repeat([1, -1], [8, 4])[:, None] / 100
+        deltas[0] += bias / 100
+        contributions = [Contribution((str(i),), b"", delta.astype(np.float32), 0.01) for i, delta in enumerate(deltas)]
+        for contribution in contributions:
+            trust.observe(contribution)
+    weight = trust.weigh(contributions)[0]
+    assert trust.doubted() == {"8", "9", "10", "11"} and not trust.quarantined()
+    assert weight[:8].min() == 1 and weight[8:].max() < 0.2
+
+
 def test_a_huge_delta_is_clipped_and_a_wild_one_weighed_down():
     trust, usual = Trust(), np.full(SIZE, 0.001, np.float32)
     sizes_and_kls = [(1, 0.01), (1, 0.01), (1, 0.01), (1000, 0.01), (1, 0.3)]

@@ -48,9 +48,12 @@ class Site:
 
     def live(self, share_saved):
         now_s = self.clock.time()
-        if pair := self.uplink.nominee():
+        if pair := self.uplink.to_vote_on():
             self.judged.append([weights_hash(each.weights) for each in pair])
             self.uplink.vote(pair[0], share_saved)
+        if pair := self.uplink.to_replay():
+            tried = sum(each.version == pair.nominee.version for each in list(self.periods.values())[:-1])
+            self.uplink.report_tried(pair.nominee, tried, 0.4)
         if policy := self.uplink.policy(now_s):
             self.ran.add((policy.channel, policy.weights_hash))
             period = int(now_s // PERIOD_S)
@@ -96,7 +99,7 @@ def test_only_a_liked_nominee_reaches_the_canaries_despite_liars_and_a_restart(t
         assert sites["site-5"].uplink.policies["candidate"].weights_hash == weights_hash(policy.weights)
         for site in sites.values():
             site.learn()
-        state = live_until("canaries", lambda model, _: model["trial"]["stage"] == "canaries", honest=0.3, lie=-9.0)
+        state = live_until("honest canaries", lambda model, _: has_honest_canaries(model), honest=0.3, lie=-9.0)
         trial = state["models"][ThermalProcess.name]["trial"]
         assert b'stoker_trial_stage{model="thermal-process",stage="canaries"} 1.0' in metrics_text(state, True)
         assert trial["twins_median_pct"] == 30
@@ -109,9 +112,15 @@ def test_only_a_liked_nominee_reaches_the_canaries_despite_liars_and_a_restart(t
     releases = state["models"][ThermalProcess.name]["releases"]
     tried = next(bytes.fromhex(each["weights_hash"]) for each in releases if each["version"] == trial["nominee"])
     assert next(each for each in releases if each["channel"] == "stable")["weights_hash"] == tried.hex()
+    assert "saved a median of +40 %" in next(each for each in releases if each["channel"] == "stable")["cause"]
     exposed = {name for name, site in sites.items() if ("trial", tried) in site.ran}
     assert exposed == set(trial["canaries"]) and len(exposed) == 2 and not exposed & {"site-0", "site-1"}
     assert not any(channel == "candidate" for site in sites.values() for channel, _ in site.ran)
+
+
+def has_honest_canaries(model):
+    """The count may end before the liars have voted. Their places are then given to others."""
+    return model["trial"]["stage"] == "canaries" and not {"site-0", "site-1"} & set(model["trial"]["canaries"])
 
 
 def holds_candidate(sites, version):
@@ -154,5 +163,6 @@ def test_twins_compare_a_nominee_with_the_classical_controller_when_that_is_stab
     held = {release.channel: release for release in releases}
     trials = Trials(HotWaterTank, CPU)
     trials.take(held["trial"])
-    nominee, stable = trials.to_judge(admit(held["stable"], HotWaterTank, None, CPU), None)
-    assert (nominee.kind, weights_hash(nominee.weights), stable) == ("network", desk.current().weights_hash, None)
+    nominee, stable = trials.pair(admit(held["stable"], HotWaterTank, None, CPU))
+    assert (nominee.kind, weights_hash(nominee.weights)) == ("network", desk.current().weights_hash)
+    assert (stable.kind, stable.weights) == ("classical", None)

@@ -52,8 +52,8 @@ class SimulatedOven(Oven):
     plant = RealOven
 
 
-def logged(ticks, seed=101, set_points=True, excitation=0):
-    plant, control, rows = RealOven(1, seed, False, set_points), Control(Oven()), []
+def logged(ticks, seed=101, set_points=True, excitation=0, task=Oven):
+    plant, control, rows = RealOven(1, seed, False, set_points), Control(task()), []
     for _ in range(ticks):
         observation = control.perceive(plant.readings(), plant.now)
         proposed = control.task.fallback(observation.readings, plant.now) + plant.random.normal(0, excitation)

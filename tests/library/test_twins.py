@@ -50,7 +50,7 @@ def test_a_set_point_that_is_not_marked_is_replayed_all_the_same():
 
 def test_a_controller_that_does_nothing_costs_more_in_the_twin(twin):
     idle = partial(forward, new_weights(Oven, np.random.default_rng(0)))
-    classical, idle_cost = scoring.costs([twin], [None, idle], horizon=30).mean(axis=(1, 2))
+    classical, idle_cost = scoring.costs([twin], [None, idle], horizon=30).mean(axis=(1, 2, 3))
     real = np.abs(np.diff(twin.log.values[:, :2], axis=1)).mean() / 10
     assert classical == pytest.approx(real, rel=0.3) and idle_cost > 1.5 * classical
 
@@ -61,7 +61,20 @@ def learn_from(rows):
     learned = learner.learn(
         Layout(weights).flatten(weights)[None], {"log": rows[None]}, torch.Generator().manual_seed(0)
     )
-    return learned, learner.compare(weights, None)[0]
+    return learned, learner.compare(weights, None)[0, 0]
+
+
+def test_a_replay_shows_the_harm_of_a_controller_that_the_twin_was_never_fitted_to(twin):
+    class Nervous(Oven):
+        def classical(self, readings):
+            return 50 + 40 * np.sign(readings["wanted_c"] - readings["oven_c"])
+
+    def cost(rows):
+        return np.abs(np.diff(rows[:, :2], axis=1)).mean() / 10
+
+    ran, usual = logged(800, seed=102, task=Nervous), logged(800, seed=102)
+    replayed = scoring.costs([twin.meeting(ran)], [None], horizon=30, as_logged=True).mean()
+    assert cost(ran) > 1.3 * cost(usual) and replayed == pytest.approx(cost(usual), rel=0.2)
 
 
 def test_a_log_of_pure_feedback_gives_no_delta_and_no_vote_until_it_is_excited():
