@@ -43,7 +43,6 @@ FRESH = 3  # a report this recent shows that a device drives its plant, and that
 
 LONGEST_TRIAL = 4  # as a multiple of the shortest
 
-MANY_VOTERS = 6
 
 Action = Literal["approve", "drop", "reject", "promote", "rollback", "expire"]
 
@@ -215,7 +214,7 @@ class Trial:
             state.why = verdict.why + ("" if saved is None else f"; the canaries saved a median of {saved:+g} %")
             if verdict.action == "rollback":
                 return self._end("rollback", REST)
-            if saved is not None and saved < self._saving_needed():
+            if saved is not None and saved < ballot.LIKED:
                 state.why = f"the canaries saved a median of {saved:+g} %"
                 replayed = sum(vote.tried_periods for vote in self._canaries_votes())
                 if state.age >= self._shortest and (saved < 0 or replayed >= 2 * self._shortest):
@@ -225,10 +224,6 @@ class Trial:
             elif verdict.action == "promote" and not paused:
                 return self._end("promote", 0)
         return self._end("expire", 0) if overdue else None
-
-    def _saving_needed(self) -> int:
-        """Many twins are good evidence of a gain, so their canaries need only show no loss."""
-        return 0 if self.voters >= MANY_VOTERS else ballot.LIKED
 
     def _canaries_votes(self) -> list[Vote]:
         names = [name for name, device in self.devices.items() if device.group in self.state.canaries and device.judges]

@@ -37,7 +37,7 @@ class Settings:
     pairs: int = 4  # of mirrored runs in each member
     updates: int = 5  # in a round
     ticks: int = 40  # that each run adds for an update
-    rate: float = 3e-3
+    rate: float = 2e-3
     least_spread: float = 0.3  # see `WhitenedDelta`
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.tasks.task import Limits, Task
-from stoker.twins.dynamics import LEAST_INPUT_SPREAD, fit_dynamics
+from stoker.twins.dynamics import LEAST_INPUT_SPREAD, choose_dynamics
 from stoker.twins.log import STRETCHES, Log, stretches, window_inputs
 from stoker.twins.structure import choose_structure
 
@@ -36,7 +36,8 @@ class Twin:
         past *= self._input_gain
         stretch, self.held_out = stretches(self.steps)
         own_rows = np.array([_resampled(stretch, self.held_out, random) for _ in range(members)])
-        self._dynamics = fit_dynamics(past, changes / self._change_spread, own_rows, len(structure.inputs), random)
+        targets, channels = changes / self._change_spread, len(structure.inputs)
+        self._dynamics = choose_dynamics(past, targets, own_rows, self.held_out, channels, random)
         self._take_disturbances(log)
 
     def meeting(self, rows: Array) -> "Twin":
@@ -53,8 +54,8 @@ class Twin:
         states = log.scaled[log.measured][:, moved]
         plausible = np.array([(signal.low, signal.high) for signal in self.task.signals]).T[:, moved]
         low, high = (plausible - log.mean[moved]) / log.spread[moved]
-        self.low = np.maximum(states.min(axis=0) - MARGIN, low + 1e-4)
-        self.high = np.minimum(states.max(axis=0) + MARGIN, high - 1e-4)
+        self.low = np.maximum(states.min(axis=0) - MARGIN, low + 1e-4).astype(np.float32)
+        self.high = np.minimum(states.max(axis=0) + MARGIN, high - 1e-4).astype(np.float32)
 
     def predict(self, sums: Array) -> Array:
         """The change of each moved signal, from the inputs' running sums at the windows' edges."""

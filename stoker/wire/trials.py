@@ -18,12 +18,13 @@ def period_length_s(round_s: float) -> float:
 def vote_percent(share_saved: float, error: float, voters: int) -> int:
     """A twin's finding, as coarse as it is sent. Only what stands out from its standard error counts.
 
-    A median over many twins cancels their errors, and each has had little part in shaping the nominee. A lone twin has
-    neither protection, so its gain must stand out further.
+    That is rounded away from 0, so 0 means that the twin sees no difference. A median over many twins cancels their
+    errors, and each has had little part in shaping the nominee. A lone twin has neither protection, so its gain must
+    stand out further.
     """
-    margin = LONE_ERRORS / max(voters, 1) * error if share_saved > 0 else error / 2
-    percent = 100 * math.copysign(max(abs(share_saved) - margin, 0), share_saved)
-    return round(min(max(percent, -LARGEST_VOTE), LARGEST_VOTE))
+    margin = LONE_ERRORS * error / max(voters, 1) ** 0.5 if share_saved > 0 else error / 2
+    percent = min(math.ceil(round(100 * max(abs(share_saved) - margin, 0), 1)), LARGEST_VOTE)
+    return percent if share_saved > 0 else -percent
 
 
 def is_stable_turn(period: int, stable_every: int, stable_offset: int) -> bool:

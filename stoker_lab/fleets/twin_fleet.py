@@ -50,6 +50,7 @@ class TwinFederation(Federation):
         self.decisions: list[tuple[int, str]] = []  # each with its round
         log = np.zeros((agents, 0, len(self.task.signals) + len(self.task.commands)))
         self._own_versions = np.zeros(agents, int)  # of `weights`
+        self._objects = np.zeros(agents, bool)  # to the present nominee
         self._versions: list[Array] = []  # that each site ran, for each period
         for period in range(experiment.rounds):
             log = np.hstack([log, self._run_period(plant, control, period)])[:, -LOG_TICKS:]
@@ -99,8 +100,9 @@ class TwinFederation(Federation):
 
     def _vote(self, period: int) -> None:
         voters = {a: trial for a, trial in self._trials().items() if trial.needs_vote(agent_name(a))}
-        for agent, percent in self._compare(voters.keys(), period).items():
-            voters[agent].vote(agent_name(agent), Vote(voters[agent].state.nominee, percent))
+        for agent, percent in self._compare(voters.keys()).items():
+            voters[agent].vote(agent_name(agent), Vote(voters[agent].state.nominee, self._sent(agent, percent, period)))
+            self._objects[agent] = percent < OBJECTION
 
     def _replay(self, log: Array, period: int) -> None:
         """Sites that have just run the nominee replay all their periods on it."""
@@ -108,29 +110,34 @@ class TwinFederation(Federation):
         tried = np.equal(self._versions, [trial.state.nominee or -1 for trial in trials.values()]).T
         canaries = [a for a in np.flatnonzero(tried[:, -1]).tolist() if agent_name(a) in trials[a].votes]
         ticks = tried.repeat(self.task.round_ticks, axis=1)[:, -log.shape[1] :]
-        for agent, percent in self._compare(canaries, period, np.where(ticks[..., None], log, np.nan)).items():
-            vote = trials[agent].votes[agent_name(agent)]
-            trials[agent].vote(agent_name(agent), Vote(vote.nominee, vote.percent, int(tried[agent].sum()), percent))
+        for agent, percent in self._compare(canaries, np.where(ticks[..., None], log, np.nan)).items():
+            vote, periods = trials[agent].votes[agent_name(agent)], int(tried[agent].sum())
+            trials[agent].vote(
+                agent_name(agent), Vote(vote.nominee, vote.percent, periods, self._sent(agent, percent, period))
+            )
 
     def _trials(self) -> dict[int, Trial]:
         return {agent: fleet.trial for fleet in self._fleets for agent in fleet.agents}
 
-    def _compare(self, agents: Collection[int], period: int, ran: Array | None = None) -> dict[int, int]:
-        """The percent that the nominee saves, for those who can tell. Faulty sites spoil it as they do their deltas."""
+    def _compare(self, agents: Collection[int], ran: Array | None = None) -> dict[int, int]:
+        """The percent that the nominee saves, for those who can tell."""
         if not agents:
             return {}
-        faults, central = self.experiment.faults, self.experiment.method == "central"
+        central, trials = self.experiment.method == "central", self._trials()
         nominee, stable = self.layout.split(self._nominee), self.layout.split(self.weights)
         savings = self._learner.compare(nominee, stable, [0] if central else agents, ran)
         assert savings is not None
-        percents, trials = {}, self._trials()
-        for agent in agents:
-            saving, error = savings[0 if central else agent]
-            if agent in faults.agents(self.experiment.agents) and period >= faults.from_round:
-                saving = faults.spoil(np.array([saving]), self._random)[0]
-            if np.isfinite(saving):
-                percents[agent] = vote_percent(saving, error, trials[agent].voters)
-        return percents
+        found = {agent: savings[0 if central else agent] for agent in agents}
+        return {
+            a: vote_percent(saved, error, trials[a].voters) for a, (saved, error) in found.items() if np.isfinite(saved)
+        }
+
+    def _sent(self, agent: int, percent: int, period: int) -> int:
+        """Faulty sites spoil the votes that they send, as they do their deltas."""
+        faults = self.experiment.faults
+        if agent not in faults.agents(self.experiment.agents) or period < faults.from_round:
+            return percent
+        return vote_percent(faults.spoil(np.array([percent / 100]), self._random)[0], 0, 1)
 
     def _decide(self, fleet: _Fleet, period: int) -> None:
         trial, own, quarantined = fleet.trial, fleet.agents, self.engine.strategy.quarantined()
@@ -138,8 +145,7 @@ class TwinFederation(Federation):
         doubted = self.engine.strategy.doubted()
         if decision := trial.decide(period, {name: Device(name, judges=name not in doubted) for name in names}):
             if decision.action == "promote":
-                votes = {agent: trial.votes.get(agent_name(agent)) for agent in own}
-                willing = [agent for agent, vote in votes.items() if not vote or vote.percent >= OBJECTION]
+                willing = [agent for agent in own if not self._objects[agent]]
                 fleet.stable, fleet.version = self._nominee[own[0]].copy(), decision.nominee
                 self.weights[willing], self._own_versions[willing] = fleet.stable, fleet.version
             elif decision.action in ("reject", "rollback"):
@@ -148,5 +154,5 @@ class TwinFederation(Federation):
             self.decisions.append((period, decision.action))
         newest = self.engine.head.flat if self.experiment.federated else self.candidate[own[0]]
         if trial.wants_nominee and not any((newest == old).all() for old in (fleet.stable, self._nominee[own[0]])):
-            self._nominee[own] = newest
+            self._nominee[own], self._objects[own] = newest, False
             trial.nominate(period, fleet.version)

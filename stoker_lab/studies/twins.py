@@ -66,7 +66,6 @@ def study(options: Options) -> Study:
         }
     grids, heaters = experiments["smart-grid: twins"], experiments["thermal-process: twins"]
     experiments["smart-grid: twins, no excitation"] = replace(grids, explore=0.0)
-    experiments["smart-grid: twins, usual fleet, no excitation"] = replace(grids, explore=0.0, fleet="usual")
     experiments["thermal-process: twins, masked"] = replace(heaters, secure=True)
     for kind in ("noise", "flip", "liar"):
         for first in (0, CONVERGED_ROUND):

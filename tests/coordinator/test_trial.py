@@ -64,7 +64,7 @@ def test_a_nominee_that_honest_twins_do_not_like_reaches_no_plant(votes, outcome
 
 
 def test_a_lone_twin_needs_a_clearer_gain_than_one_of_many_and_any_twin_a_clear_loss():
-    assert [vote_percent(0.12, 0.06, voters) for voters in (1, 2, 12)] == [0, 6, 11]
+    assert [vote_percent(0.12, 0.06, voters) for voters in (1, 2, 12)] == [0, 4, 9]
     assert [vote_percent(saved, 0.06, 12) for saved in (-0.02, -0.1, -9)] == [0, -7, -50]
 
 
