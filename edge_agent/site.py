@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
+import numpy as np
 from pydantic import AfterValidator, Field
 
 from edge_agent.controller import new_control
@@ -80,8 +81,10 @@ class Site:
 
     def new_control(self, only: str | None = None) -> Control:
         """For all its dwellings, or only one."""
-        constants = [dwelling.constants for name, dwelling in self.dwellings.items() if only in (None, name)]
-        return new_control(self.task, self.limits, constants or [[]])
+        chosen = [dwelling for name, dwelling in self.dwellings.items() if only in (None, name)]
+        control = new_control(self.task, self.limits, [dwelling.constants for dwelling in chosen] or [[]])
+        control.task.note_minimum_times(np.array([dwelling.longest_minimum_s for dwelling in chosen] or [0.0]))
+        return control
 
     @property
     def active(self) -> bool:

@@ -4,6 +4,7 @@ import signal
 
 from hil_tests.commands import demo, load, perf, plant, scenarios, timing
 from stoker.commands import new_app, run_app
+from stoker_lab.commands.estimate import estimate
 from stoker_lab.commands.evaluate import evaluate
 from stoker_lab.commands.evolve import evolve
 from stoker_lab.commands.files import inspect
@@ -24,6 +25,7 @@ for command in (
     evaluate,
     train,
     learn,
+    estimate,
     evolve,
     study,
     inspect,

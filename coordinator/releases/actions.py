@@ -9,19 +9,26 @@ from coordinator.store.rows import ModelRow, ReleaseRow
 from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.forecasts import FORECASTS
-from stoker.policy.folder import CLASSICAL, Policy
+from stoker.policy.folder import CLASSICAL, Policy, built_in
 from stoker.policy.network import pack, unpack, weights_hash
 
 
 def publish(fleet: Fleet, policy: Policy, stable: bool = False) -> int:
-    """Make a policy the candidate, or with `stable` everyone's. A model's first policy goes to both channels."""
+    """Make a policy the candidate, or with `stable` everyone's. A model's first policy goes to both channels.
+
+    A policy with more features than the fleet's moves the fleet to those. Its earlier releases still run.
+    """
     spec = policy.spec
     with fleet.transaction():
         if new := spec.name not in fleet.models():
             fleet.store.models.add(ModelRow(spec.name, spec.hash, spec.round_s, pack(policy.probes)))
         lineage = fleet.lineage(spec.name)
-        if lineage.model.one().spec_hash != spec.hash:
-            raise InputError(f"the policy has other features or ranges than this fleet's {spec.name}")
+        if (fleets_hash := lineage.model.one().spec_hash) != spec.hash:
+            if not (model := built_in(spec)) or not model.spec().runs(fleets_hash):
+                raise InputError(f"the policy has other features or ranges than this fleet's {spec.name}")
+            if policy.probes["features"].shape[1] > model.spec().earlier.get(fleets_hash, len(model.features)):
+                lineage.model.update(spec_hash=spec.hash, probes=pack(policy.probes))
+                lineage.load()
         return lineage.restart(contents.of_policy(policy), "published by an operator", time.time(), stable or new)
 
 

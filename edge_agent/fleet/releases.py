@@ -36,7 +36,7 @@ class LoadedPolicy:
 def admit(release: Release, task: type[Model], current: LoadedPolicy | None, provider: str) -> LoadedPolicy:
     """Check a release whose signature is good, and try it once before it may drive anything."""
     spec = task.spec()
-    if (release.model, release.spec_hash) != (spec.name, spec.hash):
+    if release.model != spec.name or not spec.runs(release.spec_hash):
         raise WrongModel(f"release {release.sequence} is not for this version of {spec.name}")
     if current and release.sequence <= current.version:
         raise Replayed(f"release {release.sequence} is not newer than {current.version}")

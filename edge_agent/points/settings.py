@@ -58,6 +58,12 @@ class Dwelling:
     def constants(self) -> list[str]:
         return [name for name, signal in self.signals.items() if not signal.point]
 
+    @property
+    def longest_minimum_s(self) -> float:
+        """Of its outputs' minimum on and off times."""
+        outputs = [output for outputs in self.commands.values() for output in outputs]
+        return max((max(output.min_on_s, output.min_off_s) for output in outputs), default=0.0)
+
 
 def qualified(dwelling: str, name: str) -> str:
     return f"{dwelling}.{name}" if dwelling else name

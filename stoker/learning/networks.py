@@ -21,7 +21,7 @@ def split(layout: Layout, flat: Tensor) -> Tensors:
 
 def forward(weights: Tensors, x: Tensor, name: str) -> Tensor:
     """(agents, samples, inputs) -> (agents, samples, outputs)."""
-    x = _lstm(weights, x) if "lstm.input" in weights else x
+    x = _lstm(weights, x) if "lstm.input" in weights else x[..., : weights[f"{name}.0.weight"].shape[1]]
     index = 0
     while f"{name}.{index}.weight" in weights:
         x = x.tanh() if index else x

@@ -77,7 +77,7 @@ def load_policy(folder: Path, expected: Spec | None = None) -> Policy:
         spec = Spec(card.model, bytes.fromhex(card.spec_hash), card.round_s)
         if expected and spec.name != expected.name:
             raise ValueError(f"the policy is for {spec.name}, not {expected.name}")
-        if expected and spec.hash != expected.hash:
+        if expected and not expected.runs(spec.hash):
             raise ValueError(f"the policy was trained on other features or ranges than {spec.name} has now")
         weights = unpack((file := folder / "weights.safetensors").read_bytes())
         if weights_hash(weights).hex() != card.weights_hash:
@@ -86,8 +86,8 @@ def load_policy(folder: Path, expected: Spec | None = None) -> Policy:
         if hashlib.sha256(onnx).hexdigest() != card.onnx_sha256:
             raise ValueError("it does not match the hash in card.json")
         probes = unpack((file := folder / "probes.safetensors").read_bytes())
-        model = _built_in(spec)
-        _check_probes(probes, model)
+        model = built_in(spec)
+        _check_probes(probes, model, spec)
         if weights:
             file = folder / "weights.safetensors"
             _check_weights(weights, probes, model)
@@ -120,19 +120,19 @@ def refuse_if_worse(folder: Path) -> None:
         )
 
 
-def _built_in(spec: Spec) -> type[Model] | None:
+def built_in(spec: Spec) -> type[Model] | None:
     model = TASKS.get(spec.name) or FORECASTS.get(spec.name)
-    return model if model and model.spec().hash == spec.hash else None
+    return model if model and model.spec().runs(spec.hash) else None
 
 
-def _check_probes(probes: Arrays, model: type[Model] | None) -> None:
+def _check_probes(probes: Arrays, model: type[Model] | None, spec: Spec) -> None:
     features, mask = probes.get("features"), probes.get("mask")
     if features is None or features.ndim != 2 or not features.size or not np.isfinite(features).all():
         raise ValueError("it needs `features`, with a row of finite numbers for each probe state")
     if mask is not None and (mask.ndim != 2 or len(mask) != len(features)):
         raise ValueError("its `mask` needs a row for each probe state")
-    if model and features.shape[1] != len(model.features):
-        raise ValueError(f"it has {features.shape[1]} features, and {model.name} has {len(model.features)}")
+    if model and features.shape[1] != (count := model.spec().earlier.get(spec.hash, len(model.features))):
+        raise ValueError(f"it has {features.shape[1]} features, and {model.name} has {count}")
     if model and (0 if mask is None else mask.shape[1]) != len(model.choices):
         raise ValueError(f"its `mask` does not fit the {len(model.choices)} choices of {model.name}")
 

@@ -30,14 +30,18 @@ def new_weights(task: type[Task], random: np.random.Generator) -> Arrays:
 
 def layers(weights: Arrays) -> list[tuple[Array, Array]]:
     """The weight and bias of each of the actor's layers."""
-    count = sum(key.startswith("actor.") and key.endswith(".weight") for key in weights)
-    return [(weights[f"actor.{index}.weight"], weights[f"actor.{index}.bias"]) for index in range(count)]
+    found: list[tuple[Array, Array]] = []
+    while (name := f"actor.{len(found)}") + ".weight" in weights:
+        found.append((weights[name + ".weight"], weights[name + ".bias"]))
+    return found
 
 
 def forward(weights: Arrays, x: Array) -> Array:
-    """Run the actor in fp32. Weights with a leading axis, as from `Layout.split`, run as that many networks."""
-    if "lstm.input" in weights:
-        x = _lstm(weights, x)
+    """Run the actor in fp32. Weights with a leading axis, as from `Layout.split`, run as that many networks.
+
+    One from before its task gained features reads only the first of them.
+    """
+    x = _lstm(weights, x) if "lstm.input" in weights else x[..., : weights["actor.0.weight"].shape[-2]]
     for index, (weight, bias) in enumerate(layers(weights)):
         x = (np.tanh(x) if index else x) @ weight + bias[..., None, :]
     return x

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from stoker.arrays import Array
 from stoker.errors import InputError
-from stoker.series.regular import usual_step_s
+from stoker.series.regular import growth, usual_step_s
 from stoker.series.table import Reading, Series, TimeTable
 
 SAME_STEP = 0.05  # a log whose step is within this share of the period has a row for each tick
@@ -20,26 +21,37 @@ class Columns:
     signals: Sequence[str]
     commands: Sequence[str]
     optional: Collection[str]  # a site may lack these
+    counted: Collection[str] = ()  # signals that are the amount since the row before, or a register's running total
 
 
-def read_log(path: Path, columns: Columns, period_s: float, reading: Reading) -> dict[str, Array]:
-    """For each site in the file, a row for each tick with its signals and commands. What is not known is NaN."""
+class SiteLog(NamedTuple):
+    rows: Array  # for each tick, the signals and then the commands; NaN where they are not known
+    wall_s: Array  # each tick's local time, in seconds since 1970; NaN in a gap
+
+
+def read_log(path: Path, columns: Columns, period_s: float, reading: Reading) -> dict[str, SiteLog]:
+    """The log of each site in the file."""
     table, names = TimeTable(path, reading), [*columns.signals, *columns.commands]
-    by_site = table.owners and not table.matching(columns.commands[0])
+    by_site = table.owners and not table.matching(columns.signals[0])
     prefixes = {f"{path}: {owner}": f"{owner} " for owner in table.owners} if by_site else {str(path): ""}
     sites = {}
     for site, prefix in prefixes.items():
         wanted = [name for name in names if name not in columns.optional or table.has_numbers(prefix + name)]
         found = {name: table.series(prefix + name) for name in wanted}
-        ticks_s = _ticks_s(max(found.values(), key=lambda series: len(series.utc_s)), period_s, site)
+        longest = max(found.values(), key=lambda series: len(series.utc_s))
+        ticks_s = _ticks_s(longest, period_s, site)
         rows = np.full((len(ticks_s), len(names)), np.nan)
         for name, series in found.items():
-            rows[:, names.index(name)] = _at_ticks(series, ticks_s, period_s, name in columns.commands)
+            if name in columns.counted:
+                rows[:, names.index(name)] = _since_last_tick(series, ticks_s, period_s)
+            else:
+                rows[:, names.index(name)] = _at_ticks(series, ticks_s, period_s, name in columns.commands)
         # In logs from before the column `override`, a command that was not written is only what the agent decided.
         flag, bad = ("override", 1) if table.has_numbers(prefix + "override") else ("written", 0)
         if table.has_numbers(prefix + flag) and (flag == "override" or not table.matching(prefix + "decided_*")):
             rows[_at_ticks(table.series(prefix + flag), ticks_s, period_s, command=False) == bad] = np.nan
-        sites[site] = rows
+        row = np.searchsorted(longest.utc_s, ticks_s).clip(max=len(longest.utc_s) - 1)
+        sites[site] = SiteLog(rows, ticks_s + (longest.wall_s - longest.utc_s)[row])
     return sites
 
 
@@ -58,6 +70,18 @@ def _ticks_s(series: Series, period_s: float, site: str) -> Array:
     ticks_s = np.full(index[-1] + 1, np.nan)
     ticks_s[index] = times_s
     return ticks_s
+
+
+def _since_last_tick(series: Series, ticks_s: Array, period_s: float) -> Array:
+    """The sum of a counted signal over the period that ends with each tick."""
+    times_s, amounts = series.utc_s, np.nan_to_num(series.values)
+    if np.mean(amounts > 0) > 0.5 and (np.diff(amounts) < 0).mean() < 0.01:  # a running total
+        times_s, grown, _ = growth(series)
+        amounts = np.append(0, np.nan_to_num(grown))
+    late_s = min(usual_step_s(series), period_s) / 2
+    first, end = (np.searchsorted(times_s, ticks_s + late_s - back_s) for back_s in (period_s, 0))
+    sums = np.append(0, np.cumsum(amounts))
+    return np.where(((end > first) | series.on_change) & ~np.isnan(ticks_s), sums[end] - sums[first], np.nan)
 
 
 def _at_ticks(series: Series, ticks_s: Array, period_s: float, command: bool) -> Array:

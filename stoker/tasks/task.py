@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -75,6 +75,12 @@ class Spec:
     name: str
     hash: bytes  # changes whenever its inputs or outputs change their meaning
     round_s: float  # how long a device gathers data for one delta
+    # The hashes from before it gained features, each with how many it had.
+    earlier: dict[bytes, int] = field(default_factory=dict, compare=False)
+
+    def runs(self, spec_hash: bytes) -> bool:
+        """Whether a policy that was made under that hash can run here."""
+        return spec_hash == self.hash or spec_hash in self.earlier
 
 
 class Limits(Table):
@@ -88,6 +94,8 @@ class Model(ABC):
     period_s: ClassVar[float]
     signals: ClassVar[tuple[Signal, ...]]
     features: ClassVar[tuple[Span, ...]] = ()
+    # New features go at the end, and the count before them is listed here. Policies from then read only those.
+    earlier_feature_counts: ClassVar[tuple[int, ...]] = ()
     commands: ClassVar[tuple[Span, ...]] = ()
     choices: ClassVar[tuple[str, ...]] = ()  # the policy's actions; without any, it gives -1..1 for each command
     feeds: ClassVar[tuple[Feed, ...]] = ()  # among the readings, as (agents, length)
@@ -117,9 +125,13 @@ class Model(ABC):
 
     @classmethod
     def spec(cls) -> Spec:
-        spans = [(span.name, float(span.low), float(span.high)) for span in (*cls.features, *cls.commands)]
-        meaning = repr((cls.name, float(cls.period_s), spans, cls.choices))
-        return Spec(cls.name, hashlib.sha256(meaning.encode()).digest()[:16], cls.period_s * cls.round_ticks)
+        earlier = {cls._hash(count): count for count in cls.earlier_feature_counts}
+        return Spec(cls.name, cls._hash(len(cls.features)), cls.period_s * cls.round_ticks, earlier)
+
+    @classmethod
+    def _hash(cls, features: int) -> bytes:
+        spans = [(span.name, float(span.low), float(span.high)) for span in (*cls.features[:features], *cls.commands)]
+        return hashlib.sha256(repr((cls.name, float(cls.period_s), spans, cls.choices)).encode()).digest()[:16]
 
 
 class Task(Model):
@@ -187,6 +199,9 @@ class Task(Model):
     def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
         """Go on from what the actuators really have, and return that as well as it is known."""
         return handover.held
+
+    def note_minimum_times(self, least_s: Array) -> None:
+        """For each agent, the longest time for which something downstream holds a switch, once it has moved."""
 
     def shift_times(self, shift_s: float) -> None:
         """The clock was corrected, so move the times that are noted in the state."""

@@ -40,6 +40,7 @@ class Case:
     timezone: str | None = None
     sensor_noise_k: float = 0.0
     sensor_step_k: float = 0.0
+    min_run_min: float = 0.0
 
 
 class Benchmark(ABC, Generic[M]):

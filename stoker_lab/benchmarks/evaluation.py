@@ -17,7 +17,13 @@ from stoker_lab.benchmarks.process import ProcessBenchmark
 from stoker_lab.benchmarks.tank import HotWaterBenchmark, TankBenchmark
 
 # The options whose names differ from their fields in `Case`.
-_FLAGS = {"draw_files": "draws", "floor_c": "floor", "sensor_noise_k": "noise", "sensor_step_k": "steps"}
+_FLAGS = {
+    "draw_files": "draws",
+    "floor_c": "floor",
+    "sensor_noise_k": "noise",
+    "sensor_step_k": "steps",
+    "min_run_min": "min-run",
+}
 
 
 class ForecastBenchmark(Benchmark[Forecast]):

@@ -18,7 +18,7 @@ from stoker.settings import validate
 from stoker.tasks.tank.base import Tank
 from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures, OwnController
 
-_OF_BUILDINGS = ("building", "weather", "draw_files", "flow_meter", "sensor_noise_k", "sensor_step_k")
+_OF_BUILDINGS = ("building", "weather", "draw_files", "flow_meter", "sensor_noise_k", "sensor_step_k", "min_run_min")
 
 
 class TankBenchmark(Benchmark[Tank]):
@@ -35,12 +35,12 @@ class TankBenchmark(Benchmark[Tank]):
         if policy in RULES and (case.disinfect or case.floor_c):
             raise InputError(f"the rule {policy} runs without the filter, so it takes no --disinfect or --floor")
         limits: dict[str, Any] = {"disinfection": {"owner": "stoker" if case.disinfect else "plant"}}
+        limits["min_run_min"] = case.min_run_min
         limits |= {} if case.floor_c is None else {"floor_c": case.floor_c}
         control = Control(self.task(plant.agents, validate(self.task.limits_type, limits, "--floor")))
         controller = ReferenceRule(str(policy), plant.agents) if policy in RULES else self.decider(policy)
 
-        # Equipped dwellings are spread evenly along each circuit.
-        equipped = np.ceil((plant.position + 1) * case.equipped) > np.ceil(plant.position * case.equipped)
+        equipped = plant.spread_evenly(case.equipped)
         rbc, alarmed = ReferenceRule("rbc", plant.agents), np.zeros(plant.agents, bool)
         while plant.steps_left:
             readings = plant.readings()
@@ -79,8 +79,13 @@ def _buildings(case: Case, dwellings: int, seeds: range) -> list[Building]:
         pool = np.vstack([days / days.sum(axis=1).mean() for days in map(read_draws, case.draw_files)])
         flows = [draws.from_days(pool, dwellings, len(TEST_DAYS), np.random.default_rng(seed)) for seed in seeds]
         buildings = [replace(building, flow=flow) for building, flow in zip(buildings, flows, strict=True)]
-    sensors = {"sensor_noise_k": case.sensor_noise_k, "sensor_step_k": case.sensor_step_k}
-    return [replace(b, equipment=replace(b.equipment, flow_meters=case.flow_meter, **sensors)) for b in buildings]
+    changes: dict[str, Any] = {
+        "flow_meters": case.flow_meter,
+        "sensor_noise_k": case.sensor_noise_k,
+        "sensor_step_k": case.sensor_step_k,
+        "least_run_min": case.min_run_min,
+    }
+    return [replace(building, equipment=replace(building.equipment, **changes)) for building in buildings]
 
 
 def against(result: Indicators, baseline: Indicators) -> Figures:
@@ -91,6 +96,7 @@ def against(result: Indicators, baseline: Indicators) -> Figures:
         "corrected_saving_pct": 100 * (1 - figures.pop("corrected_kwh") / baseline.corrected_kwh),
         **figures,
         "baseline_primary_kwh": baseline.primary_kwh,
+        "baseline_starts_a_day": baseline.starts_a_day,
         "baseline_discomfort_pct": baseline.discomfort_pct,
         "baseline_worst_discomfort_pct": baseline.worst_discomfort_pct,
     }

@@ -28,7 +28,10 @@ def evaluate(
     disinfect: Annotated[bool, typer.Option("--disinfect", help="Tanks: with the weekly cycle, as installed.")] = False,
     building: Annotated[
         str,
-        typer.Option(help="Tanks: regular, shifted, irregular, gentle, big-pump, small-tanks or shift-workers."),
+        typer.Option(
+            help="Tanks: regular, shifted, irregular, gentle, shift-workers, big-tanks, small-tanks, mixed-tanks, "
+            "weak-coils, big-pump or cool-supply."
+        ),
     ] = "regular",
     weather: Annotated[Path | None, typer.Option(help="An EPW file, in place of the built-in weather.")] = None,
     prices: Annotated[Path | None, typer.Option(help="home-energy: day-ahead prices, such as ENTSO-E's.")] = None,
@@ -38,6 +41,9 @@ def evaluate(
     flow_meter: Annotated[bool, typer.Option(help="Tanks: whether the dwellings have one.")] = True,
     noise: Annotated[float, typer.Option(min=0, max=2, help="Tanks: the sensors' noise, in K.")] = 0.0,
     steps: Annotated[float, typer.Option(min=0, max=2, help="Tanks: the sensors' resolution, in K.")] = 0.0,
+    min_run: Annotated[
+        float, typer.Option(min=0, max=120, help="Tanks: the heat pump's minimum on and off time, in minutes.")
+    ] = 0.0,
     floor: Annotated[float | None, typer.Option(help="Tanks: the comfort floor, in °C.")] = None,
     equipped: Annotated[float, typer.Option(min=0, max=1, help="Tanks: this share runs it; the rest, the RBC.")] = 1.0,
     out: Out = None,
@@ -62,6 +68,7 @@ def evaluate(
         timezone=timezone,
         sensor_noise_k=noise,
         sensor_step_k=steps,
+        min_run_min=min_run,
     )
     runs = evaluate_seeds(kind, policy, agents or kind.usual_agents, range(seed, seed + seeds), case)
     result = summarise(runs)

@@ -1,6 +1,5 @@
 """`stoker-bench learn`."""
 
-import tomllib
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,12 +13,11 @@ from stoker.policy.folder import save_policy, weights_to_refine
 from stoker.policy.network import forward
 from stoker.policy.runtime import Runtime
 from stoker.series.logs import Columns, read_log
-from stoker.settings import validate
 from stoker.tasks import TASKS, find_task
 from stoker.tasks.process import Process
-from stoker.tasks.task import Limits, Task
 from stoker_lab.commands import Seed, TaskName
 from stoker_lab.commands.files import DateOrder, Decimal, Encoding, Timezone, reading
+from stoker_lab.commands.limits import Limit, limits_from
 from stoker_lab.reports.progress import progress
 
 MOST_SITES = 64
@@ -31,7 +29,7 @@ def learn(
     start: Annotated[
         str | None, typer.Option("--from", help="`shipped` or a folder; by default shipped, or else a copy of the log.")
     ] = None,
-    limit: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="As in the site's limits.")] = None,
+    limit: Limit = None,
     rounds: Annotated[int, typer.Option(min=1, max=10_000, help="Of improvement in the twins.")] = 36,
     seed: Seed = 101,
     timezone: Timezone = None,
@@ -45,13 +43,13 @@ def learn(
     kind = find_task(task)
     if not issubclass(kind, Process):
         raise InputError(f"learn is for process tasks so far, and {kind.name} is none")
-    limits, options = _limits(kind, limit or []), reading(timezone, date_order, decimal, encoding)
+    limits, options = limits_from(kind, limit), reading(timezone, date_order, decimal, encoding)
     optional = [signal.name for signal in kind.signals if signal.optional]
     columns = Columns([signal.name for signal in kind.signals], [span.name for span in kind.commands], optional)
     sites = {
-        site: rows
+        site: each.rows
         for log in dict.fromkeys(logs)
-        for site, rows in read_log(log, columns, kind.period_s, options).items()
+        for site, each in read_log(log, columns, kind.period_s, options).items()
     }
     if len(sites) > MOST_SITES:
         raise InputError(f"the logs hold {len(sites)} sites, and learn takes at most {MOST_SITES}")
@@ -86,11 +84,3 @@ def learn(
     report = write_report(kind.name, outcome, scores, start_scores, out)
     used = {"sites": len(outcome.sites), "ticks": sum(len(twin.steps) for twin, _ in outcome.sites.values())}
     show(figures | used | {"doubts": outcome.doubts, "policy": str(out / "policy"), "report": str(report)}, as_json)
-
-
-def _limits(task: type[Task], settings: list[str]) -> Limits:
-    try:
-        table = tomllib.loads("\n".join(settings))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"--limit: expected KEY=VALUE, as in a site file's [limits]: {error}") from error
-    return validate(task.limits_type, table, "--limit")

@@ -11,9 +11,10 @@ from stoker_lab.commands import Out
 
 def study(
     name: Annotated[
-        Literal["hot-water", "fppo", "season", "canaries", "twins", "fedric", "tuning", "heat-load"],
+        Literal["hot-water", "estimate", "fppo", "season", "canaries", "twins", "fedric", "tuning", "heat-load"],
         typer.Argument(
-            help="hot-water: rules and the shipped policy. fppo: that paper's methods. season: learning in unfamiliar "
+            help="hot-water: rules and the shipped policy. estimate: its predictions against the truth. "
+            "fppo: that paper's methods. season: learning in unfamiliar "
             "buildings. canaries: false rollbacks. twins: learning in twins. "
             "fedric: that paper's experiments. tuning: the classical "
             "controllers. heat-load: forecasts on the Białogard meters."

@@ -1,9 +1,10 @@
-"""The rules and the shipped policy by building size, and the policy as installed."""
+"""The rules and the shipped policy by building size, in other buildings, and the policy as installed."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from stoker.plants.heating.variants import EQUIPPED_OTHERWISE
 from stoker.policy.folder import policy_for
 from stoker.policy.network import weights_hash
 from stoker.tasks.tank.task import HotWaterTank
@@ -46,6 +47,7 @@ def study(options: Options) -> Study:
         **{f"as installed, {file.name}": replace(installed, draw_files=(file,)) for file in options.draws},
         **({"as installed, all draw files": replace(installed, draw_files=options.draws)} if options.draws[1:] else {}),
         "50 °C floor": Case(floor_c=50),
+        "ten minutes on and off": Case(min_run_min=10),
         "a quarter equipped": Case(equipped=0.25),
         "half equipped": Case(equipped=0.5),
     }
@@ -56,7 +58,13 @@ def study(options: Options) -> Study:
         for policy in COLOURS
     ]
     rows += [Row(f"20: {name}", run, ("shipped", 20, case, version), together=True) for name, case in cases.items()]
-    columns = (*COLUMNS, "below_50_hours_a_day", "disinfection_gap_days", "alarmed_dwellings", "unsafe_commands")
+    rows += [
+        Row(f"{name}: {policy}", run, (policy, 20, Case(name), version if policy == "shipped" else ""), together=True)
+        for name in EQUIPPED_OTHERWISE
+        for policy in COLOURS
+        if policy != "rbc"
+    ]
+    columns = (*COLUMNS, "starts_a_day", "baseline_starts_a_day", "below_50_hours_a_day", "disinfection_gap_days", "alarmed_dwellings", "unsafe_commands")
     return Study("Hot water", rows, range(1, 11), columns, digits=2, illustrate=_saving_against_discomfort)
 
 

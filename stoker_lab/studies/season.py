@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from stoker.plants.heating.building import minutes_of, outdoor_c
 from stoker.plants.heating.plant import HeatingPlant
-from stoker.plants.heating.variants import UNFAMILIAR, variant
+from stoker.plants.heating.variants import variant
 from stoker.policy.folder import policy_for
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.benchmarks.benchmark import Case, Figures
@@ -31,7 +31,7 @@ def learn(building: str, method: Method, rounds: int, version: str, seed: int) -
 
 def study(options: Options) -> Study:
     rows, rounds = [], min(options.rounds or 182, 182)
-    for building in (*UNFAMILIAR, "regular"):
+    for building in ("big-pump", "small-tanks", "shift-workers", "regular"):
         rows += [
             Row(f"{building}: Threshold", run, ("threshold", DWELLINGS, Case(building), ""), together=True),
             Row(f"{building}: frozen", run, ("shipped", DWELLINGS, Case(building), shipped_version()), together=True),

@@ -68,14 +68,14 @@ def test_the_four_figures():
 
 @pytest.fixture
 def one_small_building(monkeypatch):
-    for name, value in {"LIFE": 2, "SETTLING": 1, "CAST": [0], "KINDS": tank_evolution.KINDS[:1]}.items():
+    for name, value in {"LIFE": 2, "SETTLING": 1, "KINDS": tank_evolution.KINDS[:1]}.items():
         monkeypatch.setattr(tank_evolution, name, value)
 
 
 def test_evolution_starts_from_the_threshold_rules_saving_and_moves_repeatably(one_small_building):
     first, second = (next(tank_evolution.evolve(tank_evolution.Settings(generations=2, pairs=2))) for _ in range(2))
     assert first.actor["actor.1.weight"][1:].any()
-    assert first.saving_pct[0] == pytest.approx(4.1, abs=1)  # what that rule saves on these four days
+    assert 2 < first.saving_pct[0] < 9  # that rule saves 6 % in a season, and these are four days
     np.testing.assert_array_equal(first.actor["actor.0.weight"], second.actor["actor.0.weight"])
 
 
@@ -83,9 +83,9 @@ def test_evolution_improves_a_wasteful_actor(one_small_building, monkeypatch):
     monkeypatch.setattr(tank_evolution, "LIFE", 5)
     wasteful = tank_evolution.threshold_actor(np.random.default_rng(0))
     wasteful["actor.0.bias"][0] = 2.0  # it asks for heat below 54 °C
-    start = tank_evolution.Progress(generation=0, actor=wasteful, saving_pct=np.zeros(1), price=np.full(1, 0.01))
+    monkeypatch.setattr(tank_evolution, "USUAL_PRICE", 0.01)
     evolved, unchanged = (
-        next(tank_evolution.evolve(tank_evolution.Settings(sigma=0.1, rate=rate), start)).saving_pct[0]
+        next(tank_evolution.evolve(tank_evolution.Settings(sigma=0.1, rate=rate), wasteful)).saving_pct[0]
         for rate in (0.2, 0.0)
     )  # on the same days
     assert evolved > unchanged + 3

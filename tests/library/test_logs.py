@@ -17,7 +17,7 @@ def read(tmp_path):
         start = datetime(2026, 3, 2, tzinfo=UTC)
         lines = [f"{(start + timedelta(seconds=s)).isoformat()},{','.join(map(str, rest))}" for s, *rest in rows]
         (tmp_path / "log.csv").write_text("\n".join([f"time,{header}", *lines]))
-        return list(read_log(tmp_path / "log.csv", COLUMNS, period_s, Reading()).values())
+        return [each.rows for each in read_log(tmp_path / "log.csv", COLUMNS, period_s, Reading()).values()]
 
     return read
 

@@ -17,11 +17,12 @@ from stoker.tasks import TASKS
 FOLDER = Path(__file__).parent
 TICKS = {"hot-water-tank": 2400, "home-energy": 400, "thermal-process": 600, "assembly-line": 300, "smart-grid": 600}
 AGENTS = 2
+POLICIES = {"hot-water-tank": FOLDER.parent / "released/stored/policies/hot-water-tank"}  # the others are as shipped
 
 
 class Decider:
     def __init__(self, name):
-        self._control, self._policy = Control(TASKS[name](AGENTS)), Runtime(policy_for(TASKS[name].spec()).onnx)
+        self._control, self._policy = Control(TASKS[name](AGENTS)), Runtime(policy_for(TASKS[name].spec(), POLICIES.get(name)).onnx)
 
     def __call__(self, readings, utc_s, local_s):
         """For each agent: its commands, whether the policy acted, the filter's rule, and the reward."""

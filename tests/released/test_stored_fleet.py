@@ -16,6 +16,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from hil_tests.wired.processes import wait_for
+from stoker.policy.folder import shipped
 from tests.released import keys
 
 FLEET, MODEL = "629b186c", "hot-water-tank"
@@ -55,6 +56,13 @@ def test_devices_releases_and_history_are_not_lost(fleet, ask):
     assert {"flat-1 joined group north", "flat-5 was revoked"} <= {each["text"] for each in audit["events"]}
 
     assert ask("coordinator", "rollback", fleet)["version"] == 6
+    assert weights_on("stable", ask("coordinator", "status", fleet)) == SHIPPED
+
+
+def test_the_fleet_takes_todays_policy_with_its_further_features_and_can_go_back(fleet, ask):
+    ask("coordinator", "publish", fleet, shipped(MODEL), "--stable")
+    assert weights_on("stable", ask("coordinator", "status", fleet)) not in (SHIPPED, BY_HABIT)
+    ask("coordinator", "rollback", fleet, 1)
     assert weights_on("stable", ask("coordinator", "status", fleet)) == SHIPPED
 
 

@@ -14,16 +14,37 @@ TEST_DAYS = range(273, 365)
 
 @dataclass(frozen=True)
 class Equipment:
-    """Factors on the reference plant. A result with any other values is a sensitivity study."""
+    """What differs from the reference plant. A result with any other values is a sensitivity study.
+
+    Numbers without a unit are factors. A tuple has a value for each dwelling, and is repeated along the circuit.
+    """
 
     heat_pump: float = 1.0
     tanks: float = 1.0
-    coils: float = 1.0
-    circuit: float = 1.0
+    coils: float | tuple[float, ...] = 1.0
+    circuit: float = 1.0  # its heat capacity
     supply_c: float = 65.0
-    flow_meters: bool = True
+    flow_meters: bool | tuple[bool, ...] = True
     sensor_noise_k: float = 0.0
     sensor_step_k: float = 0.0
+    tank_l: tuple[float, ...] = ()  # in place of the reference's sizes
+    tank_losses: float | tuple[float, ...] = 1.0
+    # Where the sensors are, from 0 in the top layer to 3 in the bottom one.
+    top_sensor: float | tuple[float, ...] = 0.0
+    lower_sensor: float | tuple[float, ...] = 2.0
+    space_heat: float = 1.0
+    least_run_min: float = 0.0  # the circuit stays hot, and then cool, for at least this long
+    occupants: tuple[int, ...] = draws.OCCUPANTS
+
+    @property
+    def full_c(self) -> float:
+        """Where the tanks' thermostats are set. An installer lowers them for a cool supply."""
+        return min(58.0, self.supply_c - 2)
+
+    @property
+    def hot_c(self) -> float:
+        """The supply from which a tank accepts heat."""
+        return min(55.0, self.supply_c - 5)
 
 
 @dataclass(frozen=True)

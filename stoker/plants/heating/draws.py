@@ -8,6 +8,7 @@ DAY_MIN = 1440
 MAX_FLOW = 16.0
 LITRES_PER_PERSON_DAY = 61.0
 MAX_DWELLINGS = 64  # what the random-number key has room for
+OCCUPANTS = (2, 3, 1, 4, 2, 1, 3, 2, 4, 3)
 _HABIT_DAY = 511
 
 
@@ -21,7 +22,7 @@ def uniform(seed: int, dwelling: int, day: Array | int, slot: int, field: int) -
 
 
 def occupants(dwellings: int) -> Array:
-    return np.resize([2, 3, 1, 4, 2, 1, 3, 2, 4, 3], dwellings)
+    return np.resize(OCCUPANTS, dwellings)
 
 
 def regular(seed: int, dwellings: int, days: range) -> Array:

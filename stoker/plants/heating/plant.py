@@ -29,6 +29,7 @@ class Indicators:
     high_share_pct: float
     coordination: float
     peak_kw: float
+    starts_a_day: float  # of the heat pump at the high temperature
     disinfection_gap_days: float
     below_50_hours_a_day: float  # at the top of the tank, mean over dwellings
 
@@ -67,23 +68,33 @@ class HeatingPlant(Plant):
         def equipment(name: str) -> Array:
             return np.array([getattr(building.equipment, name) for building in buildings])[source]
 
+        def per_dwelling(name: str) -> Array:
+            values = [np.resize(getattr(each.equipment, name), each.dwellings) for each in buildings]
+            return np.concatenate(values)[self.household_of].astype(float)
+
         circuits["supply_c"] = circuits["history_c"] = 35.0
         circuits["high_c"] = equipment("supply_c")
-        circuits["capacity_j_k"] = (200_000 + 60_000 * sizes[source]) * equipment("circuit")
-        circuits["max_w"] = (10_000 + 3000 * sizes[source]) * equipment("heat_pump")
+        circuits["capacity_j_k"] = physics.circuit_j_k(sizes[source]) * equipment("circuit")
+        circuits["max_w"] = physics.heat_pump_w(sizes[source]) * equipment("heat_pump")
+        circuits["space_w_k"] = physics.SPACE_W_K * equipment("space_heat")
+        circuits["least_run"] = circuits["held"] = equipment("least_run_min")
 
         self.position = np.arange(self.agents) - circuits["first"][self.circuit_of]
-        self._occupants = draws.occupants(sizes.max())[self.position].astype(float)
-        self._meter = np.where(equipment("flow_meters"), 1.0, np.nan)[self.circuit_of]
-        self._noise_k = equipment("sensor_noise_k")[self.circuit_of]
-        self._step_k = equipment("sensor_step_k")[self.circuit_of]
-        self.tanks = tanks = np.zeros(self.agents, physics.TANK)
-        tanks["layers_c"] = 55.0
-        tanks["layer_l"] = (60 + 15 * self._occupants) / 4 * equipment("tanks")[self.circuit_of]
-        tanks["coil_w_k"] = 420 * equipment("coils")[self.circuit_of]
-        tanks["delay"] = 2 + self.position // 6
         # A dwelling and its copies are the same household, and so have the same draws.
-        tanks["column"] = self.household_of = (sizes.cumsum() - sizes)[source][self.circuit_of] + self.position
+        self.household_of = (sizes.cumsum() - sizes)[source][self.circuit_of] + self.position
+        self._occupants = per_dwelling("occupants")
+        self._meter = np.where(per_dwelling("flow_meters"), 1.0, np.nan)
+        self._noise_k, self._step_k = per_dwelling("sensor_noise_k"), per_dwelling("sensor_step_k")
+        self._coarse = np.flatnonzero(self._step_k)
+        self._places = np.array([per_dwelling("top_sensor"), per_dwelling("lower_sensor")])
+        self.tanks = tanks = np.zeros(self.agents, physics.TANK)
+        given_l = per_dwelling("tank_l")  # 0 where there is none
+        tanks["layers_c"], tanks["column"] = 55.0, self.household_of
+        tanks["layer_l"] = np.where(given_l, given_l, 60 + 15 * self._occupants) / 4 * per_dwelling("tanks")
+        tanks["coil_w_k"] = physics.COIL_W_K * per_dwelling("coils")
+        tanks["layer_loss_w_k"] = physics.LAYER_LOSS_W_K * per_dwelling("tank_losses")
+        tanks["full_c"], tanks["hot_c"] = per_dwelling("full_c"), per_dwelling("hot_c")
+        tanks["delay"] = 2 + self.position // 6
 
     @property
     def now(self) -> Moment:
@@ -99,13 +110,21 @@ class HeatingPlant(Plant):
     def unsafe_commands(self) -> int:
         return int(self.tanks["unsafe"].sum())
 
+    @property
+    def least_run_s(self) -> Array:
+        """For each dwelling, as its installer would state it."""
+        return 60 * self.circuits["least_run"][self.circuit_of]
+
+    def spread_evenly(self, share: Array | float) -> Array:
+        """Marks this share of each circuit's dwellings."""
+        return np.ceil((self.position + 1) * share) > np.ceil(self.position * share)
+
     def readings(self) -> Arrays:
-        layers_c = self.tanks["layers_c"]
-        sensors = np.array([layers_c[:, 0], layers_c[:, 2], self.circuits["supply_c"][self.circuit_of]])
+        sensors = physics.sensors_c(self.tanks, self.circuits, self.circuit_of, self._places)
         if self._noise_k.any():
             noise = self._random.standard_normal((3, self._flow.shape[1]))  # copies share theirs
-            sensors += noise[:, self.tanks["column"]] * self._noise_k
-        if (coarse := self._step_k > 0).any():
+            sensors += noise.take(self.household_of, axis=1) * self._noise_k
+        if len(coarse := self._coarse):
             sensors[:, coarse] = (sensors[:, coarse] / self._step_k[coarse]).round() * self._step_k[coarse]
         readings = dict(zip(("tank_top_c", "tank_lower_c", "supply_c"), sensors, strict=True))
         readings |= {"drawn_l": self.tanks["drawn_l"] * self._meter, "occupants": self._occupants}
@@ -129,7 +148,7 @@ class HeatingPlant(Plant):
         circuit = np.arange(len(self.circuits)) // self._copies * self._copies
         dwelling = self.circuits["first"][circuit][self.circuit_of] + self.position
         self.tanks[:] = self.tanks[dwelling]
-        for name in ("supply_c", "history_c"):
+        for name in ("supply_c", "history_c", "is_high", "held"):
             self.circuits[name] = self.circuits[name][circuit]
         self.start_scoring()
         return dwelling
@@ -148,7 +167,7 @@ class HeatingPlant(Plant):
         self._scored_from = self.minute
         for name in ("tapping", "cold", "below_50", "longest_gap", "gap", "hot_run"):
             self.tanks[name] = 0
-        for name in ("electric_j", "heat_j", "used_j", "unmet_j", "peak_w", "high", "coordination"):
+        for name in ("electric_j", "heat_j", "used_j", "unmet_j", "peak_w", "high", "coordination", "starts"):
             self.circuits[name] = 0
 
     def indicators(self) -> list[Indicators]:
@@ -165,6 +184,7 @@ class HeatingPlant(Plant):
                 high_share_pct=float(100 * circuit["high"] / minutes),
                 coordination=float(circuit["coordination"] / max(circuit["high"], 1)),
                 peak_kw=float(circuit["peak_w"] / 1000),
+                starts_a_day=float(circuit["starts"] * draws.DAY_MIN / minutes),
                 disinfection_gap_days=float(tanks["longest_gap"].max() / draws.DAY_MIN),
                 below_50_hours_a_day=float(24 * tanks["below_50"].mean() / minutes),
             )

@@ -44,6 +44,8 @@ class TankLimits(Limits):
     supply_c: float = Field(65.0, ge=45, le=95, description="what the circuit can reach")
     scald_c: float = Field(70.0, ge=50, le=85, description="a tank this hot is never charged")
     max_request_min: float = Field(180.0, ge=30, le=600, description="a longer heat request rests for an hour")
+    min_run_min: float = Field(0.0, ge=0, le=120, description="the heat pump's own minimum on and off time")
+    tank_l: float | None = Field(None, ge=20, le=2000, description="the tank's volume, if it is known")
     disinfection: Disinfection = Disinfection()
 
     def to_reach(self) -> dict[str, float]:

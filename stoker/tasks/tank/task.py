@@ -15,8 +15,10 @@ from stoker.tasks.arithmetic import known_or
 from stoker.tasks.tank.base import SIGNALS, Tank, TankState
 from stoker.tasks.tank.habits import Habits
 from stoker.tasks.tank.limits import ACCEPT, ASK, HOT_SUPPLY_C, MAINS_C, TAP_C
+from stoker.tasks.tank.sizes import Sizes
+from stoker.tasks.tank.supply import LEAST_REACH_C
 from stoker.tasks.tank.thermometers import LOWER, TOP
-from stoker.tasks.task import Span, Tuning
+from stoker.tasks.task import Limits, Span, Tuning
 
 WARM_SUPPLY_C = HOT_SUPPLY_C - 2  # open valves hold a charging circuit just under HOT_SUPPLY_C
 RISING_K = 1.5  # in a tick; more than sensor noise
@@ -26,6 +28,7 @@ COLD_PRICE = 6.0  # ticks of hot supply that a cold shower minute is worth; at l
 
 class DwellingState(TankState):
     habits: Habits = nested(Habits)
+    sizes: Sizes = nested(Sizes)
     supply_c: Array = stored("last_supply_c", np.nan)
     supply_rise_k: Array = stored("supply_rise_k")
     rising: Array = stored("was_rising", False)
@@ -72,7 +75,14 @@ class HotWaterTank(Tank):
         Span("cold_draws_share", 0, 0.2),
         Span("usual_draw_l", 0, 20),
         Span("long_draws_share", 0, 0.8),
+        Span("tank_l", 40, 300),
+        Span("daily_fall_k", 0, 90),
+        Span("charge_share", 0, 0.7),
+        Span("supply_start_k", 0, 30),
+        Span("highest_supply_c", 52, 72),
+        Span("least_run_min", 0, 20),
     )
+    earlier_feature_counts = (23,)
     choices = ("accept", "ask")
     hidden = (16,)
     refinement = 0.05
@@ -80,7 +90,15 @@ class HotWaterTank(Tank):
     state: DwellingState
     tuning: ClassVar[Tuning] = {"gamma": 0.98, "rate": 0.005, "entropy": 0.0}
 
+    def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
+        super().__init__(agents, limits)
+        self._least_run_min = np.full(agents, self.limits.min_run_min)
+
+    def note_minimum_times(self, least_s: Array) -> None:
+        self._least_run_min = np.maximum(least_s / 60, self.limits.min_run_min)
+
     def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
+        self.state.sizes.advance(self.state.thermometers.last_c, readings, self.state.charge, elapsed_s)
         super().advance(readings, now, elapsed_s)
         state, supply_c = self.state, self.state.thermometers.supply_c
         drew_before, was_rising = state.drawn_l > 0, state.rising
@@ -103,11 +121,14 @@ class HotWaterTank(Tank):
         """Litres drawn, and those drawn cold. Without a meter, they follow from the heat that left a usual tank."""
         state, tank = self.state, self.state.thermometers
         fall_k = (tank.fall_k[:, TOP] + tank.fall_k[:, LOWER]) / 2 * (elapsed_s > 0)
-        tank_l = 60 + 15 * np.fmax(readings["occupants"], 1)
+        tank_l = self._assumed_l(readings)
         guess_l = np.where(fall_k > DRAW_FALL_K, fall_k * tank_l / (TAP_C - MAINS_C), 0.0)
         state.drawn_l = known_or(readings["drawn_l"], guess_l)
         state.cold_l = state.drawn_l * (tank.top_c < TAP_C)
         state.lately_l = state.lately_l * (1 - elapsed_s / 7200) + state.drawn_l
+
+    def _assumed_l(self, readings: Arrays) -> Array | float:
+        return self.limits.tank_l or 60 + 15 * np.fmax(readings["occupants"], 1)
 
     def _follow_supply(self, supply_c: Array, elapsed_s: float) -> None:
         """Time the circuit's phases."""
@@ -138,6 +159,12 @@ class HotWaterTank(Tank):
             state.week_cold_l / (state.week_l + 1),
             state.week_l / (state.week_draws + 0.1),
             state.week_long_draws / (state.week_draws + 0.1),
+            state.sizes.tank_l(self._assumed_l(readings)),
+            state.sizes.daily_fall_k,
+            state.sizes.charge_share,
+            state.sizes.supply_start_k,
+            np.where(state.supply.highest_c > LEAST_REACH_C, state.supply.highest_c, self.limits.supply_c),
+            self._least_run_min,
         ]
 
     def reward(self, readings: Arrays) -> Array:

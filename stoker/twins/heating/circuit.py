@@ -1,0 +1,83 @@
+"""Fits what no tank shows, the heat pump and the circuit, to the logged supply temperature.
+
+Many twins with different values run under the logged controller. Each is then moved towards the values whose supply
+rises, falls and stays hot as the real one did. This is ensemble Kalman inversion (Emerick and Reynolds, 2013). What
+the log cannot tell stays as widely spread as it began.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stoker.arrays import Array
+from stoker.plants.heating.plant import HeatingPlant
+from stoker.plants.heating.rules import ReferenceRule, Thermostat
+from stoker.twins.heating.building import TwinBuilding, Unknowns
+from stoker.twins.heating.log import DAY_TICKS
+
+MEMBERS, ROUNDS, MOST_DAYS = 40, 3, 14
+PRIOR_SPREAD = np.array(Unknowns(heat_pump=0.5, circuit=0.45, space_heat=0.3, others_draws=0.25))  # of each logarithm
+MODEL_ERROR = 0.03  # of each trait
+START_K, COOL_C = 2.5, 42.0
+
+
+def fit_circuit(
+    twin: TwinBuilding,
+    thermostat: Thermostat,
+    outdoor_of_day: Callable[[int], Array],
+    heat_pump: float | None,
+    random: np.random.Generator,
+) -> list[Unknowns]:
+    """Equally likely values. `outdoor_of_day` gives the minutes of a day that is counted as in `FlatLog`."""
+    log = max((flat.log for flat in twin.flats), key=lambda log: len(log.whole_days))
+    days = log.whole_days[np.linspace(0, len(log.whole_days) - 1, min(MOST_DAYS, len(log.whole_days))).astype(int)]
+    outdoor_c = np.concatenate([outdoor_of_day(log.first_day + day) for day in (days[0], *days)])
+    logged_c = log.sensors_c[:, 2].reshape(-1, DAY_TICKS)[log.whole_days]
+    seen = _traits(logged_c.reshape(-1, 1), twin.supply_c)[:, 0]
+    resampled = [logged_c[random.integers(len(logged_c), size=len(logged_c))].ravel() for _ in range(30)]
+    error = np.hypot(_traits(np.transpose(resampled), twin.supply_c).std(axis=1), MODEL_ERROR)
+
+    members = PRIOR_SPREAD * random.standard_normal((MEMBERS, len(PRIOR_SPREAD)))
+    if heat_pump:
+        members[:, 0] = np.log(heat_pump)
+    for _ in range(ROUNDS):
+        plant = HeatingPlant([twin.sample(Unknowns(*np.exp(member)), outdoor_c, random) for member in members])
+        traits = _traits(_supply_c(plant, thermostat)[DAY_TICKS:], twin.supply_c).T
+        covariance = np.cov(members.T, traits.T)
+        cross, own = np.vsplit(covariance[:, members.shape[1] :], [members.shape[1]])
+        targets = seen + ROUNDS**0.5 * error * random.standard_normal(traits.shape)
+        members += (targets - traits) @ np.linalg.solve(own + ROUNDS * np.diag(error**2), cross.T)
+        members = members.clip(-4 * PRIOR_SPREAD, 4 * PRIOR_SPREAD)
+    return [Unknowns(*np.exp(member).tolist()) for member in members]
+
+
+def _supply_c(plant: HeatingPlant, thermostat: Thermostat) -> Array:
+    """(ticks, buildings)."""
+    rule, supply_c = ReferenceRule("rbc", plant.agents, thermostat), []
+    while plant.steps_left:
+        readings = plant.readings()
+        supply_c.append(readings["supply_c"][plant.circuits["first"]])
+        plant.step(rule(readings, plant.now))
+    return np.array(supply_c)
+
+
+def _traits(supply_c: Array, reach_c: float) -> Array:
+    """Logarithms, as (traits, buildings), of the supply's rises and falls, and of how often and long it is hot."""
+    before_c, change_k = supply_c[:-1], np.diff(supply_c, axis=0)
+    starting = (before_c < COOL_C) & (change_k > START_K)
+    second = np.roll(starting, 1, axis=0)
+    cooling = (before_c > COOL_C) & (before_c < reach_c - 14) & (change_k < START_K / 2)
+    ticks = np.isfinite(change_k).sum(axis=0)
+
+    def mean(values: Array, where: Array) -> Array:
+        return np.where(where, np.nan_to_num(values), 0).sum(axis=0) / where.sum(axis=0).clip(1)
+
+    traits = [
+        mean(change_k, starting) + 0.5,
+        mean(before_c + change_k, second) - 30,
+        0.05 - mean(change_k, cooling).clip(max=0),
+        starting.sum(axis=0) / ticks * DAY_TICKS + 0.3,
+        (before_c > reach_c - 12).sum(axis=0) / ticks + 0.01,
+        (before_c > reach_c - 2).sum(axis=0) / ticks + 0.03,
+    ]
+    return np.log(np.clip(traits, 1e-3, None))

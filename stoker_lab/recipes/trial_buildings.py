@@ -1,0 +1,72 @@
+"""Buildings that go on under the mean actor, while further copies of each run an evolution strategy's trials."""
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.clock import DAY_S
+from stoker.control.tick import Control
+from stoker.plants.heating.building import Building
+from stoker.plants.heating.plant import UNSCORED_MIN, HeatingPlant
+from stoker.plants.heating.rules import rbc_of, run_rbc
+from stoker.policy.network import forward
+from stoker.tasks.tank.limits import Disinfection, TankLimits
+from stoker.tasks.tank.task import HotWaterTank
+
+NO_DISINFECTION = TankLimits(disinfection=Disinfection(owner="plant"))
+GENERATION_DAYS = 2
+STEPS = int(GENERATION_DAYS * DAY_S / HotWaterTank.period_s)
+SAMPLE_EVERY = 12  # ticks
+
+
+class TrialBuildings:
+    def __init__(self, buildings: list[Building], equipped: Array, copies: int, unevenness: float) -> None:
+        """`equipped` is each building's share of dwellings with the policy. The others stay on the RBC."""
+        self._copies, self._unevenness = copies, unevenness
+        self._plant = plant = HeatingPlant(buildings, copies)
+        self._control = Control(HotWaterTank(plant.agents, NO_DISINFECTION))
+        self._control.task.note_minimum_times(plant.least_run_s)
+        self._rbc = rbc_of(plant)
+        self._equipped = plant.spread_evenly(equipped[plant.circuit_of // copies])[:, None]
+        self._ends = np.cumsum([building.dwellings * copies for building in buildings])
+        self.features: list[Array] = []  # a sample from the last generation
+
+        # Scores are relative to the RBC's energy and discomfort in an average generation.
+        baseline = run_rbc(buildings)
+        rbc, generations = baseline.totals(), (baseline.minute - UNSCORED_MIN) * 60 / DAY_S / GENERATION_DAYS
+        self._building_of = baseline.circuit_of
+        self._tapping, self._rbc_j = rbc.tapping_min / generations, rbc.corrected_j / generations
+        self._rbc_cold = np.bincount(baseline.circuit_of, (rbc.cold_min + 1) / rbc.tapping_min)
+        self._cold_so_far = np.full(baseline.agents, 0.3)
+
+    def run(self, actors: list[Arrays]) -> Array:
+        """One generation, with a stack of actors for each building. Returns `_scores`."""
+        plant, everyone, self.features = self._plant, np.ones(self._plant.agents, bool), []
+        firsts = plant.align_copies()
+        self._control.fork(firsts)
+        self._rbc.fork(firsts)
+        stored_j = plant.totals().stored_j
+        for step in range(STEPS):
+            readings = plant.readings()
+            observation = self._control.perceive(readings, plant.now)
+            parts = np.split(np.ascontiguousarray(observation.features), self._ends[:-1])
+            by_copy = [part.reshape(self._copies, -1, part.shape[1]) for part in parts]
+            logits = np.vstack([each.reshape(-1, 2) for each in map(forward, actors, by_copy)])
+            ask = (logits[:, 1] > logits[:, 0]) & observation.mask[:, 1]
+            commands = self._control.act(observation, ask, everyone)[0]
+            plant.step(np.where(self._equipped, commands, self._rbc(readings, plant.now)))
+            if step % SAMPLE_EVERY == 0:
+                self.features.append(observation.features)
+        return self._scores(stored_j)
+
+    def _scores(self, stored_before_j: Array) -> Array:
+        """Saving, discomfort and priced discomfort against the RBC's, each as (buildings, copies)."""
+        plant, totals = self._plant, self._plant.totals()
+        # Heat left in the tanks is worth what it costs to make, so that ending a generation empty gains nothing.
+        used_j = totals.corrected_j - (totals.stored_j - stored_before_j) / 2
+        cold = totals.cold_min / self._tapping[plant.household_of]
+        self._cold_so_far += cold[plant.circuit_of % self._copies == 0]
+        typical = np.bincount(self._building_of, self._cold_so_far) / np.bincount(self._building_of)
+        emphasis = 1 + self._unevenness * (self._cold_so_far / typical[self._building_of] - 1)
+        sums = [np.bincount(plant.circuit_of, cold * weight) for weight in (1, emphasis[plant.household_of])]
+        saving = 1 - used_j.reshape(-1, self._copies) / self._rbc_j[:, None]
+        return np.array([saving, *(total.reshape(-1, self._copies) / self._rbc_cold[:, None] for total in sums)])

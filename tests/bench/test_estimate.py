@@ -1,0 +1,61 @@
+import csv
+import json
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from stoker.plants.heating.building import Equipment, reference
+from stoker.policy.folder import policy_for
+from stoker.policy.runtime import Runtime
+from stoker.series.logs import read_log
+from stoker.series.table import Reading
+from stoker.tasks.tank.task import HotWaterTank
+from stoker_lab.commands.estimate import COLUMNS
+from stoker_lab.studies.estimate import logs_of, true_savings
+
+BUILDING = replace(reference(8, 103, range(364)), equipment=Equipment(tank_l=(120, 200), circuit=1.3))
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("log") / "flats.csv"
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["time", "dwelling", *COLUMNS.signals, "charge"])
+        for name, (rows, wall_s) in logs_of(BUILDING, range(40, 54), 8).items():
+            for row, second in zip(rows.round(2), wall_s, strict=True):
+                writer.writerow([datetime.fromtimestamp(second, UTC).isoformat(), f"<b>{name}", *row])
+    return path
+
+
+def test_two_weeks_of_logs_predict_the_saving(run, log, tmp_path):
+    result = json.loads(run("bench", "estimate", "hot-water-tank", log, "--out", tmp_path, "--json").stdout)
+    days = np.arange(4, 364, 13)  # a year's weather in four weeks
+    outdoor_c = BUILDING.outdoor_c.reshape(-1, 1440)[days].ravel()
+    short_year = replace(BUILDING, days=range(28), flow=BUILDING.flow[: 28 * 1440], outdoor_c=outdoor_c)
+    (truth,) = true_savings([short_year], [8], Runtime(policy_for(HotWaterTank.spec()).onnx))
+    assert result["low_pct"] < result["saving_pct"] < result["high_pct"] < result["low_pct"] + 7
+    assert result["saving_pct"] == pytest.approx(truth, abs=2) and result["fitted"] == 8 and not result["doubts"]
+    assert result["saving_money"] == pytest.approx(0.3 * result["saving_pct"] / 100 * result["logged_kwh"])
+    report = (tmp_path / "report.html").read_text()
+    assert "Threshold" in report and "&lt;b&gt;flat 7" in report
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(("--dwellings", 5), "hold 8 flats"), (("--equipped", 9), "only 8 flats"), (("--limit", "tank_l=1"), "tank_l")],
+)
+def test_a_question_that_cannot_be_meant_is_refused(run, log, options, cause):
+    assert cause in run("bench", "estimate", "hot-water-tank", log, *options, status=2).stderr
+
+
+@pytest.mark.parametrize("running_total", [False, True])
+def test_a_logger_with_a_row_a_minute_loses_no_litres(tmp_path, running_total):
+    flow = BUILDING.flow[: 3 * 1440, 3].astype(float)
+    litres = 5000 + flow.cumsum() if running_total else flow
+    lines = [f"{1_861_920_000 + 60 * minute},50,40,35,{value}" for minute, value in enumerate(litres)]
+    (tmp_path / "log.csv").write_text("\n".join(["time,tank_top_c,tank_lower_c,supply_c,drawn_l", *lines]))
+    ((rows, _),) = read_log(tmp_path / "log.csv", COLUMNS, 300, Reading()).values()
+    np.testing.assert_allclose(rows[1:, 3], flow[1:-4].reshape(-1, 5).sum(axis=1))
