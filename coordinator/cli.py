@@ -1,6 +1,7 @@
 """`stoker-coordinator`."""
 
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from coordinator.enrolment import registry
 from coordinator.fleet import Fleet
 from coordinator.init import create_fleet
 from coordinator.releases import actions
+from coordinator.savings import NO_DAYS, group_savings
 from coordinator.store.damage import blaming_damage
 from stoker.clock import clock_for
 from stoker.commands import AllowWorse, Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
@@ -82,10 +84,13 @@ def revoke(folder: Dir, name: Name, as_json: Json = False) -> None:
 
 @app.command()
 def status(folder: Dir, as_json: Json = False) -> None:
-    """Show the models, their latest releases, and the devices."""
+    """Show the models, their latest releases, the devices, and the measured saving of each group."""
     fleet = Fleet(folder)
     with blaming_damage(fleet.store):
-        show(overview.overview(fleet), as_json, _status_text)
+        savings = group_savings(fleet.store)
+        result = overview.overview(fleet) | {"savings": {group: asdict(each) for group, each in savings.items()}}
+    measured = [f"{group}: {each.sentence()}" for group, each in savings.items() if each.why_unknown != NO_DAYS]
+    show(result, as_json, lambda _: "\n".join([_status_text(result), *measured]))
 
 
 @app.command()

@@ -95,7 +95,8 @@ class Agent:
         self._raise_alarms(outcome, bool(failed))
         for entry in outcome.entries:
             self._writer.log(entry)
-        member.report(self._policy.version, self._alarms, list(self._role.days), list(self._role.periods))
+        days, periods, verify_days = list(self._role.days), list(self._role.periods), list(self._role.verify_days)
+        member.report(self._policy.version, self._alarms, days, periods, verify_days)
         faults = [f"{name}: {why}" for name, why in (self._connections.silent | failed).items()] + outcome.faults
         if self._prices:
             faults += self._prices.faults(situation.feeds)

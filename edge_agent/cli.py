@@ -12,6 +12,7 @@ from edge_agent.commands import (
     release,
     replay,
     run,
+    savings,
     status,
 )
 from stoker.commands import new_app, run_app
@@ -27,6 +28,7 @@ app.command()(status.status)
 app.command()(forecast.forecast)
 app.command()(log.log)
 app.command()(replay.replay)
+app.command()(savings.savings)
 app.command()(override.override)
 app.command()(release.release)
 

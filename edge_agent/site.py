@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field
 from edge_agent.controller import new_control
 from edge_agent.drivers.driver import Device, Point
 from edge_agent.points.settings import Dwelling, Input
-from edge_agent.site_tables import HomeAssistant, LocalBroker, PriceSource, Privacy
+from edge_agent.site_tables import HomeAssistant, LocalBroker, PriceSource, Privacy, Verify
 from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.policy.folder import means_classical
@@ -51,6 +51,7 @@ class SiteFile(Wiring):
     log_mb: float = Field(32.0, ge=0.1, le=4096)
     override: Any = None
     report_meter: Any = None
+    verify: Verify | None = None
     privacy: Privacy = Privacy()
     prices: PriceSource | None = None
     local_broker: LocalBroker | None = None
@@ -72,6 +73,8 @@ class Site:
     watchdog: Point | None
     override: Input | None
     meter: Input | None
+    verify_meter: Input | None  # unlike `meter`, it is never reported
+    outdoor: Input | None
 
     @property
     def task(self) -> type[Task]:

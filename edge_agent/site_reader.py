@@ -44,7 +44,7 @@ class _Reader:
         for key, hint in (("timezone", '"Europe/Brussels", say'), ("watchdog", '"none", or a heartbeat point')):
             if file.mode == "active" and self._task.commands and getattr(file, key) is None:
                 self._refuse(key, f"this key is required when active: {hint}")
-        for key in ("dwellings", "explore", "watchdog", "override", "report_meter"):
+        for key in ("dwellings", "explore", "watchdog", "override", "report_meter", "verify"):
             if not self._task.commands and getattr(file, key) not in (None, "none", 0, {}):
                 self._refuse(key, f"{self._task.name} is a forecast for one meter or room, and has no use for this")
         if not self._task.commands and means_classical(file.policy, self._path.parent):
@@ -67,8 +67,27 @@ class _Reader:
         meter = None if file.report_meter is None else self._point(Input, file.report_meter, "report_meter")
         limits = validate(self._task.limits_type, file.limits, self._path, "limits")
         return Site(
-            self._path, file, self._task, limits, self._zone(), self._devices, dwellings, watchdog, override, meter
+            path=self._path,
+            file=file,
+            model=self._task,
+            limits=limits,
+            zone=self._zone(),
+            devices=self._devices,
+            dwellings=dwellings,
+            watchdog=watchdog,
+            override=override,
+            meter=meter,
+            verify_meter=self._verify_point("meter"),
+            outdoor=self._verify_point("outdoor_c"),
         )
+
+    def _verify_point(self, key: str) -> Input | None:
+        if not self._file.verify or (values := getattr(self._file.verify, key)) is None:
+            return None
+        wired = self._point(Input, values, f"verify.{key}")
+        if not wired.point or wired.counter:
+            self._refuse(f"verify.{key}", "give a point on a device, without `value` or `counter`")
+        return wired
 
     def _refuse(self, key: str, cause: str) -> NoReturn:
         raise InputError(f"{self._path}: {key}: {cause}")

@@ -1,10 +1,11 @@
-"""The site file's `[privacy]`, `[local_broker]`, `[home_assistant]` and `[prices]`."""
+"""The site file's `[privacy]`, `[verify]`, `[local_broker]`, `[home_assistant]` and `[prices]`."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from stoker.settings import Table
+from stoker.verification.schedule import ONE_DAY_IN
 
 _TOPIC = r"^[^+#\x00$][^+#\x00]{0,199}\Z"
 
@@ -15,6 +16,13 @@ class Privacy(Table):
     delta: float = Field(1e-5, ge=1e-12, le=0.01)
     rounds: int = Field(30, ge=1, le=10**6)  # that the budget is spread over
     clip: float = Field(1.0, ge=0.01, le=100)  # in the learner's usual steps
+
+
+class Verify(Table):
+    seed: int = Field(0, strict=True)  # this and `one_day_in` must be the same on every device of a group
+    one_day_in: int = Field(ONE_DAY_IN, ge=2, le=10, strict=True)
+    meter: Any = None  # by default `report_meter`
+    outdoor_c: Any = None
 
 
 class LocalBroker(Table):

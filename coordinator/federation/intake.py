@@ -7,7 +7,7 @@ from coordinator.federation.cohort_scheduler import CohortScheduler, stranded_de
 from coordinator.fleet import Fleet
 from coordinator.releases import twin_rollout
 from coordinator.releases.rollout import Roles
-from coordinator.store.rows import DayRow, DeviceRow, RefusalRow
+from coordinator.store.rows import DayRow, DeviceRow, RefusalRow, VerifyDayRow
 from stoker.clock import DAY_S
 from stoker.forecasts import FORECASTS
 from stoker.forecasts.peers import neighbours
@@ -21,6 +21,11 @@ OLDEST_REPORT_DAYS = 30
 
 def is_duplicated(duplicate_seen: float | None, now_s: float) -> bool:
     return duplicate_seen is not None and now_s - duplicate_seen < DUPLICATE_FOR_S
+
+
+def _is_recent(day: int, now_s: float) -> bool:
+    """If not, the device's clock is wrong."""
+    return -1 <= now_s // DAY_S - day <= OLDEST_REPORT_DAYS
 
 
 class Intake:
@@ -86,8 +91,11 @@ class Intake:
         row.update(active=health.active, learns=health.learns, secure=health.secure, epsilon=health.epsilon)
         row.update(judges=health.learns and health.judges)
         for day in health.days:
-            if -1 <= now_s // DAY_S - day.day <= OLDEST_REPORT_DAYS:  # otherwise its clock is wrong
+            if _is_recent(day.day, now_s):
                 self._store.days.add(DayRow(health.sender, **asdict(day)), on_conflict="IGNORE")
+        for metered in health.verify_days:
+            if _is_recent(metered.day, now_s):
+                self._store.verify_days.add(VerifyDayRow(health.sender, **asdict(metered)), on_conflict="IGNORE")
         lineage = self._fleet.lineage(health.model)
         canary, nominee, voters = False, 0, 0
         if twins := twin_rollout.has_twins(self._fleet, lineage, health, now_s):

@@ -28,7 +28,8 @@ def _read_values(store: Store) -> None:
     for release in store.releases:
         if weights_hash(unpack(release.weights)) != release.weights_hash:
             raise ValueError(f"the weights of version {release.sequence} have changed")
-    for table in (store.devices, store.certificates, store.invites, store.updates, store.refusals, store.events):
+    registry = (store.devices, store.certificates, store.invites)
+    for table in (*registry, store.updates, store.verify_days, store.refusals, store.events):
         for _ in table:  # reading a row checks it
             pass
     if store.row("SELECT 1 FROM days WHERE NOT json_valid(costs)"):

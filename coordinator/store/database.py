@@ -33,6 +33,7 @@ class Store(Connection):
         self.update_summaries = Table(self, "updates", rows.UpdateSummary)
         self.days = Table(self, "days", rows.DayRow, "day")
         self.periods = Table(self, "periods", rows.PeriodRow, "period")
+        self.verify_days = Table(self, "verify_days", rows.VerifyDayRow, "day")  # never pruned
         self.refusals = Table(self, "refusals", rows.RefusalRow)
         self.events = Table(self, "events", rows.EventRow)
 
@@ -90,6 +91,10 @@ class Store(Connection):
                 WHEN 'candidate' THEN version >= ?2
                 ELSE version NOT IN (SELECT sequence FROM releases WHERE model = ?1 AND withdrawn) END"""
         return list(self.select(rows.GroupedDayRow, source, model, snapshot, first_day, last_day))
+
+    def verify_days_of(self, group: str) -> list[rows.VerifyDayRow]:
+        source = "verify_days JOIN devices ON name = device WHERE grp = ? AND NOT revoked ORDER BY device"
+        return list(self.select(rows.VerifyDayRow, source, group))
 
     def daily_figures(
         self, kind: Literal["reward", "costs", "meter"], scope: Scope, value: str, first_day: float

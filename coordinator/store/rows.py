@@ -131,6 +131,15 @@ class PeriodRow(Struct):
     costs: dict[str, float]
 
 
+class VerifyDayRow(Struct):
+    device: str
+    day: int
+    handed_back: bool
+    as_planned: bool
+    meter_kwh: float | None
+    outdoor_c: float | None
+
+
 class RefusalRow(Struct):
     time: float
     device: str

@@ -64,6 +64,10 @@ MIGRATIONS = [
             model TEXT NOT NULL, device TEXT NOT NULL, period INTEGER NOT NULL, version INTEGER NOT NULL,
             reward REAL NOT NULL, costs TEXT NOT NULL, PRIMARY KEY (device, period)
         )""",
+        """CREATE TABLE verify_days (
+            device TEXT NOT NULL, day INTEGER NOT NULL, handed_back INTEGER NOT NULL, as_planned INTEGER NOT NULL,
+            meter_kwh REAL, outdoor_c REAL, PRIMARY KEY (device, day)
+        )""",
     ],
 ]
 FORMAT = 1 + len(MIGRATIONS)

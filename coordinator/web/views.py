@@ -5,6 +5,7 @@ from typing import Any
 
 from coordinator.fleet import Fleet
 from coordinator.overview import audit, overview
+from coordinator.savings import group_saving
 from coordinator.store.database import Scope
 from coordinator.web.plots import Plot, plot
 from stoker.clock import DAY_S
@@ -40,7 +41,10 @@ def fleet_view(fleet: Fleet, now_s: float, search: str) -> dict[str, Any]:
 
 def group_view(fleet: Fleet, now_s: float, name: str) -> dict[str, Any] | None:
     listed = {key: device for key, device in overview(fleet, now_s)["devices"].items() if device["group"] == name}
-    return {"name": name, "listed": listed, "plots": _day_plots(fleet, now_s, "grp", name)} if listed else None
+    if not listed:
+        return None
+    plots = _day_plots(fleet, now_s, "grp", name)
+    return {"name": name, "listed": listed, "plots": plots, "saving": group_saving(fleet.store, name)}
 
 
 def device_view(fleet: Fleet, now_s: float, name: str) -> dict[str, Any] | None:

@@ -42,9 +42,13 @@ def report(site: Site) -> dict[str, Any]:
         for dwelling, wiring in site.dwellings.items()
         for name, point in wiring.signals.items()
     }
-    extras = {
-        name: (point, _ANY) for name, point in (("override", site.override), ("report_meter", site.meter)) if point
+    others = {
+        "override": site.override,
+        "report_meter": site.meter,
+        "verify.meter": site.verify_meter,
+        "verify.outdoor_c": site.outdoor,
     }
+    extras = {name: (point, _ANY) for name, point in others.items() if point}
     outputs = named_outputs(site)
     extras |= {f"{name}.feedback": (output.feedback, _ANY) for name, output in outputs.items() if output.feedback}
     with closing(Connections(site.devices, site.model.period_s)) as connections:

@@ -127,10 +127,11 @@ def as_text(result: dict[str, Any]) -> str:
             lines.append(f"because   {decision['reason']} (source: {decision['source']})")
         else:
             lines.append(f"forecast  at {decision['time']}: {decision['reason']}")
-    policy, learning = result["policy"], result["learning"]
+    policy, learning, verify = result["policy"], result["learning"], result.get("verify")
     lines += [
         f"policy    {_policy_text(policy)}",
         *([f"          {KEPT_NOTE}"] if result["link"].get("kept") else []),
+        *([f"verify    hands back on {', '.join(verify['handed_back_days'])}"] if verify else []),
         f"link      {result['link']['state']}",
         "learning  " + (f"yes, {learning['rounds']} rounds" if learning["active"] else f"no: {learning['why_not']}"),
         *([f"          {learning['note']}"] if learning.get("note") else []),

@@ -17,7 +17,7 @@ from edge_agent.site import Site
 from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Array, Arrays
 from stoker.clock import Clock
-from stoker.wire.messages import Day, Period
+from stoker.wire.messages import Day, Period, VerifyDay
 
 log = logging.getLogger(__name__)
 
@@ -100,11 +100,13 @@ class Member:
     def alarms(self) -> list[str]:
         return (self._uplink.alarms() if self._uplink else []) + ([SPENT] if self._budget.trouble else [])
 
-    def report(self, running: int, alarms: list[str], days: list[Day], periods: list[Period]) -> None:
+    def report(
+        self, running: int, alarms: list[str], days: list[Day], periods: list[Period], verify_days: list[VerifyDay]
+    ) -> None:
         """A device that adds noise does not send its daily means, since ε would not cover them."""
         if self._uplink:
             epsilon = self._budget.epsilon
-            self._uplink.report(running, alarms, days if epsilon is None else [], epsilon, periods)
+            self._uplink.report(running, alarms, days if epsilon is None else [], epsilon, periods, verify_days)
 
     def submit(self, job: Arrays) -> None:
         if self._training:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from edge_agent.fleet.releases import LoadedPolicy
 from edge_agent.fleet.trials import Trials
-from stoker.wire.messages import Day, Period
+from stoker.wire.messages import Day, Period, VerifyDay
 
 HEALTH_S = 900.0  # on the agent's clock
 CANDIDATE_HEALTH_S = 60.0  # likewise; with fast rounds, a canary runs a new candidate every few seconds
@@ -28,6 +28,7 @@ class Report(NamedTuple):
     days: list[Day]
     epsilon: float | None
     periods: list[Period]
+    verify_days: list[VerifyDay]
 
 
 class Resend:
@@ -51,7 +52,7 @@ class HealthSchedule:
         self.boot, self.sequence, self.answered = os.urandom(16), 0, 0
         self.ordered = False  # orders have come since they were last asked for
         self.resend = Resend()
-        self.report = self._sent = Report(running=0, alarms=[], days=[], epsilon=None, periods=[])
+        self.report = self._sent = Report(running=0, alarms=[], days=[], epsilon=None, periods=[], verify_days=[])
 
     def ask_for_orders(self) -> None:
         """Count a message as unanswered, so that another is sent soon."""

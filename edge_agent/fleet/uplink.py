@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -35,6 +36,7 @@ from stoker.wire.messages import (
     Release,
     Roster,
     StandingChannel,
+    VerifyDay,
     Vote,
     open_down,
     seal,
@@ -138,12 +140,19 @@ class Uplink:
                 self._health.resend.sent_s = -math.inf
 
     def report(
-        self, running: int, alarms: list[str], days: list[Day], epsilon: float | None, periods: list[Period]
+        self,
+        running: int,
+        alarms: list[str],
+        days: list[Day],
+        epsilon: float | None,
+        periods: list[Period],
+        verify_days: Sequence[VerifyDay] = (),
     ) -> None:
         """What the next health message says. It takes no lock, since the control loop calls it."""
         orders = self._received.orders
         wanted = orders and orders.wants_periods and not self._adds_noise
-        self._health.report = Report(running, alarms, days, epsilon, periods if wanted else [])
+        metered = [] if self._adds_noise else list(verify_days)
+        self._health.report = Report(running, alarms, days, epsilon, periods if wanted else [], metered)
 
     def deliver(self, base: LoadedPolicy, delta: Array, reward: float) -> None:
         with self._lock:
@@ -349,6 +358,7 @@ class Uplink:
             nominee=self._trials.version,
             vote=None if self._adds_noise else self._received.vote,
             periods=report.periods,
+            verify_days=report.verify_days,
         )
         return seal(health, self._identity.signing_key)
 

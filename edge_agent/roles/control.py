@@ -14,6 +14,7 @@ from edge_agent.points.actuators import Actuators
 from edge_agent.points.settings import points_of, qualified
 from edge_agent.roles.role import Outcome, Role, Situation
 from edge_agent.roles.rounds import PlantRounds, TwinRounds
+from edge_agent.roles.verify import VERIFY_DAY, Verifier, local_day
 from edge_agent.site import Site
 from edge_agent.storage.decisions import Entry
 from edge_agent.storage.disk_writer import DiskWriter
@@ -39,6 +40,8 @@ class ControlRole(Role[Remembered]):
         self._control = site.new_control()
         self._task = task = self._control.task
         self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # index -1: no rule
+        self._duty = np.array([rule.duty for rule in task.rules] + [False])
+        self._on_duty = np.zeros(task.agents, bool)
         self._actuators = Actuators(site.task, site.dwellings, site.watchdog, connections)
         self.points = self._actuators.points + points_of(site.override, site.meter)
         self._rounds = TwinRounds(site, self.member) if task.learns_in_twin() else PlantRounds(site, task, self.member)
@@ -53,6 +56,10 @@ class ControlRole(Role[Remembered]):
             self.counters.update(saved.counters)
         self._switch_on = bool(saved and saved.switch_on)
         self._unsaved_s, self._saved_facts = math.inf, (0, False)
+        self._verifier = Verifier(site, writer, saved.verify_day if saved else None) if site.file.verify else None
+        if self._verifier:
+            self.points += self._verifier.points
+            self.verify_days = self._verifier.reported
 
     def decide(self, situation: Situation) -> Outcome:
         tick, samples, readings = situation.tick, situation.samples, situation.readings
@@ -62,7 +69,10 @@ class ControlRole(Role[Remembered]):
         now, actor = Moment.of(situation.now), situation.policy.runtime
         self._control.explore = self._rounds.explore()
         step = self._control.step(readings | situation.feeds, now, actor, trouble, handover)
-        handed_back = self._why_hand_back(situation)
+        # A duty, such as disinfection, goes on through a verify day, also while an urgent limit interrupts it.
+        self._on_duty = self._duty[step.rule] | (self._on_duty & self._urgent[step.rule])
+        verify_day = bool(self._verifier and self._verifier.hands_back(local_day(step.observation.now)))
+        handed_back = self._why_hand_back(situation, verify_day and not self._on_duty.any())
         applied = self._drive(step, handed_back, samples) if self._site.active else None
         entries = self._entries(situation, step, handover, applied)
         for entry in entries:
@@ -71,8 +81,11 @@ class ControlRole(Role[Remembered]):
         self._rounds.add(step, self._actuators.driven, applied, entries)
         if self.member.joined:
             meter_kwh = self._site.meter.sample(samples).value if self._site.meter else math.nan
-            self._daily_metrics.add(step, self._actuators.driven, situation.policy, meter_kwh)
-        return self._outcome(entries, step, handed_back)
+            self._daily_metrics.add(step, self._actuators.driven & (not verify_day), situation.policy, meter_kwh)
+        outcome = self._outcome(entries, step, handed_back)
+        if self._verifier and not self._control.clock_wrong:
+            self._verify(self._verifier, step.observation.now, samples, outcome)
+        return outcome
 
     def must_save(self, tick: Tick) -> bool:
         """Every quarter of an hour, and at once when the override changes or a write counts towards a limit."""
@@ -97,6 +110,7 @@ class ControlRole(Role[Remembered]):
             outputs={"/".join(point.location): msgspec.structs.replace(each.state) for point, each in actuators},
             counters=dict(self.counters),
             switch_on=self._switch_on,
+            verify_day=self._verifier.snapshot() if self._verifier else None,
         )
 
     def finish(self) -> None:
@@ -111,7 +125,7 @@ class ControlRole(Role[Remembered]):
     def _manual(self) -> bool:
         return self._switch_on or self._writer.overridden
 
-    def _why_hand_back(self, situation: Situation) -> str:
+    def _why_hand_back(self, situation: Situation, verifying: bool) -> str:
         if self._site.override and not (switch := self._site.override.sample(situation.samples)).fault:
             self._switch_on = switch.value != 0  # a switch that cannot be read stays as it was
         reasons = {
@@ -119,8 +133,16 @@ class ControlRole(Role[Remembered]):
             "manual override": self._manual,
             "Home Assistant's switch": situation.paused,
             "the write budget is spent": self._actuators.budget_spent,
+            VERIFY_DAY: verifying,
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
+
+    def _verify(self, verifier: Verifier, now: Moment, samples: Samples, outcome: Outcome) -> None:
+        """One broken flat among many is part of how the building runs, and does not spoil its days."""
+        most_outputs_work = len(self._actuators.troubles) < len(self._actuators.by_point) / 2
+        verifier.add(now, samples, as_planned=outcome.handed_back in ("", VERIFY_DAY) and most_outputs_work)
+        outcome.status["verify"] = verifier.status(local_day(now))
+        outcome.failed_sensors |= verifier.failed_sensors(samples)
 
     def _drive(self, step: Step, handed_back: str, samples: Samples) -> Array:
         """Write the commands, or hand back. Returns what acts on the plant from now on."""

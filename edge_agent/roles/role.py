@@ -20,7 +20,7 @@ from stoker.errors import InputError
 from stoker.policy.folder import policy_for
 from stoker.policy.network import weights_hash
 from stoker.policy.runtime import Runtime
-from stoker.wire.messages import Day, Period
+from stoker.wire.messages import Day, Period, VerifyDay
 
 State = TypeVar("State")
 
@@ -51,6 +51,7 @@ class Role(ABC, Generic[State]):
     store: ABStore[State]
     days: deque[Day]  # the latest daily means, for the fleet
     periods: Sequence[Period] = ()  # the same for each period, from a role that controls a plant
+    verify_days: Sequence[VerifyDay] = ()  # the latest days of `[verify]`, if the site reports its meter
 
     def __init__(self, site: Site) -> None:
         self.own_policy = own_policy(site)

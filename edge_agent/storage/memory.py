@@ -6,6 +6,7 @@ import msgspec
 
 from edge_agent.points.actuator import ActuatorState
 from edge_agent.storage.ab_store import ABStore
+from edge_agent.storage.verify_days import OpenDay
 from stoker.control.tick import Control
 from stoker.policy.network import unpack
 
@@ -17,6 +18,7 @@ class Remembered(msgspec.Struct):
     outputs: dict[str, ActuatorState]  # by the point's location, such as "tank/holding/100"
     counters: dict[str, int]
     switch_on: bool  # the override switch, for a start at which it cannot be read
+    verify_day: OpenDay | None = None
 
 
 def control_store(state_dir: Path) -> ABStore[Remembered]:

@@ -64,6 +64,16 @@ class Period(msgspec.Struct, array_like=True, frozen=True):
     costs: Annotated[dict[Name, Share], Meta(max_length=8)]
 
 
+class VerifyDay(msgspec.Struct, array_like=True, frozen=True):
+    """One local day of a site with `[verify]`. The device stores it in the same form."""
+
+    day: Count  # the local date, in days since 1 January 1970
+    handed_back: bool  # by the plan
+    as_planned: bool
+    meter_kwh: Figure | None
+    outdoor_c: Figure | None  # the day's mean
+
+
 class Vote(msgspec.Struct, array_like=True, frozen=True):
     """The share of stable's cost that a nominee saved in the device's twin, and then on a canary's plant."""
 
@@ -90,6 +100,7 @@ class Health(Message, tag=2, frozen=True):
     nominee: Count = 0  # the newest release that it holds on the trial channel
     vote: Vote | None = None
     periods: Annotated[list[Period], Meta(max_length=8)] = []  # only if its orders ask for them
+    verify_days: Annotated[list[VerifyDay], Meta(max_length=8)] = []  # only where the site reports its meter
 
 
 class Ack(Message, tag=3, frozen=True):

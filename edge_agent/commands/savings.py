@@ -1,0 +1,103 @@
+"""`savings`: what Stoker has saved, from the days of `[verify]`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+import numpy as np
+import typer
+
+from edge_agent.commands.arguments import SiteArgument
+from edge_agent.commands.log import write_csv
+from edge_agent.commands.new_file import new_text_file
+from edge_agent.commands.savings_report import report_html
+from edge_agent.site import Site
+from edge_agent.site_reader import load_site
+from edge_agent.storage.verify_days import VerifyLog
+from stoker.commands import Json, show
+from stoker.errors import InputError
+from stoker.verification.saving import Saving, by_day, saving_of, why_left_out
+from stoker.verification.schedule import date_of, midnight_s
+from stoker.wire.messages import VerifyDay
+
+
+def savings(
+    site: SiteArgument,
+    weather: Annotated[
+        Path | None, typer.Option(help="A file with the outdoor temperature, in place of the site's own sensor.")
+    ] = None,
+    outdoor: Annotated[str | None, typer.Option(help="Its column in --weather, if that has several.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write the days to this new CSV file.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write a new report.html and days.csv in this folder.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate the saving at the building's meter, with its 95 % interval, from the days of [verify]."""
+    loaded = load_site(site)
+    if outdoor and not weather:
+        raise InputError("--outdoor names a column of --weather, which is not given")
+    days = _recorded_days(loaded)
+    if weather:
+        days = _with_weather(days, weather, outdoor, loaded.zone)
+    saving = saving_of(days)
+    with ExitStack() as files:  # if one cannot be made, none is
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+            files.enter_context(new_text_file(out / "report.html")).write(report_html(saving, days, loaded))
+        for path in {each.absolute() for each in (csv, out / "days.csv" if out else None) if each}:
+            write_csv(_rows(days), files.enter_context(new_text_file(path)))
+    result = asdict(saving) | {"report": str(out / "report.html") if out else None}
+    show(result, as_json, lambda _: _as_text(saving, result["report"]))
+
+
+def _recorded_days(site: Site) -> dict[int, VerifyDay]:
+    """They stay readable after `[verify]` has been taken out again."""
+    days = by_day(VerifyLog(site.state_dir).read())
+    if not days and not site.file.verify:
+        raise InputError(f"{site.path}: verify: add this table and restart the agent, so that days are handed back")
+    if not (site.verify_meter or site.meter or any(each.meter_kwh for each in days.values())):
+        raise InputError(f"{site.path}: verify.meter: this device reads no meter; ask the one that does, or name it")
+    return days
+
+
+def _with_weather(days: dict[int, VerifyDay], path: Path, column: str | None, zone: ZoneInfo) -> dict[int, VerifyDay]:
+    from stoker.series.regular import means  # imported here, to save the service the memory
+    from stoker.series.table import Reading, TimeTable
+
+    table = TimeTable(path, Reading(zone))
+    if not column and len(table.names) != 1:
+        raise InputError(f"{path}: name the outdoor temperature with --outdoor: {', '.join(table.names)}")
+    series, result = table.series(column or table.names[0]), {}
+    if series.unit.upper().endswith("F"):
+        series = replace(series, values=(series.values - 32) / 1.8)
+    for day, record in days.items():
+        (mean_c,) = means(series, np.array([midnight_s(day, zone), midnight_s(day + 1, zone)]))
+        result[day] = msgspec.structs.replace(record, outdoor_c=round(float(mean_c), 1) if abs(mean_c) <= 70 else None)
+    if result and all(record.outdoor_c is None for record in result.values()):
+        period = f"from {date_of(min(days))} to {date_of(max(days))}"
+        raise InputError(f"{path}: {series.name} has no plausible outdoor temperature for any day {period}")
+    return result
+
+
+def _rows(days: dict[int, VerifyDay]) -> Iterator[dict[str, Any]]:
+    for day, reason in why_left_out(days).items():
+        row: dict[str, Any] = {"date": date_of(day).isoformat(), "planned": "", "meter_kwh": "", "outdoor_c": ""}
+        if record := days.get(day):
+            row["planned"] = "plant" if record.handed_back else "stoker"
+            row |= {"meter_kwh": record.meter_kwh, "outdoor_c": record.outdoor_c}
+        yield row | {"counted": int(not reason), "left_out": reason}
+
+
+def _as_text(saving: Saving, report: str | None) -> str:
+    lines = [saving.sentence()]
+    if saving.saving_pct is not None:
+        lines.append(
+            f"That is {saving.stoker_kwh_a_day:.1f} kWh a day with Stoker, and {saving.plant_kwh_a_day:.1f} without."
+        )
+        if not saving.weather_adjusted:
+            lines.append("The weather is not known for enough days; verify.outdoor_c or --weather would narrow this.")
+    lines += [f"Days left out because {reason}: {count}" for reason, count in saving.left_out.items()]
+    return "\n".join([*lines, f"Report: {report}"] if report else lines)
