@@ -1,10 +1,10 @@
 """`savings`: what Stoker has saved, from the days of `[verify]`."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack
+from csv import DictWriter
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -12,7 +12,6 @@ import numpy as np
 import typer
 
 from edge_agent.commands.arguments import SiteArgument
-from edge_agent.commands.log import write_csv
 from edge_agent.commands.new_file import new_text_file
 from edge_agent.commands.savings_report import report_html
 from edge_agent.site import Site
@@ -48,7 +47,7 @@ def savings(
             out.mkdir(parents=True, exist_ok=True)
             files.enter_context(new_text_file(out / "report.html")).write(report_html(saving, days, loaded))
         for path in {each.absolute() for each in (csv, out / "days.csv" if out else None) if each}:
-            write_csv(_rows(days), files.enter_context(new_text_file(path)))
+            _write_days(days, files.enter_context(new_text_file(path)))
     result = asdict(saving) | {"report": str(out / "report.html") if out else None}
     show(result, as_json, lambda _: _as_text(saving, result["report"]))
 
@@ -82,13 +81,15 @@ def _with_weather(days: dict[int, VerifyDay], path: Path, column: str | None, zo
     return result
 
 
-def _rows(days: dict[int, VerifyDay]) -> Iterator[dict[str, Any]]:
+def _write_days(days: dict[int, VerifyDay], file: IO[str]) -> None:
+    writer = DictWriter(file, ["date", "planned", "meter_kwh", "outdoor_c", "counted", "left_out"], lineterminator="\n")
+    writer.writeheader()
     for day, reason in why_left_out(days).items():
-        row: dict[str, Any] = {"date": date_of(day).isoformat(), "planned": "", "meter_kwh": "", "outdoor_c": ""}
+        row: dict[str, Any] = {"date": date_of(day), "counted": int(not reason), "left_out": reason}
         if record := days.get(day):
             row["planned"] = "plant" if record.handed_back else "stoker"
             row |= {"meter_kwh": record.meter_kwh, "outdoor_c": record.outdoor_c}
-        yield row | {"counted": int(not reason), "left_out": reason}
+        writer.writerow(row)
 
 
 def _as_text(saving: Saving, report: str | None) -> str:

@@ -17,7 +17,8 @@ body {{ font: 17px/1.5 system-ui, sans-serif; color: #1c2530; max-width: 38rem; 
 h1 {{ font-size: 1.5rem }} h2 {{ font-size: 1.15rem }}
 .figure {{ font-size: 3rem; font-weight: 600; margin: 0 }}
 table {{ width: 100%; border-collapse: collapse }}
-td {{ padding: .4rem 0; border-bottom: 1px solid #dde1e6 }} td + td {{ text-align: right; padding-left: 1rem }}
+td {{ padding: .4rem 0; border-bottom: 1px solid #dde1e6 }}
+td + td {{ text-align: right; padding-left: 1rem; white-space: nowrap }}
 svg {{ width: 100%; font-size: 13px }} line {{ stroke: #dde1e6 }}
 .stoker {{ fill: #1a5fb4 }} .plant {{ fill: none; stroke: #d96a00; stroke-width: 1.5 }}
 </style>
