@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from csv import DictWriter
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Annotated, Any
 from zoneinfo import ZoneInfo
@@ -64,14 +64,12 @@ def _recorded_days(site: Site) -> dict[int, VerifyDay]:
 
 def _with_weather(days: dict[int, VerifyDay], path: Path, column: str | None, zone: ZoneInfo) -> dict[int, VerifyDay]:
     from stoker.series.regular import means  # imported here, to save the service the memory
-    from stoker.series.table import Reading, TimeTable
+    from stoker.series.table import Reading, TimeTable, celsius
 
     table = TimeTable(path, Reading(zone))
     if not column and len(table.names) != 1:
         raise InputError(f"{path}: name the outdoor temperature with --outdoor: {', '.join(table.names)}")
-    series, result = table.series(column or table.names[0]), {}
-    if series.unit.upper().endswith("F"):
-        series = replace(series, values=(series.values - 32) / 1.8)
+    series, result = celsius(table.series(column or table.names[0])), {}
     for day, record in days.items():
         (mean_c,) = means(series, np.array([midnight_s(day, zone), midnight_s(day + 1, zone)]))
         result[day] = msgspec.structs.replace(record, outdoor_c=round(float(mean_c), 1) if abs(mean_c) <= 70 else None)

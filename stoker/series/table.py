@@ -1,7 +1,7 @@
 """The one reader of users' time series: CSV, gzip and xlsx, as exported or as saved again. See docs/files.md."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta, timezone, tzinfo
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -45,6 +45,10 @@ class Series:
     def moment(self, index: int) -> str:
         offset = timezone(timedelta(seconds=round(self.wall_s[index] - self.utc_s[index])))
         return naive(self.wall_s[index]).replace(tzinfo=offset if self.zoned else None).isoformat()
+
+
+def celsius(series: Series) -> Series:
+    return replace(series, values=(series.values - 32) / 1.8) if series.unit.upper().endswith("F") else series
 
 
 class TimeTable:

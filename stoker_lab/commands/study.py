@@ -11,9 +11,12 @@ from stoker_lab.commands import Out
 
 def study(
     name: Annotated[
-        Literal["hot-water", "estimate", "fppo", "season", "canaries", "twins", "fedric", "tuning", "heat-load"],
+        Literal[
+            "hot-water", "estimate", "savings", "fppo", "season", "canaries", "twins", "fedric", "tuning", "heat-load"
+        ],
         typer.Argument(
             help="hot-water: rules and the shipped policy. estimate: its predictions against the truth. "
+            "savings: whether its interval is honest. "
             "fppo: that paper's methods. season: learning in unfamiliar "
             "buildings. canaries: false rollbacks. twins: learning in twins. "
             "fedric: that paper's experiments. tuning: the classical "

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, FIRST_MONDAY_S
 from stoker.errors import InputError
 from stoker.series import regular
-from stoker.series.table import Reading, Series, TimeTable
+from stoker.series.table import Reading, Series, TimeTable, celsius
 from stoker.series.times import naive
 
 log = logging.getLogger(__name__)
@@ -61,10 +61,6 @@ def grid(table: TimeTable, step_s: float, span_s: tuple[float, float] = (-np.inf
     edges = first_s + step_s * np.arange((utc_s[-1] - first_s) // step_s + 2)
     offset = offsets[np.maximum(np.searchsorted(utc_s, edges[:-1], "right") - 1, 0)]
     return edges, edges[:-1] + offset - FIRST_MONDAY_S
-
-
-def celsius(series: Series) -> Series:
-    return replace(series, values=(series.values - 32) / 1.8) if series.unit.upper().endswith("F") else series
 
 
 def read_meters(sources: Sources) -> list[Meter]:

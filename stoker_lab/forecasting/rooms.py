@@ -18,8 +18,8 @@ from stoker.forecasts.room import RoomTemperature
 from stoker.policy.build import build_onnx
 from stoker.policy.runtime import Runtime
 from stoker.series import regular
-from stoker.series.table import Reading, TimeTable
-from stoker_lab.forecasting.meters import celsius, grid
+from stoker.series.table import Reading, TimeTable, celsius
+from stoker_lab.forecasting.meters import grid
 from stoker_lab.forecasting.methods import Fit, Trainer
 
 log = logging.getLogger(__name__)

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from stoker.arrays import Arrays
+from stoker.learning.building_evolution import Settings
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.policy.distribution import log_softmax
 from stoker.policy.folder import Policy
@@ -12,9 +13,10 @@ from stoker.policy.network import forward, new_weights
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.recipes.critic import with_critic
 from stoker_lab.recipes.shipping import finish, gather_probes
-from stoker_lab.recipes.tank_evolution import Settings, buildings, evolve
+from stoker_lab.recipes.tank_evolution import buildings, evolve_shipped
 from stoker_lab.reports.progress import Update
 
+SEED = 101
 DOUBT = 0.005  # the share of ticks in which a sample differs from the best action
 CRITIC_ROUNDS = 41
 
@@ -34,13 +36,13 @@ def _sharpened(weights: Arrays, probes: Arrays) -> Arrays:
 
 def tank_policy(task: type[HotWaterTank], name: str, share: float, update: Update) -> Policy:
     settings = Settings(generations=max(round(Settings.generations * share), 1))
-    for latest in evolve(settings):
+    for latest in evolve_shipped(settings, SEED):
         update(latest.generation / settings.generations, f"saving {latest.saving_pct.mean():.1f} %")
     return policy_of(task, name, latest.actor, settings)
 
 
 def policy_of(task: type[HotWaterTank], name: str, actor: Arrays, settings: Settings) -> Policy:
-    weights, plant = new_weights(task, np.random.default_rng(settings.seed)) | actor, _plant(settings.seed)
+    weights, plant = new_weights(task, np.random.default_rng(SEED)) | actor, _plant(SEED)
     probes = gather_probes(task(plant.agents), plant, weights, 14 * task.round_ticks)
     weights = with_critic(name, _sharpened(weights, probes), _plant, CRITIC_ROUNDS)
     about = {

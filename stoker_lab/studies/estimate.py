@@ -17,7 +17,8 @@ from stoker.series.logs import SiteLog
 from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.benchmarks.benchmark import Figures
-from stoker_lab.logs import estimating
+from stoker_lab.logs.building import Question, fit_building
+from stoker_lab.logs.estimating import estimate
 from stoker_lab.studies.hot_water import shipped_version
 from stoker_lab.studies.sweep import Options, Row, Study
 
@@ -65,10 +66,13 @@ def run(version: str, seeds: range) -> list[Figures]:
     flats, runs = [FLATS[seed % len(FLATS)] for seed in seeds], []
     truths = true_savings(buildings, [equipped for _, equipped in flats], actor)
     for seed, building, (logged, equipped), truth in zip(seeds, buildings, flats, truths, strict=True):
-        first = int(np.random.default_rng(seed).integers(365 - LOGGED_DAYS))
+        random = np.random.default_rng(seed)
+        first = int(random.integers(365 - LOGGED_DAYS))
         logs = logs_of(building, range(first, first + LOGGED_DAYS), logged)
-        question = estimating.Question(DWELLINGS, equipped, TankLimits(min_run_min=building.equipment.least_run_min))
-        saving, half = estimating.estimate(logs, question, actor, seed, lambda *_: None).saving_pct("stoker")
+        question = Question(DWELLINGS, equipped, TankLimits(min_run_min=building.equipment.least_run_min))
+        saving, half = estimate(fit_building(logs, question, random, lambda *_: None), actor, random).saving_pct(
+            "stoker"
+        )
         error = saving - truth
         figures = {"true_pct": truth, "error": error, "absolute_error": abs(error), "half_interval": half}
         counts = {"within_2_points": int(abs(error) <= 2), "in_interval": int(abs(error) <= half)}

@@ -64,7 +64,15 @@ def study(options: Options) -> Study:
         for policy in COLOURS
         if policy != "rbc"
     ]
-    columns = (*COLUMNS, "starts_a_day", "baseline_starts_a_day", "below_50_hours_a_day", "disinfection_gap_days", "alarmed_dwellings", "unsafe_commands")
+    columns = (
+        *COLUMNS,
+        "starts_a_day",
+        "baseline_starts_a_day",
+        "below_50_hours_a_day",
+        "disinfection_gap_days",
+        "alarmed_dwellings",
+        "unsafe_commands",
+    )
     return Study("Hot water", rows, range(1, 11), columns, digits=2, illustrate=_saving_against_discomfort)
 
 

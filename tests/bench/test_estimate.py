@@ -2,19 +2,27 @@ import csv
 import json
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from stoker.control.tick import Control
 from stoker.plants.heating.building import Equipment, reference
+from stoker.plants.heating.plant import HeatingPlant
+from stoker.plants.heating.rules import run_rbc
 from stoker.policy.folder import policy_for
+from stoker.policy.network import forward
 from stoker.policy.runtime import Runtime
 from stoker.series.logs import read_log
 from stoker.series.table import Reading
 from stoker.tasks.tank.task import HotWaterTank
-from stoker_lab.commands.estimate import COLUMNS
+from stoker_lab.commands.buildings import COLUMNS, question_from, read_flats
+from stoker_lab.logs import tank_learning
+from stoker_lab.logs.building import fit_building
 from stoker_lab.studies.estimate import logs_of, true_savings
 
+RELEASED = Path(__file__).parents[1] / "released/stored/policies/hot-water-tank"
 BUILDING = replace(reference(8, 103, range(364)), equipment=Equipment(tank_l=(120, 200), circuit=1.3))
 
 
@@ -59,3 +67,26 @@ def test_a_logger_with_a_row_a_minute_loses_no_litres(tmp_path, running_total):
     (tmp_path / "log.csv").write_text("\n".join(["time,tank_top_c,tank_lower_c,supply_c,drawn_l", *lines]))
     ((rows, _),) = read_log(tmp_path / "log.csv", COLUMNS, 300, Reading()).values()
     np.testing.assert_allclose(rows[1:, 3], flow[1:-4].reshape(-1, 5).sum(axis=1))
+
+
+def test_learning_from_logs_makes_a_policy_that_is_too_cold_for_large_tanks_keep_the_promise(log, monkeypatch):
+    for name, value in {"SCORING_FLATS": 48, "EVOLVING_FLATS": 16, "SCORED_GENERATIONS": 7}.items():
+        monkeypatch.setattr(tank_learning, name, value)
+    random, flats = np.random.default_rng(0), read_flats([log], Reading())
+    building = fit_building(flats, question_from(8, None, None, None, None, None), random, lambda *_: None)
+    start = policy_for(HotWaterTank.spec(), RELEASED).weights
+    outcome = tank_learning.learn(building, start, 1, random, lambda *_: None)
+
+    later = replace(reference(8, 103, range(273, 315)), equipment=BUILDING.equipment)
+    plant = HeatingPlant([later], copies=2)
+    control = Control(HotWaterTank(plant.agents))
+
+    def both(features):
+        return np.vstack([forward(start, features[:8]), forward(outcome.weights, features[8:])])
+
+    while plant.steps_left:
+        plant.step(control.step(plant.readings(), plant.now, both).commands)
+    (before, after), (rbc,) = plant.indicators(), run_rbc([later]).indicators()
+    assert outcome.before.discomfort > 1 and outcome.after.discomfort == pytest.approx(0.92)
+    assert after.discomfort_pct < min(0.9 * before.discomfort_pct, 1.1 * rbc.discomfort_pct)
+    assert after.corrected_kwh < 0.95 * rbc.corrected_kwh

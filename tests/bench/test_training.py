@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from stoker.errors import InputError
+from stoker.learning import building_evolution
 from stoker.plants import sites
 from stoker_lab.fleets import training
 from stoker_lab.fleets.federation import Federation
@@ -68,24 +69,28 @@ def test_the_four_figures():
 
 @pytest.fixture
 def one_small_building(monkeypatch):
-    for name, value in {"LIFE": 2, "SETTLING": 1, "KINDS": tank_evolution.KINDS[:1]}.items():
-        monkeypatch.setattr(tank_evolution, name, value)
+    monkeypatch.setattr(tank_evolution, "KINDS", tank_evolution.KINDS[:1])
+    monkeypatch.setattr(building_evolution, "SETTLING", 1)
+    monkeypatch.setattr(building_evolution, "LIFE", 5)
 
 
 def test_evolution_starts_from_the_threshold_rules_saving_and_moves_repeatably(one_small_building):
-    first, second = (next(tank_evolution.evolve(tank_evolution.Settings(generations=2, pairs=2))) for _ in range(2))
+    first, second = (
+        next(tank_evolution.evolve_shipped(building_evolution.Settings(2, pairs=2), 101)) for _ in range(2)
+    )
     assert first.actor["actor.1.weight"][1:].any()
     assert 2 < first.saving_pct[0] < 9  # that rule saves 6 % in a season, and these are four days
     np.testing.assert_array_equal(first.actor["actor.0.weight"], second.actor["actor.0.weight"])
 
 
 def test_evolution_improves_a_wasteful_actor(one_small_building, monkeypatch):
-    monkeypatch.setattr(tank_evolution, "LIFE", 5)
     wasteful = tank_evolution.threshold_actor(np.random.default_rng(0))
     wasteful["actor.0.bias"][0] = 2.0  # it asks for heat below 54 °C
     monkeypatch.setattr(tank_evolution, "USUAL_PRICE", 0.01)
     evolved, unchanged = (
-        next(tank_evolution.evolve(tank_evolution.Settings(sigma=0.1, rate=rate), wasteful)).saving_pct[0]
+        next(
+            tank_evolution.evolve_shipped(building_evolution.Settings(sigma=0.1, rate=rate), 101, wasteful)
+        ).saving_pct[0]
         for rate in (0.2, 0.0)
     )  # on the same days
     assert evolved > unchanged + 3

@@ -22,7 +22,10 @@ POLICIES = {"hot-water-tank": FOLDER.parent / "released/stored/policies/hot-wate
 
 class Decider:
     def __init__(self, name):
-        self._control, self._policy = Control(TASKS[name](AGENTS)), Runtime(policy_for(TASKS[name].spec(), POLICIES.get(name)).onnx)
+        self._control, self._policy = (
+            Control(TASKS[name](AGENTS)),
+            Runtime(policy_for(TASKS[name].spec(), POLICIES.get(name)).onnx),
+        )
 
     def __call__(self, readings, utc_s, local_s):
         """For each agent: its commands, whether the policy acted, the filter's rule, and the reward."""

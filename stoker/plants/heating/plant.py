@@ -141,7 +141,7 @@ class HeatingPlant(Plant):
             self.start_scoring()
 
     def align_copies(self) -> Array:
-        """Every copy of a building takes the state of its first, and scoring starts afresh.
+        """Every copy of a building takes the state of its first.
 
         Returns for each dwelling the one whose state it took, as `Control.fork` wants it.
         """
@@ -150,7 +150,6 @@ class HeatingPlant(Plant):
         self.tanks[:] = self.tanks[dwelling]
         for name in ("supply_c", "history_c", "is_high", "held"):
             self.circuits[name] = self.circuits[name][circuit]
-        self.start_scoring()
         return dwelling
 
     def totals(self) -> Totals:

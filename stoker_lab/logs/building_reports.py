@@ -1,4 +1,4 @@
-"""The report of `estimate`: what to expect, and what that rests on."""
+"""The reports of `estimate` and `learn` on a building: what to expect, and what that rests on."""
 
 from pathlib import Path
 from typing import Any
@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 
 from stoker.plants.heating import physics
+from stoker_lab.logs.building import FittedBuilding
 from stoker_lab.logs.estimating import Estimate
+from stoker_lab.logs.tank_learning import Outcome
 from stoker_lab.reports.page import Report
 
 CONTROLLERS = {"logged": "The present controller", "stoker": "Stoker", "threshold": "The simple Threshold rule"}
 
 
-def write_report(estimate: Estimate, figures: dict[str, Any], folder: Path) -> Path:
-    question = estimate.question
+def write_estimate(estimate: Estimate, figures: dict[str, Any], folder: Path) -> Path:
+    question = estimate.building.question
     report = Report(
         "Hot water: what Stoker would save in this building",
         f"A prediction for a year, with Stoker in {question.equipped} of {question.dwellings} flats. It comes from "
-        f"simulations that were fitted to the logs of {len(estimate.flats)} flat(s). Ranges are 90 % intervals. "
+        f"simulations that were fitted to the logs of {len(estimate.building.flats)} flat(s). "
+        "Ranges are 90 % intervals. "
         "Once Stoker runs, `stoker-agent savings` measures the real saving.",
     )
 
@@ -32,7 +35,7 @@ def write_report(estimate: Estimate, figures: dict[str, Any], folder: Path) -> P
             f"Saved a year, at {figures['price']:g} a kWh": with_range("money", 0),
         }
     )
-    for doubt in estimate.doubts:
+    for doubt in estimate.building.doubts:
         report.text(f"Note: {doubt}.")
     report.heading("Beside the other controllers")
     report.text(
@@ -49,17 +52,32 @@ def write_report(estimate: Estimate, figures: dict[str, Any], folder: Path) -> P
         for name, label in CONTROLLERS.items()
     ]
     report.table(("", "kWh a year", "Saving, %", "Cold minutes a year in a flat", "Hot starts a day"), rows)
-    _add_fit(report, estimate)
+    _add_fit(report, estimate.building)
     return report.save(folder)
 
 
-def _add_fit(report: Report, estimate: Estimate) -> None:
-    levels, dwellings = estimate.thermostat, estimate.question.dwellings
-    pump_kw = [each.heat_pump * float(physics.heat_pump_w(dwellings)) / 1000 for each in estimate.unknowns]
-    space_w_k = [each.space_heat * physics.SPACE_W_K for each in estimate.unknowns]
+def write_learning(building: FittedBuilding, outcome: Outcome, folder: Path) -> Path:
+    report = Report(
+        "Hot water: a policy for this building",
+        "The figures are predictions from simulations that were fitted to the logs. They are against the usual "
+        "thermostat (RBC), without disinfection. Confirm the saving with `stoker-agent savings`.",
+    )
+    for doubt in building.doubts:
+        report.text(f"Note: {doubt}.")
+    points = {"Before learning": outcome.before, "After learning": outcome.after}
+    rows = [(label, f"{point.saving_pct:.1f}", f"{100 * point.discomfort:.0f}") for label, point in points.items()]
+    report.table(("", "Corrected saving, %", "Cold minutes, % of the thermostat's"), rows)
+    _add_fit(report, building)
+    return report.save(folder)
+
+
+def _add_fit(report: Report, building: FittedBuilding) -> None:
+    levels, dwellings = building.thermostat, building.question.dwellings
+    pump_kw = [each.heat_pump * float(physics.heat_pump_w(dwellings)) / 1000 for each in building.unknowns]
+    space_w_k = [each.space_heat * physics.SPACE_W_K for each in building.unknowns]
     report.heading("What was fitted")
     report.text(
-        f"The supply reaches {estimate.supply_c:.0f} °C. The heat pump gives {np.mean(pump_kw):.0f} ± "
+        f"The supply reaches {building.twin.supply_c:.0f} °C. The heat pump gives {np.mean(pump_kw):.0f} ± "
         f"{np.std(pump_kw):.0f} kW, and a flat needs {np.mean(space_w_k):.0f} ± {np.std(space_w_k):.0f} W for each "
         f"kelvin below 15 °C outdoors. The present controller asks for heat from when the tank's top falls below "
         f"{levels.ask_below_c:.0f} °C until it reaches {levels.ask_until_c:.0f} °C. If you know better, give "
@@ -75,6 +93,6 @@ def _add_fit(report: Report, estimate: Estimate) -> None:
             f"{flat.daily_l:.0f}",
             f"{flat.error_k:.1f}",
         )
-        for name, flat in estimate.flats.items()
+        for name, flat in building.flats.items()
     ]
     report.table(("Log", "Whole days", "Flow meter", "Tank, L", "Coil, W/K", "Litres a day", "Model's error, K"), rows)

@@ -12,18 +12,19 @@ from stoker.policy.network import forward
 from stoker.tasks.tank.limits import Disinfection, TankLimits
 from stoker.tasks.tank.task import HotWaterTank
 
-NO_DISINFECTION = TankLimits(disinfection=Disinfection(owner="plant"))
+NO_DISINFECTION = Disinfection(owner="plant")  # a weekly cycle would only add noise to two days
 GENERATION_DAYS = 2
 STEPS = int(GENERATION_DAYS * DAY_S / HotWaterTank.period_s)
+UNEVENNESS = 1.0  # how much more a cold minute costs in a dwelling that has had many
 SAMPLE_EVERY = 12  # ticks
 
 
 class TrialBuildings:
-    def __init__(self, buildings: list[Building], equipped: Array, copies: int, unevenness: float) -> None:
+    def __init__(self, buildings: list[Building], equipped: Array, copies: int, limits: TankLimits) -> None:
         """`equipped` is each building's share of dwellings with the policy. The others stay on the RBC."""
-        self._copies, self._unevenness = copies, unevenness
+        self.buildings, self._copies = len(buildings), copies
         self._plant = plant = HeatingPlant(buildings, copies)
-        self._control = Control(HotWaterTank(plant.agents, NO_DISINFECTION))
+        self._control = Control(HotWaterTank(plant.agents, limits.model_copy(update={"disinfection": NO_DISINFECTION})))
         self._control.task.note_minimum_times(plant.least_run_s)
         self._rbc = rbc_of(plant)
         self._equipped = plant.spread_evenly(equipped[plant.circuit_of // copies])[:, None]
@@ -38,12 +39,21 @@ class TrialBuildings:
         self._rbc_cold = np.bincount(baseline.circuit_of, (rbc.cold_min + 1) / rbc.tapping_min)
         self._cold_so_far = np.full(baseline.agents, 0.3)
 
-    def run(self, actors: list[Arrays]) -> Array:
-        """One generation, with a stack of actors for each building. Returns `_scores`."""
+    def settle(self, actor: Arrays, generations: int) -> None:
+        for _ in range(generations):
+            self.run([{name: np.stack([array] * self._copies) for name, array in actor.items()}] * self.buildings)
+
+    def run(self, actors: list[Arrays], together: bool = True) -> Array:
+        """One generation, with a stack of actors for each building. Returns `_scores`.
+
+        The copies start `together` from the state of the first, or else each goes on by itself.
+        """
         plant, everyone, self.features = self._plant, np.ones(self._plant.agents, bool), []
-        firsts = plant.align_copies()
-        self._control.fork(firsts)
-        self._rbc.fork(firsts)
+        if together:
+            firsts = plant.align_copies()
+            self._control.fork(firsts)
+            self._rbc.fork(firsts)
+        plant.start_scoring()
         stored_j = plant.totals().stored_j
         for step in range(STEPS):
             readings = plant.readings()
@@ -66,7 +76,7 @@ class TrialBuildings:
         cold = totals.cold_min / self._tapping[plant.household_of]
         self._cold_so_far += cold[plant.circuit_of % self._copies == 0]
         typical = np.bincount(self._building_of, self._cold_so_far) / np.bincount(self._building_of)
-        emphasis = 1 + self._unevenness * (self._cold_so_far / typical[self._building_of] - 1)
+        emphasis = 1 + UNEVENNESS * (self._cold_so_far / typical[self._building_of] - 1)
         sums = [np.bincount(plant.circuit_of, cold * weight) for weight in (1, emphasis[plant.household_of])]
         saving = 1 - used_j.reshape(-1, self._copies) / self._rbc_j[:, None]
         return np.array([saving, *(total.reshape(-1, self._copies) / self._rbc_cold[:, None] for total in sums)])

@@ -1,0 +1,105 @@
+"""Antithetic evolution strategies for the tank's actor (Salimans et al., 2017), on whole buildings.
+
+A dwelling's reward says little about what its request costs the building, which holds policy gradients back. Evolution
+scores whole buildings instead: corrected saving, less a price on discomfort. Each building has its own price, which
+moves until the policy is a little more comfortable there than the RBC.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.learning.evolution import Evolution
+from stoker.policy.network import Layout
+from stoker.twins.heating.trials import TrialBuildings
+
+SETTLING = 3  # generations without trials, in which new buildings learn their habits
+LIFE = 25  # generations, before the buildings are replaced
+USUAL_PRICE, LOWEST_PRICE, HIGHEST_PRICE = 0.03, 0.008, 0.1  # the saving that the RBC's whole discomfort is worth
+DECAY = 0.02  # keeps weights small, and so int8 close to fp32
+FEATURE_SPREAD, MOST_GAIN = 0.5, 2.5
+
+
+@dataclass(frozen=True)
+class Settings:
+    generations: int = 1000
+    pairs: int = 8  # for each building
+    sigma: float = 0.06
+    rate: float = 0.025
+    averaged: int = 100  # the result is the mean actor over so many of the last generations
+
+
+@dataclass(frozen=True)
+class Goals:
+    """Each has an entry for each building."""
+
+    comfort: Array  # the discomfort to aim for, as a share of the RBC's
+    weight: Array
+    first_price: Array
+
+
+@dataclass(frozen=True)
+class Progress:
+    generation: int
+    actor: Arrays
+    saving_pct: Array  # in each building
+    discomfort: Array  # as a share of the RBC's
+
+
+class Standardised:
+    """Evolution changes the first layer as if the features were centred and of like spread.
+
+    Many lie near one end of their range, and a change to their weights would otherwise mostly move a bias.
+    """
+
+    def __init__(self, actor: Arrays, features: Array) -> None:
+        self._layout, self._mean = Layout(actor), features.mean(axis=0)
+        self._gain = (FEATURE_SPREAD / features.std(axis=0).clip(FEATURE_SPREAD / MOST_GAIN))[:, None]
+
+    def flat(self, actor: Arrays) -> Array:
+        weight, bias = actor["actor.0.weight"], actor["actor.0.bias"]
+        first = {"actor.0.weight": weight / self._gain, "actor.0.bias": bias + self._mean @ weight}
+        return self._layout.flatten(actor | first)
+
+    def actor(self, flat: Array) -> Arrays:
+        actor = self._layout.split(flat)
+        weight = actor["actor.0.weight"] * self._gain
+        return actor | {"actor.0.weight": weight, "actor.0.bias": actor["actor.0.bias"] - self._mean @ weight}
+
+
+def evolve(
+    actor: Arrays,
+    new_trials: Callable[[int, int], TrialBuildings],
+    goals: Goals,
+    settings: Settings,
+    random: np.random.Generator,
+) -> Iterator[Progress]:
+    """Yields whenever the buildings are replaced. `new_trials` makes them for a number of generations and of copies."""
+    sample = new_trials(SETTLING + LIFE, 1)
+    sample.settle(actor, SETTLING)
+    space = Standardised(actor, np.vstack(sample.features))
+    evolution = Evolution(space.flat(actor), settings.sigma, random, DECAY)
+    price, means, count = goals.first_price, [], len(goals.comfort)
+    building_of_pair = np.arange(count)[:, None].repeat(settings.pairs, axis=1)
+    for first in range(0, settings.generations, LIFE):
+        trials, results, end = (
+            new_trials(SETTLING + LIFE, 1 + 2 * settings.pairs),
+            [],
+            min(first + LIFE, settings.generations),
+        )
+        trials.settle(space.actor(evolution.mean), SETTLING)
+        for generation in range(first, end):
+            stacks = np.hstack([np.tile(evolution.mean, (count, 1, 1)), *evolution.ask(building_of_pair.shape)])
+            saving, discomfort, priced = trials.run([space.actor(stack) for stack in stacks])
+            plus, minus = np.hsplit((saving - price[:, None] * priced)[:, 1:], 2)
+            emphasis = goals.weight * np.maximum(price / USUAL_PRICE, 1) ** 0.3  # one that stays cold counts more
+            rate = settings.rate * (1 - 0.9 * generation / settings.generations)
+            evolution.tell(plus - minus, building_of_pair, rate, emphasis[:, None])
+            means.append(evolution.mean)
+            results.append((saving[:, 0], discomfort[:, 0]))
+        saved, ratio = np.mean(results, axis=0)
+        price = np.clip(price * np.exp(np.clip(ratio - goals.comfort, -0.2, 0.2)), LOWEST_PRICE, HIGHEST_PRICE)
+        averaged = space.actor(np.mean(means[-settings.averaged :], axis=0))
+        yield Progress(end, actor=averaged, saving_pct=100 * saved, discomfort=ratio)

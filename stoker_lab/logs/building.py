@@ -1,0 +1,118 @@
+"""Fits the twin of a whole building to its flats' logs, for `estimate` and `learn`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from stoker.arrays import Array
+from stoker.clock import DAY_S, FIRST_MONDAY_S
+from stoker.errors import InputError
+from stoker.plants.heating import draws, physics
+from stoker.plants.heating.building import outdoor_c
+from stoker.plants.heating.rules import Thermostat, thermostat_for
+from stoker.series.logs import SiteLog
+from stoker.series.weather import Weather
+from stoker.tasks.tank.limits import TankLimits
+from stoker.tasks.tank.supply import LEAST_REACH_C
+from stoker.twins.heating.building import TwinBuilding, Unknowns
+from stoker.twins.heating.circuit import fit_circuit
+from stoker.twins.heating.flat import Flat, fit_flat
+from stoker.twins.heating.log import FlatLog
+from stoker.twins.heating.thermostat import fit_thermostat
+from stoker.twins.log import NoTwin
+from stoker_lab.reports.progress import Update
+
+WELL_EXPLAINED = 0.8  # of the logged controller's switches
+
+
+@dataclass(frozen=True)
+class Question:
+    dwellings: int
+    equipped: int
+    limits: TankLimits
+    heat_pump_kw: float | None = None
+    weather: Weather | None = None
+
+    def outdoor_c(self, day_of_year: int) -> Array:
+        minutes = day_of_year * draws.DAY_MIN + np.arange(draws.DAY_MIN)
+        return self.weather.outdoor_at(minutes) if self.weather else outdoor_c(minutes)
+
+    def short_year(self, days: int, random: np.random.Generator) -> Array:
+        """Outdoor temperatures for so many days, which are spread evenly over a year."""
+        shares = (np.arange(days) + random.random()) / days
+        return np.concatenate([self.outdoor_c(int(365 * share)) for share in shares])
+
+
+@dataclass(frozen=True)
+class FittedBuilding:
+    question: Question
+    flats: dict[str, Flat]
+    twin: TwinBuilding
+    thermostat: Thermostat  # that acts most like the logged controller
+    explained: float  # the share of its switches
+    unknowns: list[Unknowns]  # all equally likely
+    doubts: list[str]
+
+
+def fit_building(
+    sites: Mapping[str, SiteLog], question: Question, random: np.random.Generator, update: Update
+) -> FittedBuilding:
+    """Raises InputError if no log gives a twin."""
+    limits = question.limits
+    flats, supply_c, doubts = _fit_flats(sites, limits, update)
+    logs = [flat.log for flat in flats.values()]
+    thermostat, explained = fit_thermostat(logs) or (thermostat_for(supply_c), 1.0)
+    if not any(np.isfinite(log.charge).any() for log in logs):
+        doubts.append("the logs have no `charge`, so the present controller is taken to be the usual thermostat (RBC)")
+    elif explained < WELL_EXPLAINED:
+        doubts.append(
+            f"a thermostat explains only {max(explained, 0):.0%} of the logged requests; the interval is wider"
+        )
+    if question.dwellings == 1:
+        doubts.append("the flat is taken to be alone on its circuit; if it is not, give --dwellings")
+
+    update(0.2, "fitting the circuit")
+    twin = TwinBuilding(list(flats.values()), question.dwellings, supply_c, limits.min_run_min)
+    heat_pump = question.heat_pump_kw and 1000 * question.heat_pump_kw / float(physics.heat_pump_w(question.dwellings))
+    unknowns = fit_circuit(twin, thermostat, lambda day: question.outdoor_c(_day_of_year(day)), heat_pump, random)
+    return FittedBuilding(question, flats, twin, thermostat, explained, unknowns, doubts)
+
+
+def _fit_flats(
+    sites: Mapping[str, SiteLog], limits: TankLimits, update: Update
+) -> tuple[dict[str, Flat], float, list[str]]:
+    """With the temperature that the supply reaches, and why any flat was left out."""
+    logs, flats, doubts = {}, {}, []
+    for name, site in sites.items():
+        try:
+            logs[name] = FlatLog.of(site.rows, site.wall_s - FIRST_MONDAY_S)
+        except NoTwin as error:
+            doubts.append(f"{name}: {error}")
+    supply_c = limits.supply_c
+    if logs and "supply_c" not in limits.model_fields_set:
+        supply_c = round(float(np.median([_highest_c(log) for log in logs.values()])), 1)
+        if supply_c < LEAST_REACH_C:
+            raise InputError(
+                f"supply_c reaches only {supply_c:g} °C in the logs, which heats no tank; check its column"
+            )
+    for done, (name, log) in enumerate(logs.items()):
+        update(0.2 * done / len(logs), "fitting the flats")
+        try:
+            flats[name] = fit_flat(log, supply_c, limits.tank_l)
+        except NoTwin as error:
+            doubts.append(f"{name}: {error}")
+    if not flats:
+        raise InputError("; ".join(doubts[:5]))
+    return flats, supply_c, doubts
+
+
+def _highest_c(log: FlatLog) -> float:
+    """The level at which the supply stays when it is hottest, without the peaks of its noise."""
+    supply_c = log.sensors_c[:, 2]
+    return float(np.median(supply_c[supply_c >= np.nanquantile(supply_c, 0.995) - 1]))
+
+
+def _day_of_year(day: int) -> int:
+    return datetime.fromtimestamp(FIRST_MONDAY_S + day * DAY_S, UTC).timetuple().tm_yday - 1

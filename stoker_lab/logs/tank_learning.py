@@ -1,0 +1,114 @@
+"""`learn` for hot water: the least energy at a comfort no worse than the RBC's, in one building's twins.
+
+1. The policy is made to see its tank as colder or warmer, by the amount that gives the comfort to aim for. How much
+   saving that comfort costs is the price of discomfort.
+2. Evolution improves it at that price.
+3. Its warmth is set again. It is kept only if it then saves more than the policy of step 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.arrays import Array, Arrays
+from stoker.learning.building_evolution import HIGHEST_PRICE, LOWEST_PRICE, SETTLING, Goals, Settings, evolve
+from stoker.plants.heating.building import Building
+from stoker.tasks.tank.task import HotWaterTank
+from stoker.twins.heating.trials import GENERATION_DAYS, TrialBuildings
+from stoker_lab.logs.building import FittedBuilding
+from stoker_lab.reports.progress import Update
+
+COMFORT = 0.92  # the discomfort to aim for, as a share of the RBC's
+USUAL_GENERATIONS = 75
+EVOLVING_FLATS, SCORING_FLATS = 80, 120  # in all the twins together
+SCORED_GENERATIONS = 21
+WARMTHS_K = np.array([0, -4, -2, 1.5, 3, 5, 8])
+LARGEST_LOGIT_WEIGHT = 1.5  # evolution's steps suit an actor of this size, whose best actions are the same
+
+
+@dataclass(frozen=True)
+class Point:
+    saving_pct: float  # corrected, against the RBC
+    discomfort: float  # as a share of the RBC's
+
+
+@dataclass(frozen=True)
+class Outcome:
+    weights: Arrays
+    before: Point
+    after: Point
+
+
+def learn(
+    fitted: FittedBuilding, start: Arrays, generations: int, random: np.random.Generator, update: Update
+) -> Outcome:
+    question, weights = fitted.question, _with_all_features(start)
+    scale = np.abs(weights["actor.1.weight"]).max() / LARGEST_LOGIT_WEIGHT
+    actor = _scaled({name: array for name, array in weights.items() if name.startswith("actor.")}, 1 / scale)
+
+    def twins(flats: int, generations: int) -> list[Building]:
+        chosen = random.choice(len(fitted.unknowns), max(flats // question.dwellings, 2))
+        days = GENERATION_DAYS * generations
+        return [fitted.twin.sample(fitted.unknowns[each], question.short_year(days, random), random) for each in chosen]
+
+    def trials(buildings: list[Building], copies: int) -> TrialBuildings:
+        equipped = np.full(len(buildings), question.equipped / question.dwellings)
+        return TrialBuildings(buildings, equipped, copies, question.limits)
+
+    update(0.3, "setting the warmth")
+    scoring = twins(SCORING_FLATS, SETTLING + SCORED_GENERATIONS)
+    saving, discomfort = _by_warmth(trials(scoring, len(WARMTHS_K)), actor)
+    before = Point(100 * saving[0], discomfort[0])
+    warmth_k, shifted, price = _at_comfort(saving, discomfort)
+    actor = _warmer(actor, warmth_k)
+
+    count = max(EVOLVING_FLATS // question.dwellings, 2)
+    goals = Goals(np.full(count, COMFORT), np.ones(count), np.full(count, price))
+    settings = Settings(generations, sigma=0.05, rate=0.015, averaged=max(generations // 3, 1))
+    for latest in evolve(
+        actor, lambda life, copies: trials(twins(EVOLVING_FLATS, life), copies), goals, settings, random
+    ):
+        update(0.4 + 0.5 * latest.generation / generations, "evolving")
+    warmth_k, evolved, _ = _at_comfort(*_by_warmth(trials(scoring, len(WARMTHS_K)), latest.actor))
+    if evolved.saving_pct - 100 * price * evolved.discomfort > shifted.saving_pct - 100 * price * shifted.discomfort:
+        return Outcome(weights | _scaled(_warmer(latest.actor, warmth_k), scale), before, evolved)
+    return Outcome(weights | _scaled(actor, scale), before, shifted)
+
+
+def _by_warmth(trials: TrialBuildings, actor: Arrays) -> Array:
+    """The saving and the discomfort at each of WARMTHS_K, as means over the twins."""
+    actors = [_warmer(actor, warmth_k) for warmth_k in WARMTHS_K]
+    stacks = [{name: np.stack([each[name] for each in actors]) for name in actor}] * trials.buildings
+    scores = [trials.run(stacks, together=False) for _ in range(SETTLING + SCORED_GENERATIONS)]
+    return np.mean(scores[SETTLING:], axis=(0, 2))[:2]
+
+
+def _at_comfort(saving: Array, discomfort: Array) -> tuple[float, Point, float]:
+    """The warmth that comes nearest to COMFORT, what it gives, and the saving that discomfort is worth there."""
+    order = np.argsort(-WARMTHS_K)
+    warmths_k, saving, discomfort = WARMTHS_K[order], saving[order], np.maximum.accumulate(discomfort[order])
+    # Beyond the best saving, a colder policy gains nothing.
+    reached = min(max(COMFORT, discomfort[0]), discomfort[saving.argmax()])
+    near = np.argsort(np.abs(discomfort - reached))[:4]
+    price = np.clip(np.polyfit(discomfort[near], saving[near], 1)[0], LOWEST_PRICE, HIGHEST_PRICE)
+    point = Point(100 * float(np.interp(reached, discomfort, saving)), float(reached))
+    return float(np.interp(reached, discomfort, warmths_k)), point, float(price)
+
+
+def _warmer(actor: Arrays, warmth_k: float) -> Arrays:
+    """It sees both its tank's sensors as so much colder."""
+    shifts = [
+        2 * warmth_k / (span.high - span.low) * (span.name in ("top_c", "lower_c")) for span in HotWaterTank.features
+    ]
+    return actor | {"actor.0.bias": actor["actor.0.bias"] - np.array(shifts, np.float32) @ actor["actor.0.weight"]}
+
+
+def _scaled(actor: Arrays, factor: float) -> Arrays:
+    return actor | {name: actor[name] * np.float32(factor) for name in ("actor.1.weight", "actor.1.bias")}
+
+
+def _with_all_features(weights: Arrays) -> Arrays:
+    """An earlier policy gets weights of 0 for the features that it lacks."""
+    lacking = len(HotWaterTank.features) - len(weights["actor.0.weight"])
+    first_layers = [name for name in weights if name.endswith(".0.weight")]
+    return weights | {name: np.pad(weights[name], ((0, lacking), (0, 0))) for name in first_layers}
