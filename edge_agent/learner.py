@@ -39,15 +39,16 @@ class Worker:
         self._random.seed()
         self._learner: Learner | None = None
         self._layout: Layout | None = None
+        self._kind = model.twin_learner if setup.in_twin else model.learner
         self._rows, self._rate_scale = None, model.refinement
-        if issubclass(model, Task) and model.learns_in_twin():
+        if issubclass(model, Task) and setup.in_twin:
             log = DecisionLog(folder / setup.state_dir, setup.log_mb)
             self._rows, self._rate_scale = TwinRows(model, log, setup.dwellings, LOG_TICKS), 1.0
 
     def learn(self, weights: Arrays, job: Arrays) -> Arrays:
         privacy, layout = job.pop("privacy", None), Layout(weights)
         if not self._learner or not self._layout or layout.parts != self._layout.parts:
-            self._learner = resolve_name(self._model.learner).for_device(self._model, layout, self._limits)
+            self._learner = resolve_name(self._kind).for_device(self._model, layout, self._limits)
             self._layout = layout
         assert self._learner
         experience = {"log": self._rows.read()} if self._rows else job

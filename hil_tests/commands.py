@@ -59,7 +59,7 @@ def demo(
         show(building.figures | {"report": str(write_demo_report(building, out))}, as_json, _demo_text)
         return
     if task not in TASKS or not kind.learns_in_twin():
-        known = [name for name, each in TASKS.items() if each is HotWaterTank or each.learns_in_twin()]
+        known = [name for name, each in TASKS.items() if each.learns_in_twin()]
         raise InputError(f"--task: there is no demo of {task}, only of {', '.join(known)}")
     if days:
         raise InputError(f"--days: the demo of {task} takes --minutes")

@@ -15,10 +15,12 @@ from scipy.special import stdtrit
 
 from stoker.arrays import Array
 from stoker.settings import Table
+from stoker.wire.trials import COLD, HOT_SUPPLY
 
 SURE = 0.999  # for a rollback, which is looked for every day
 LIKELY = 0.9  # for a promotion
 SMALLEST_MARGIN = 0.002
+TRADING = 3.0  # times the tolerance, for what a nominee gives up where it trades energy and comfort
 BASELINE_DAYS = 14  # before a trial; older days had other weather
 
 
@@ -100,23 +102,30 @@ def judge(
     Noise alone must not hold back a nominee that the twins have voted for. A metric then does so only if it is likely
     to be beyond the tolerance. After twice the shortest trial, the mean reward need only be no worse. Once the
     canaries' replays have shown a saving, the reward holds the nominee back only if it is likely to be worse.
+
+    Twins aim for a set comfort, so their nominee may buy comfort with energy, or save energy where comfort is to spare.
     """
     shortest = shortest or rollout.trial_days
     tried = len({row.day for row in days if row.candidate})
     doubts = []
     # A metric counts only if most groups report it, so that one device cannot invent its own.
     names = {name for row in days for name in row.costs}
+    estimates = {}
     for name in sorted(n for n in names if 2 * sum(n in row.costs for row in days) > len(days)):
         rows = [row for row in days if name in row.costs]
         if not (estimate := _effect(rows, np.array([row.costs[name] for row in rows]))):
             return Verdict("wait", f"{tried} {unit} on the {subject}; too few to compare")
-        effect, error, freedom = estimate
-        usual = abs(np.mean([row.costs[name] for row in rows if not row.candidate]))
-        margin = max(rollout.tolerance * usual, SMALLEST_MARGIN)
+        estimates[name] = *estimate, abs(np.mean([row.costs[name] for row in rows if not row.candidate]))
+    given_up = ""
+    if backing != "none" and {COLD, HOT_SUPPLY} <= estimates.keys():
+        given_up = "reward" if estimates[COLD][0] < 0 else COLD
+        del estimates[HOT_SUPPLY]  # the reward covers it
+    for name, (effect, error, freedom, usual) in estimates.items():
+        margin = max(rollout.tolerance * usual * (TRADING if name == given_up else 1), SMALLEST_MARGIN)
         if effect - stdtrit(freedom, SURE) * error > margin:
             return Verdict("rollback", f"{name} is worse by {effect:.3g} ± {error:.2g}; it is usually {usual:.3g}")
         doubt = stdtrit(freedom, LIKELY) * error
-        if name != "reward":
+        if name != "reward" or name == given_up:
             worst = effect - margin + (doubt if backing == "none" else -doubt)
         elif backing == "replays":
             worst = effect - doubt

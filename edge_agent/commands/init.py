@@ -29,6 +29,7 @@ explore = 0.0          # the largest share of ticks that may try something else;
 """
 _EXPLORE = "learning needs it, say 0.02"
 _EXPLORE_FOR_TWIN = "used only while the log says too little"
+_EXPLORE_FOR_EITHER = "at 0 it learns in a twin, which is better"
 _PRICES = """
 [prices]
 file = "prices.csv"    # such as an ENTSO-E export; or topic = "..." on a [local_broker]
@@ -86,7 +87,9 @@ def site_template(
         _line("learn", True, "once it has joined a fleet, it sends what it learns, and never its readings"),
     ]
     if model.commands:
-        explore = _EXPLORE_FOR_TWIN if model.learns_in_twin() else _EXPLORE
+        explore = _EXPLORE
+        if model.twin_learner:
+            explore = _EXPLORE_FOR_EITHER if model.learner else _EXPLORE_FOR_TWIN
         parts.append(_CONTROL.format(heartbeat=driver.example_heartbeat, explore=explore))
         parts.append(_defaults("limits", model.limits_type()))
     if model.feeds:

@@ -21,6 +21,7 @@ class Setup(msgspec.Struct):
     dwellings: list[str]
     limits: dict[str, Any]
     lockstep: bool  # a bench whose plant waits for the learner, which then keeps its priority
+    in_twin: bool
 
 
 def write_frame(pipe: IO[bytes], arrays: Arrays) -> None:

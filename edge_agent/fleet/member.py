@@ -44,7 +44,7 @@ class Member:
             identity, self._alone = None, f"its identity is damaged ({error}); it must join again"
             log.error("running alone: %s", self._alone)
         self._among_peers = getattr(site.model, "among_peers", False)
-        controls, in_twin = bool(site.model.commands), site.model.learns_in_twin()
+        controls, in_twin = bool(site.model.commands), site.learns_in_twin
         learn, explore = site.file.learn, site.file.explore
         explores_on_plant = site.active and explore > 0  # which is how site files asked for learning before `learn`
         obstacles = {

@@ -45,6 +45,7 @@ class Training:
             dwellings=list(site.dwellings),
             limits=site.file.limits,
             lockstep=isinstance(clock, SteppedClock),
+            in_twin=site.learns_in_twin,
         )
         arguments = [str(site.path.parent), msgspec.toml.encode(setup).decode()]
         self._command = [sys.executable, "-P", "-m", "edge_agent.learner", *arguments]

@@ -44,7 +44,7 @@ class ControlRole(Role[Remembered]):
         self._on_duty = np.zeros(task.agents, bool)
         self._actuators = Actuators(site.task, site.dwellings, site.watchdog, connections)
         self.points = self._actuators.points + points_of(site.override, site.meter)
-        self._rounds = TwinRounds(site, self.member) if task.learns_in_twin() else PlantRounds(site, task, self.member)
+        self._rounds = TwinRounds(site, self.member) if site.learns_in_twin else PlantRounds(site, task, self.member)
         self._daily_metrics = DailyMetrics(task)
         self.days, self.periods = self._daily_metrics.days, self._daily_metrics.periods
         self.counters.update(policy=0, safety=0, fallback=0, starts=1)

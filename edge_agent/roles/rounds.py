@@ -59,6 +59,7 @@ class TwinRounds(Rounds):
         self._member, self._round_s = member, site.model.spec().round_s
         self._explore = site.file.explore if site.active else 0.0
         self._round, self._gathered = 0, 0
+        self._needs_commands = not site.model.twin_lives_days
         self._policy_acts = False  # only a policy explores; the classical controller does not
 
     def explore(self) -> Array | float:
@@ -70,7 +71,10 @@ class TwinRounds(Rounds):
                 self._member.submit({})
             self._round, self._gathered = number, 0
         self._policy_acts = bool((driven & step.by_policy).any())
-        reasons = [_why_useless(entry, usable) for entry, usable in zip(entries, step.observation.usable, strict=True)]
+        reasons = [
+            _why_useless(entry, usable, self._needs_commands)
+            for entry, usable in zip(entries, step.observation.usable, strict=True)
+        ]
         self.why_not = reasons[0] if all(reasons) else ""
         if not self.why_not:
             self._gathered += 1
@@ -84,10 +88,11 @@ class TwinRounds(Rounds):
         return {"ticks_gathered": self._gathered, "exploring": exploring, "note": note}
 
 
-def _why_useless(entry: Entry, usable: bool) -> str:
+def _why_useless(entry: Entry, usable: bool, needs_commands: bool) -> str:
     if entry.override:
         return "the plant is under an override, or was handed back"
-    if unknown := [name for name, value in entry.in_force.items() if value is None or np.isnan(value)]:
+    unknown = [name for name, value in entry.in_force.items() if value is None or np.isnan(value)]
+    if unknown and needs_commands:
         return f"what the plant is given as {', '.join(unknown)} cannot be read; name a `feedback` point for it"
     if entry.mistimed:
         return "the clock is wrong, or the tick missed its deadline"

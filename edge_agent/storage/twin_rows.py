@@ -1,6 +1,7 @@
 """The end of the stored decision log, as the rows that a twin is fitted to. Only the learner process holds them.
 
 A row has a tick's signals, and then the commands in force from that tick on. `stoker.twins.log` describes the form.
+For a twin that lives days, the local time follows.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 
 from edge_agent.storage.decisions import DecisionLog, Entry
 from stoker.arrays import Array
+from stoker.clock import Moment
 from stoker.tasks.task import Task
 from stoker.twins.log import LONGEST_BRIDGE
 
@@ -22,7 +24,7 @@ class TwinRows:
     def __init__(self, task: type[Task], log: DecisionLog, dwellings: Sequence[str], ticks: int) -> None:
         """It keeps the last `ticks` rows of each dwelling."""
         self._task, self._log, self._ticks = task, log, ticks
-        self._width = len(task.signals) + len(task.commands) + 1  # the last is the version that drove the plant
+        self._width = len(task.signals) + len(task.commands) + task.twin_lives_days + 1  # with the version
         self._values = {name: array("d") for name in dwellings}  # one row after another
         self._last_tick: dict[str, int] = {}
         self._place = log.start_of_last(ticks * len(dwellings))
@@ -51,17 +53,18 @@ class TwinRows:
         return rows.reshape(len(rows), -1, self._width)
 
     def _add(self, entry: Entry) -> None:
-        periods = datetime.fromisoformat(entry.time).timestamp() / self._task.period_s
+        now = Moment.of(datetime.fromisoformat(entry.time))
+        periods = now.utc_s / self._task.period_s
         tick, values = round(periods), self._values[entry.dwelling]
         missed = tick - self._last_tick.get(entry.dwelling, tick - 1) - 1
         if not 0 <= missed <= LONGEST_BRIDGE:  # a long gap, or the clock was set back: a twin must not join the ends
             missed = LONGEST_BRIDGE + 1
         self._last_tick[entry.dwelling] = tick
-        row = self._row(entry) if abs(periods - tick) <= OFF_GRID else None
+        row = self._row(entry, now) if abs(periods - tick) <= OFF_GRID else None
         values.extend([math.nan] * (missed * self._width))
         values.extend(row or [math.nan] * self._width)
 
-    def _row(self, entry: Entry) -> list[float] | None:
+    def _row(self, entry: Entry, now: Moment) -> list[float] | None:
         """None for a tick that must not be learned from. An optional signal that has failed spoils only itself."""
         if entry.override or entry.mistimed:
             return None
@@ -75,7 +78,10 @@ class TwinRows:
             else:
                 return None
         for span in self._task.commands:
-            if (command := entry.in_force.get(span.name)) is None:
+            command = entry.in_force.get(span.name)
+            if command is None and not self._task.twin_lives_days:
                 return None
-            row.append(command)
+            row.append(math.nan if command is None else command)
+        if self._task.twin_lives_days:
+            row.append(now.local_s)
         return [*row, entry.version if entry.written else math.nan]

@@ -40,7 +40,7 @@ def loop_timing(
 ) -> dict[str, float]:
     """The delay is added in each direction between agent and broker. A twin learner starts with a full-length log."""
     rig, epoch = Rig(task, make_plant(task, 1, 1, test=True)), (time.time(),) * 2
-    clock = "--speed", speed, "--epoch", *epoch
+    clock, in_twin = ("--speed", speed, "--epoch", *epoch), task.learns_in_twin(explores=True)
     with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch) / "logs") as processes:
         tables: dict[str, Any] = {"aggregation": {"quorum": 1}, "rollout": {"automatic": False}}
         fleet = LocalFleet(Path(scratch), processes, [policy_for(task.spec())], "embedded", 1, **tables)
@@ -49,9 +49,9 @@ def loop_timing(
             PlantServer(rig, Clock(speed, epoch), "tcp://127.0.0.1:0") as server,
             Proxy(fleet.config.broker.nodes[0].port, mqtt_delay_s) as proxy,
         ):
-            explore = 0.0 if task.learns_in_twin() else 1.0
+            explore = 0.0 if in_twin else 1.0
             site = fleet.add_device("plant", site=site_text(task, server.address, learn=True, explore=explore))
-            if task.learns_in_twin():
+            if in_twin:
                 _fill_log(site)
             fleet.reroute("plant", proxy.port)
             began_s = time.perf_counter()
@@ -90,7 +90,7 @@ def loop_timing(
         **learner_figures,
         "load_per_core": os.getloadavg()[1] / (os.cpu_count() or 1),  # of the whole machine, over five minutes
     }
-    if lags_ms and not task.learns_in_twin():  # with twins, a release waits for their votes
+    if lags_ms and not in_twin:  # with twins, a release waits for their votes
         figures["release_to_use_ms"] = float(np.median(lags_ms))
     return figures
 

@@ -15,6 +15,7 @@ from stoker.learning.evolution import Evolution
 from stoker.policy.network import Layout
 from stoker.twins.heating.trials import TrialBuildings
 
+COMFORT = 0.92  # the discomfort that learning for a known building aims for, as a share of the RBC's
 SETTLING = 3  # generations without trials, in which new buildings learn their habits
 LIFE = 25  # generations, before the buildings are replaced
 USUAL_PRICE, LOWEST_PRICE, HIGHEST_PRICE = 0.03, 0.008, 0.1  # the saving that the RBC's whole discomfort is worth
@@ -55,6 +56,7 @@ class Standardised:
     """
 
     def __init__(self, actor: Arrays, features: Array) -> None:
+        features = features[:, : len(actor["actor.0.weight"])]  # an earlier policy reads only the first
         self._layout, self._mean = Layout(actor), features.mean(axis=0)
         self._gain = (FEATURE_SPREAD / features.std(axis=0).clip(FEATURE_SPREAD / MOST_GAIN))[:, None]
 
@@ -78,8 +80,8 @@ def evolve(
 ) -> Iterator[Progress]:
     """Yields whenever the buildings are replaced. `new_trials` makes them for a number of generations and of copies."""
     sample = new_trials(SETTLING + LIFE, 1)
-    sample.settle(actor, SETTLING)
-    space = Standardised(actor, np.vstack(sample.features))
+    sample.settle([actor] * sample.buildings, SETTLING)
+    space = Standardised(actor, np.vstack(sample.features()))
     evolution = Evolution(space.flat(actor), settings.sigma, random, DECAY)
     price, means, count = goals.first_price, [], len(goals.comfort)
     building_of_pair = np.arange(count)[:, None].repeat(settings.pairs, axis=1)
@@ -89,7 +91,7 @@ def evolve(
             [],
             min(first + LIFE, settings.generations),
         )
-        trials.settle(space.actor(evolution.mean), SETTLING)
+        trials.settle([space.actor(evolution.mean)] * count, SETTLING)
         for generation in range(first, end):
             stacks = np.hstack([np.tile(evolution.mean, (count, 1, 1)), *evolution.ask(building_of_pair.shape)])
             saving, discomfort, priced = trials.run([space.actor(stack) for stack in stacks])

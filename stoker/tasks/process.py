@@ -8,7 +8,7 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.tasks.arithmetic import within
-from stoker.tasks.task import TWIN_LEARNER, Handover, Limits, Rule, Span, Task, Tuning
+from stoker.tasks.task import Handover, Limits, Rule, Span, Task, Tuning
 
 
 class Process(Task):
@@ -22,7 +22,7 @@ class Process(Task):
     safe: ClassVar[tuple[float, ...]] = ()  # commands for when even `classical` has no input; by default the lowest
     smoothing: ClassVar[float] = 0.0  # the share of the last command that the policy's next one keeps
     hidden = (32, 32)
-    learner = TWIN_LEARNER
+    learner, twin_learner = "", "stoker.learning.twin_learner:TwinLearner"
     refinement = 0.02
     tuning: ClassVar[Tuning] = {
         "gamma": 0.95,

@@ -14,7 +14,6 @@ from stoker.control.state import State
 from stoker.settings import Table
 
 Tuning = dict[str, float | dict[str, float]]  # a learner's settings, by name
-TWIN_LEARNER = "stoker.learning.twin_learner:TwinLearner"
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,10 @@ class Model(ABC):
     hidden: ClassVar[tuple[int, ...]] = (64, 64)  # layer widths of a new network
     round_ticks: ClassVar[int] = 256  # from one delta to the next
     usual_agents: ClassVar[int] = 12  # on the bench
-    learner: ClassVar[str]  # the "module:name" of a device's `Learner`; only the learner process imports it
+    # The "module:name" of a device's `Learner`: one that learns on the plant, one that learns in a twin, or both.
+    learner: ClassVar[str] = ""
+    twin_learner: ClassVar[str] = ""
+    twin_lives_days: ClassVar[bool] = False  # its log rows end with the local time, and their commands may be unknown
     tuning: ClassVar[Tuning] = {}  # learner settings that differ from the defaults, for training afresh
     twin_tuning: ClassVar[dict[str, Any]] = {}  # the same for the twin learner
     refinement: ClassVar[float] = 1.0  # the share of that learning rate for a trained model; a twin learner ignores it
@@ -119,9 +121,12 @@ class Model(ABC):
         """The width of the network's last layer."""
 
     @classmethod
-    def learns_in_twin(cls) -> bool:
-        """Then a device learns from its stored log, and need neither explore nor drive the plant."""
-        return cls.learner == TWIN_LEARNER
+    def learns_in_twin(cls, explores: bool = False) -> bool:
+        """Then a device learns from its stored log, and need neither explore nor drive the plant.
+
+        With both learners, it learns on the plant only where it `explores`.
+        """
+        return bool(cls.twin_learner) and not (explores and cls.learner)
 
     @classmethod
     def spec(cls) -> Spec:

@@ -8,6 +8,7 @@ from stoker.wire.messages import LARGEST_VOTE
 SHORTEST_PERIOD_S = 10.0  # orders must reach a device early in a period
 OBJECTION = -3  # a device that votes below this does not try the nominee, and does not run it once it is stable
 LONE_ERRORS = 2.0
+COLD, HOT_SUPPLY = "cold", "hot_supply"  # the indicators of comfort and of energy, which twins trade against each other
 
 
 def period_length_s(round_s: float) -> float:

@@ -3,20 +3,22 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import numpy as np
 import typer
 
+from stoker.clock import FIRST_MONDAY_S
 from stoker.errors import InputError
 from stoker.series.logs import Columns, SiteLog, read_log
 from stoker.series.table import Reading
 from stoker.series.weather import read_epw
-from stoker.tasks.tank.limits import TankLimits
+from stoker.tasks.tank.limits import MOST_DWELLINGS, TankLimits
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.commands.limits import limits_from
+from stoker_lab.reports.progress import Update
 
 if TYPE_CHECKING:
-    from stoker_lab.logs.building import Question
+    from stoker.twins.heating.fitting import FittedBuilding, Question
 
-MOST_DWELLINGS = 256
 COLUMNS = Columns(
     signals=[signal.name for signal in HotWaterTank.signals],
     commands=["charge"],
@@ -52,12 +54,26 @@ def question_from(
     heat_pump_kw: float | None,
     weather: Path | None,
 ) -> "Question":
-    limits, dwellings, equipped = limits_from(HotWaterTank, limit), dwellings or logged, equipped or logged
+    limits = limits_from(HotWaterTank, limit)
     assert isinstance(limits, TankLimits)
+    dwellings, equipped = dwellings or limits.dwellings or logged, equipped or limits.equipped or logged
     if dwellings < logged:
         raise InputError(f"--dwellings: the logs hold {logged} flats, which is more than {dwellings}")
     if equipped > dwellings:
         raise InputError(f"--equipped: the building has only {dwellings} flats; give their number as --dwellings")
-    from stoker_lab.logs.building import Question
+    from stoker.twins.heating.fitting import Question
 
     return Question(dwellings, equipped, limits, heat_pump_kw, read_epw(weather) if weather else None)
+
+
+def fitted(
+    flats: dict[str, SiteLog], question: "Question", random: np.random.Generator, update: Update
+) -> "FittedBuilding":
+    from stoker.twins.heating.fitting import FlatRows, fit_building
+    from stoker.twins.log import NoTwin
+
+    sites = {name: FlatRows(log.rows, log.wall_s - FIRST_MONDAY_S) for name, log in flats.items()}
+    try:
+        return fit_building(sites, question, random, update)
+    except NoTwin as error:
+        raise InputError(str(error)) from error

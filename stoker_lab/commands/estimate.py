@@ -13,7 +13,7 @@ from stoker.policy.runtime import Runtime
 from stoker.tasks import find_task
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.commands import Out, Seed, TaskName
-from stoker_lab.commands.buildings import Climate, Dwellings, Equipped, HeatPump, question_from, read_flats
+from stoker_lab.commands.buildings import Climate, Dwellings, Equipped, HeatPump, fitted, question_from, read_flats
 from stoker_lab.commands.files import DateOrder, Decimal, Encoding, Timezone, reading
 from stoker_lab.commands.limits import Limit
 from stoker_lab.reports.progress import progress
@@ -45,11 +45,10 @@ def estimate(
     actor, random = Runtime(policy_for(HotWaterTank.spec(), policy).onnx), np.random.default_rng(seed)
 
     from stoker_lab.logs import estimating
-    from stoker_lab.logs.building import fit_building
     from stoker_lab.logs.building_reports import write_estimate
 
     with progress("Estimating", 1) as update:
-        building = fit_building(flats, question, random, update)
+        building = fitted(flats, question, random, update)
         update(0.5, "running a year")
         result = estimating.estimate(building, actor, random)
     figures = result.figures(price)

@@ -21,13 +21,13 @@ from stoker.tasks.process import Process
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.tasks.task import Limits, Task
 from stoker_lab.commands import Seed, TaskName
-from stoker_lab.commands.buildings import Climate, Dwellings, Equipped, HeatPump, question_from, read_flats
+from stoker_lab.commands.buildings import Climate, Dwellings, Equipped, HeatPump, fitted, question_from, read_flats
 from stoker_lab.commands.files import DateOrder, Decimal, Encoding, Timezone, reading
 from stoker_lab.commands.limits import Limit, limits_from
 from stoker_lab.reports.progress import progress
 
 if TYPE_CHECKING:
-    from stoker_lab.logs.building import Question
+    from stoker.twins.heating.fitting import Question
 
 MOST_SITES = 64
 PROCESS_ROUNDS = 36
@@ -79,15 +79,14 @@ def _learn_for_building(
 ) -> dict[str, object]:
     from stoker.plants.heating.plant import HeatingPlant
     from stoker_lab.logs import tank_learning
-    from stoker_lab.logs.building import fit_building
     from stoker_lab.logs.building_reports import write_learning
     from stoker_lab.recipes.shipping import finish, gather_probes
 
     random = np.random.default_rng(seed)
     with progress("Learning", 1) as update:
-        building = fit_building(flats, question, random, update)
+        building = fitted(flats, question, random, update)
         outcome = tank_learning.learn(building, weights, rounds or tank_learning.USUAL_GENERATIONS, random, update)
-    plant = HeatingPlant([building.twin.sample(building.unknowns[0], question.short_year(PROBE_DAYS, random), random)])
+    plant = HeatingPlant([building.sample(PROBE_DAYS, random)])
     probes = gather_probes(HotWaterTank(plant.agents, question.limits), plant, outcome.weights, plant.steps_left)
     figures = {
         "corrected_saving_pct": outcome.after.saving_pct,

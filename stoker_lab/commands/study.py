@@ -29,6 +29,9 @@ def study(
     ] = None,
     only: Annotated[str, typer.Option(help="Run only the rows whose names match this regular expression.")] = "",
     draws: Annotated[list[Path] | None, typer.Option(help="hot-water: also try these draw files.")] = None,
+    start: Annotated[
+        Path | None, typer.Option("--from", help="season: a policy folder, in place of the shipped one.")
+    ] = None,
     data: Annotated[Path | None, typer.Option(help="heat-load: the folder with the data set.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default one for each core.")] = None,
     ray: Annotated[
@@ -42,6 +45,8 @@ def study(
     from stoker_lab.studies.sweep import Options
 
     out = out or Path("out") / name
-    options = Options(seeds, rounds, only, draws=tuple(draws or ()), workers=workers, ray=ray, out=out, data=data)
+    options = Options(
+        seeds, rounds, only, draws=tuple(draws or ()), workers=workers, ray=ray, out=out, data=data, start=start
+    )
     result = run_study(name, options)
     show(result, as_json, lambda _: result["markdown"] + f"\nReport: {result['report']}")

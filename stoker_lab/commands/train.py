@@ -71,11 +71,15 @@ def train(
     if cold_penalty and "cold_penalty" not in kind.limits_type.model_fields:
         raise InputError("--cold-penalty is for hot-water-tank-paper")
     tuning: dict[str, Any] = ({} if mu is None else {"mu": mu}) | ({"mu_every": mu_every} if mu_every else {})
+    agents = agents or kind.usual_agents
+    limits = benchmark_for(kind).training_limits | ({"cold_penalty": cold_penalty} if cold_penalty else {})
+    if learner == "twin" and "dwellings" in kind.limits_type.model_fields:
+        limits["dwellings"] = agents
     experiment = Experiment(
         task=task,
         method=method,
         learner=learner,
-        agents=agents or kind.usual_agents,
+        agents=agents,
         rounds=rounds or (USUAL_ROUNDS if learner == "twin" else kind.usual_rounds),
         fleet=fleet,
         explore=explore,
@@ -83,7 +87,7 @@ def train(
         dropout=dropout,
         secure=secure,
         faults=Faults.parse(faulty),
-        limits=benchmark_for(kind).training_limits | ({"cold_penalty": cold_penalty} if cold_penalty else {}),
+        limits=limits,
         tuning=tuning,
     )
     if learner == "twin" and not start:  # its plants must be under control from the first tick

@@ -13,7 +13,7 @@ from stoker.arrays import Array
 from stoker.errors import InputError
 from stoker.policy.network import Layout
 from stoker.privacy.sums import SMALLEST
-from stoker.tasks.process import Process
+from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.task import Limits, Task
 from stoker.wire import codec
 
@@ -121,8 +121,13 @@ class Experiment:
 
         task_tuning: dict[str, Any] = task.tuning
         if self.learner == "twin":
-            if not issubclass(task, Process):
-                raise InputError(f"--learner twin is for process tasks so far, and {task.name} is none")
+            if isinstance(limits, TankLimits) and task.twin_learner:
+                from stoker.learning import tank_twin_learner
+
+                tank_settings = tank_twin_learner.Settings(**self.tuning)
+                return tank_twin_learner.TankTwinLearner(limits, layout, agents, tank_settings)
+            if not task.twin_learner:
+                raise InputError(f"--learner twin: {task.name} has no twin")
             twin_settings = twin_learner.Settings(**task.twin_tuning | self.tuning)
             return twin_learner.TwinLearner(task, limits, layout, agents, twin_settings)
         if self.learner != "ppo":

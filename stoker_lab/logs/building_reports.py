@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stoker.plants.heating import physics
-from stoker_lab.logs.building import FittedBuilding
+from stoker.twins.heating.fitting import FittedBuilding
 from stoker_lab.logs.estimating import Estimate
 from stoker_lab.logs.tank_learning import Outcome
 from stoker_lab.reports.page import Report

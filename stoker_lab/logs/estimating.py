@@ -15,7 +15,7 @@ from stoker.plants.heating.plant import PRIMARY_FACTOR, HeatingPlant
 from stoker.plants.heating.rules import ReferenceRule, Thermostat
 from stoker.tasks.tank.limits import DISINFECT, Disinfection
 from stoker.tasks.tank.task import HotWaterTank
-from stoker_lab.logs.building import WELL_EXPLAINED, FittedBuilding
+from stoker.twins.heating.fitting import WELL_EXPLAINED, FittedBuilding
 
 TWINS, FEWEST_TWINS, USUAL_FLATS = 16, 6, 400  # a large building gets fewer twins, so that all have about so many flats
 SETTLING_DAYS, SCORED_DAYS = 7, 28  # the scored days take their weather from all over the year

@@ -11,19 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoker.arrays import Array, Arrays
-from stoker.learning.building_evolution import HIGHEST_PRICE, LOWEST_PRICE, SETTLING, Goals, Settings, evolve
+from stoker.learning.building_evolution import COMFORT, HIGHEST_PRICE, LOWEST_PRICE, SETTLING, Goals, Settings, evolve
+from stoker.learning.tank_actor import actor_of, sharpened, sharpness, warmer
 from stoker.plants.heating.building import Building
 from stoker.tasks.tank.task import HotWaterTank
+from stoker.twins.heating.fitting import FittedBuilding
 from stoker.twins.heating.trials import GENERATION_DAYS, TrialBuildings
-from stoker_lab.logs.building import FittedBuilding
 from stoker_lab.reports.progress import Update
 
-COMFORT = 0.92  # the discomfort to aim for, as a share of the RBC's
 USUAL_GENERATIONS = 75
 EVOLVING_FLATS, SCORING_FLATS = 80, 120  # in all the twins together
 SCORED_GENERATIONS = 21
 WARMTHS_K = np.array([0, -4, -2, 1.5, 3, 5, 8])
-LARGEST_LOGIT_WEIGHT = 1.5  # evolution's steps suit an actor of this size, whose best actions are the same
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,13 @@ def learn(
     fitted: FittedBuilding, start: Arrays, generations: int, random: np.random.Generator, update: Update
 ) -> Outcome:
     question, weights = fitted.question, _with_all_features(start)
-    scale = np.abs(weights["actor.1.weight"]).max() / LARGEST_LOGIT_WEIGHT
-    actor = _scaled({name: array for name, array in weights.items() if name.startswith("actor.")}, 1 / scale)
+    scale = sharpness(weights)
+    actor = sharpened(actor_of(weights), 1 / scale)
 
     def twins(flats: int, generations: int) -> list[Building]:
-        chosen = random.choice(len(fitted.unknowns), max(flats // question.dwellings, 2))
-        days = GENERATION_DAYS * generations
-        return [fitted.twin.sample(fitted.unknowns[each], question.short_year(days, random), random) for each in chosen]
+        return [
+            fitted.sample(GENERATION_DAYS * generations, random) for _ in range(max(flats // question.dwellings, 2))
+        ]
 
     def trials(buildings: list[Building], copies: int) -> TrialBuildings:
         equipped = np.full(len(buildings), question.equipped / question.dwellings)
@@ -60,7 +59,7 @@ def learn(
     saving, discomfort = _by_warmth(trials(scoring, len(WARMTHS_K)), actor)
     before = Point(100 * saving[0], discomfort[0])
     warmth_k, shifted, price = _at_comfort(saving, discomfort)
-    actor = _warmer(actor, warmth_k)
+    actor = warmer(actor, warmth_k)
 
     count = max(EVOLVING_FLATS // question.dwellings, 2)
     goals = Goals(np.full(count, COMFORT), np.ones(count), np.full(count, price))
@@ -71,13 +70,13 @@ def learn(
         update(0.4 + 0.5 * latest.generation / generations, "evolving")
     warmth_k, evolved, _ = _at_comfort(*_by_warmth(trials(scoring, len(WARMTHS_K)), latest.actor))
     if evolved.saving_pct - 100 * price * evolved.discomfort > shifted.saving_pct - 100 * price * shifted.discomfort:
-        return Outcome(weights | _scaled(_warmer(latest.actor, warmth_k), scale), before, evolved)
-    return Outcome(weights | _scaled(actor, scale), before, shifted)
+        return Outcome(weights | sharpened(warmer(latest.actor, warmth_k), scale), before, evolved)
+    return Outcome(weights | sharpened(actor, scale), before, shifted)
 
 
 def _by_warmth(trials: TrialBuildings, actor: Arrays) -> Array:
     """The saving and the discomfort at each of WARMTHS_K, as means over the twins."""
-    actors = [_warmer(actor, warmth_k) for warmth_k in WARMTHS_K]
+    actors = [warmer(actor, warmth_k) for warmth_k in WARMTHS_K]
     stacks = [{name: np.stack([each[name] for each in actors]) for name in actor}] * trials.buildings
     scores = [trials.run(stacks, together=False) for _ in range(SETTLING + SCORED_GENERATIONS)]
     return np.mean(scores[SETTLING:], axis=(0, 2))[:2]
@@ -93,18 +92,6 @@ def _at_comfort(saving: Array, discomfort: Array) -> tuple[float, Point, float]:
     price = np.clip(np.polyfit(discomfort[near], saving[near], 1)[0], LOWEST_PRICE, HIGHEST_PRICE)
     point = Point(100 * float(np.interp(reached, discomfort, saving)), float(reached))
     return float(np.interp(reached, discomfort, warmths_k)), point, float(price)
-
-
-def _warmer(actor: Arrays, warmth_k: float) -> Arrays:
-    """It sees both its tank's sensors as so much colder."""
-    shifts = [
-        2 * warmth_k / (span.high - span.low) * (span.name in ("top_c", "lower_c")) for span in HotWaterTank.features
-    ]
-    return actor | {"actor.0.bias": actor["actor.0.bias"] - np.array(shifts, np.float32) @ actor["actor.0.weight"]}
-
-
-def _scaled(actor: Arrays, factor: float) -> Arrays:
-    return actor | {name: actor[name] * np.float32(factor) for name in ("actor.1.weight", "actor.1.bias")}
 
 
 def _with_all_features(weights: Arrays) -> Arrays:

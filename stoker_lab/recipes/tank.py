@@ -6,6 +6,7 @@ import numpy as np
 
 from stoker.arrays import Arrays
 from stoker.learning.building_evolution import Settings
+from stoker.learning.tank_actor import sharpened
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.policy.distribution import log_softmax
 from stoker.policy.folder import Policy
@@ -25,13 +26,13 @@ def _plant(seed: int) -> HeatingPlant:
     return HeatingPlant(buildings(42, np.random.default_rng(seed)))
 
 
-def _sharpened(weights: Arrays, probes: Arrays) -> Arrays:
+def _with_doubt(weights: Arrays, probes: Arrays) -> Arrays:
     """Evolution sets only the sign of the logits' difference. This sets its size, and changes no best action."""
     logits = forward(weights, probes["features"])
     factors = np.geomspace(1, 300, 200, dtype=np.float32)
     doubt = [1 - np.exp(log_softmax(logits * factor, probes["mask"]).max(axis=1)).mean() for factor in factors]
     factor = factors[np.abs(np.array(doubt) - DOUBT).argmin()]
-    return weights | {name: weights[name] * factor for name in ("actor.1.weight", "actor.1.bias")}
+    return sharpened(weights, factor)
 
 
 def tank_policy(task: type[HotWaterTank], name: str, share: float, update: Update) -> Policy:
@@ -44,7 +45,7 @@ def tank_policy(task: type[HotWaterTank], name: str, share: float, update: Updat
 def policy_of(task: type[HotWaterTank], name: str, actor: Arrays, settings: Settings) -> Policy:
     weights, plant = new_weights(task, np.random.default_rng(SEED)) | actor, _plant(SEED)
     probes = gather_probes(task(plant.agents), plant, weights, 14 * task.round_ticks)
-    weights = with_critic(name, _sharpened(weights, probes), _plant, CRITIC_ROUNDS)
+    weights = with_critic(name, _with_doubt(weights, probes), _plant, CRITIC_ROUNDS)
     about = {
         "purpose": "Decides when a dwelling's tank asks a shared circuit for heat. One policy for all buildings.",
         "method": "Evolution strategies on whole simulated buildings; then a critic fitted to the task's reward.",

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoker.clock import FIRST_MONDAY_S
 from stoker.control.tick import Control
 from stoker.plants.heating.building import Building, outdoor_c
 from stoker.plants.heating.plant import HeatingPlant
@@ -13,11 +12,10 @@ from stoker.plants.heating.rules import rbc_of, run_rbc
 from stoker.plants.heating.variants import HABITS
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
-from stoker.series.logs import SiteLog
 from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.tank.task import HotWaterTank
+from stoker.twins.heating.fitting import FlatRows, Question, fit_building
 from stoker_lab.benchmarks.benchmark import Figures
-from stoker_lab.logs.building import Question, fit_building
 from stoker_lab.logs.estimating import estimate
 from stoker_lab.studies.hot_water import shipped_version
 from stoker_lab.studies.sweep import Options, Row, Study
@@ -33,19 +31,19 @@ def building_for(seed: int) -> Building:
     return replace(building, outdoor_c=outdoor_c(np.arange(len(building.flow))))
 
 
-def logs_of(building: Building, days: range, flats: int) -> dict[str, SiteLog]:
+def logs_of(building: Building, days: range, flats: int) -> dict[str, FlatRows]:
     """Of its first flats under the RBC."""
     minutes = slice(days.start * 1440, days.stop * 1440)
     plant = HeatingPlant([Building(days, building.flow[minutes], building.outdoor_c[minutes], building.equipment)])
-    rbc, rows, wall_s = rbc_of(plant), [], []
+    rbc, rows, local_s = rbc_of(plant), [], []
     while plant.steps_left:
         readings = plant.readings()
         commands = rbc(readings, plant.now)
         rows.append(np.column_stack([*(readings[signal.name] for signal in HotWaterTank.signals), commands]))
-        wall_s.append(plant.now.local_s + FIRST_MONDAY_S)
+        local_s.append(plant.now.local_s)
         plant.step(commands)
     by_flat = np.swapaxes(rows, 0, 1)
-    return {f"flat {index}": SiteLog(by_flat[index], np.array(wall_s)) for index in range(flats)}
+    return {f"flat {index}": FlatRows(by_flat[index], np.array(local_s)) for index in range(flats)}
 
 
 def true_savings(buildings: list[Building], equipped: list[int], actor: Runtime) -> list[float]:
@@ -70,9 +68,7 @@ def run(version: str, seeds: range) -> list[Figures]:
         first = int(random.integers(365 - LOGGED_DAYS))
         logs = logs_of(building, range(first, first + LOGGED_DAYS), logged)
         question = Question(DWELLINGS, equipped, TankLimits(min_run_min=building.equipment.least_run_min))
-        saving, half = estimate(fit_building(logs, question, random, lambda *_: None), actor, random).saving_pct(
-            "stoker"
-        )
+        saving, half = estimate(fit_building(logs, question, random), actor, random).saving_pct("stoker")
         error = saving - truth
         figures = {"true_pct": truth, "error": error, "absolute_error": abs(error), "half_interval": half}
         counts = {"within_2_points": int(abs(error) <= 2), "in_interval": int(abs(error) <= half)}

@@ -31,6 +31,7 @@ class Options:
     ray: str | None
     out: Path
     data: Path | None = None
+    start: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,8 @@ def learn(experiment: Experiment, seed: int) -> Figures:
     }
     if isinstance(federation, TwinFederation):
         figures["candidate_score"] = 100 * classical / run(federation.candidate)["cost"]
-        figures["decisions"] = [f"{period} {action}" for period, action in federation.decisions]
-        figures["promotions"] = sum(action == "promote" for _, action in federation.decisions)
+        figures["decisions"] = [f"{each.period} {each.action}" for each in federation.decisions]
+        figures["promotions"] = sum(each.action == "promote" for each in federation.decisions)
     return figures
 
 

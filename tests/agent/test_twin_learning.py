@@ -109,12 +109,16 @@ def rows_of(site):
         ("thermal-process", {"explore": 0.1, "mode": "shadow"}, "does not say `learn = true`"),
         ("thermal-process", {"explore": 0.1, "learn": False}, "`learn` is false"),
         ("hot-water-tank", {"explore": 0.02}, None),
-        ("hot-water-tank", {"learn": True}, "needs `explore` above 0"),
-        ("hot-water-tank", {"learn": True, "explore": 0.02, "mode": "shadow"}, "shadow mode"),
+        ("hot-water-tank", {"learn": True}, None),
+        ("hot-water-tank", {"learn": True, "explore": 0.02, "mode": "shadow"}, None),
+        ("hot-water-tank-paper", {"learn": True}, "needs `explore` above 0"),
+        ("hot-water-tank-paper", {"learn": True, "explore": 0.02, "mode": "shadow"}, "shadow mode"),
     ],
 )
 def test_a_device_learns_only_if_its_site_file_says_so(joined, tmp_path, name, settings, why_not):
-    text = site_text(TASKS[name], "tcp://127.0.0.1:5020", state_dir=str(joined[name]), **settings)
+    text = site_text(
+        TASKS[name], "tcp://127.0.0.1:5020", state_dir=str(joined[name.removesuffix("-paper")]), **settings
+    )
     (tmp_path / "site.toml").write_text(text)
     site = load_site(tmp_path / "site.toml")
     member = Member(site, Clock(), DiskWriter(site.state_dir, Clock(), DecisionLog(site.state_dir, 32)))
@@ -166,7 +170,7 @@ def test_a_task_with_choices_learns_from_its_stored_log_within_the_sites_limits(
     start = new_weights(site.task, np.random.default_rng(0))
 
     def worker(**limits):
-        worker = Worker(tmp_path, Setup("vat:Thermostat", "state", 32, [""], limits, lockstep=False))
+        worker = Worker(tmp_path, Setup("vat:Thermostat", "state", 32, [""], limits, lockstep=False, in_twin=True))
         worker._random.manual_seed(0)
         return worker
 

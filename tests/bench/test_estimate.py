@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from stoker.clock import FIRST_MONDAY_S
 from stoker.control.tick import Control
 from stoker.plants.heating.building import Equipment, reference
 from stoker.plants.heating.plant import HeatingPlant
@@ -17,9 +18,8 @@ from stoker.policy.runtime import Runtime
 from stoker.series.logs import read_log
 from stoker.series.table import Reading
 from stoker.tasks.tank.task import HotWaterTank
-from stoker_lab.commands.buildings import COLUMNS, question_from, read_flats
+from stoker_lab.commands.buildings import COLUMNS, fitted, question_from, read_flats
 from stoker_lab.logs import tank_learning
-from stoker_lab.logs.building import fit_building
 from stoker_lab.studies.estimate import logs_of, true_savings
 
 RELEASED = Path(__file__).parents[1] / "released/stored/policies/hot-water-tank"
@@ -32,8 +32,8 @@ def log(tmp_path_factory):
     with path.open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["time", "dwelling", *COLUMNS.signals, "charge"])
-        for name, (rows, wall_s) in logs_of(BUILDING, range(40, 54), 8).items():
-            for row, second in zip(rows.round(2), wall_s, strict=True):
+        for name, (rows, local_s) in logs_of(BUILDING, range(40, 54), 8).items():
+            for row, second in zip(rows.round(2), local_s + FIRST_MONDAY_S, strict=True):
                 writer.writerow([datetime.fromtimestamp(second, UTC).isoformat(), f"<b>{name}", *row])
     return path
 
@@ -73,7 +73,7 @@ def test_learning_from_logs_makes_a_policy_that_is_too_cold_for_large_tanks_keep
     for name, value in {"SCORING_FLATS": 48, "EVOLVING_FLATS": 16, "SCORED_GENERATIONS": 7}.items():
         monkeypatch.setattr(tank_learning, name, value)
     random, flats = np.random.default_rng(0), read_flats([log], Reading())
-    building = fit_building(flats, question_from(8, None, None, None, None, None), random, lambda *_: None)
+    building = fitted(flats, question_from(8, None, None, None, None, None), random, lambda *_: None)
     start = policy_for(HotWaterTank.spec(), RELEASED).weights
     outcome = tank_learning.learn(building, start, 1, random, lambda *_: None)
 

@@ -46,6 +46,6 @@ def test_a_simulated_fleet_promotes_what_its_twins_learn():
     federation = training.train(experiment, policy_for(ThermalProcess.spec()).weights)
     (learned,) = training.score(federation, range(102, 103), Case())
     (frozen,) = evaluate_seeds(federation.task, "shipped", 6, range(102, 103), Case())
-    actions = [action for _, action in federation.decisions]
+    actions = [each.action for each in federation.decisions]
     assert actions.index("approve") < actions.index("promote")
     assert learned["score"] > 1.2 * frozen["score"] and learned["unsafe_commands"] == federation.unsafe_commands == 0

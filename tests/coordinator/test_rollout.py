@@ -36,6 +36,26 @@ def test_differences_between_buildings_and_days_are_not_taken_for_an_effect():
     assert rollbacks <= 1
 
 
+@pytest.mark.parametrize(
+    ("reward", "cold", "backing", "action"),
+    [
+        (1.2, 0.6, "replays", "promote"),  # buys comfort
+        (0.9, 1.2, "replays", "promote"),  # spends some
+        (1.2, 0.6, "none", "rollback"),
+        (1.5, 0.6, "replays", "rollback"),
+        (0.9, 1.5, "replays", "rollback"),
+        (1.2, 1.2, "replays", "rollback"),
+    ],
+)
+def test_a_nominee_of_twins_may_trade_energy_and_comfort_within_bounds(reward, cold, backing, action):
+    random, factors = np.random.default_rng(0), {"reward": reward, "hot_supply": reward**3, "cold": cold}
+    days = [
+        GroupDay("a", day, day % 2 == 1, {name: f ** (day % 2) + random.normal(0, 0.01) for name, f in factors.items()})
+        for day in range(14)
+    ]
+    assert judge(days, Rollout(), backing=backing).action == action
+
+
 def test_learning_goes_on_during_a_trial_and_its_first_candidate_is_promoted(desk):
     desk.round()
     snapshot = desk.current().weights_hash

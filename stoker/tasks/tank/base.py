@@ -11,6 +11,7 @@ from stoker.tasks.tank.limits import ACCEPT, APPROACH_K, ASK, DISINFECT, HOT_SUP
 from stoker.tasks.tank.supply import Supply
 from stoker.tasks.tank.thermometers import LOWER, TOP, Thermometers
 from stoker.tasks.task import Handover, Signal, Span, Task
+from stoker.wire.trials import COLD, HOT_SUPPLY
 
 REST_S = 3600  # after a request that reached `max_request_min`
 SCALD_KEPT_S = 3600  # after a sensor that was at the limit goes missing
@@ -149,4 +150,4 @@ class Tank(Task):
         }
 
     def indicators(self, readings: Arrays) -> Arrays:
-        return {"cold": readings["tank_top_c"] < TAP_C, "hot_supply": readings["supply_c"] >= HOT_SUPPLY_C}
+        return {COLD: readings["tank_top_c"] < TAP_C, HOT_SUPPLY: readings["supply_c"] >= HOT_SUPPLY_C}

@@ -14,6 +14,7 @@ TAP_C = 40.0
 MAINS_C = 10.0
 HOT_SUPPLY_C = 55.0  # ACCEPT opens the valve from here
 APPROACH_K = 2.0  # a coil brings a tank no closer to its supply than this, in useful time
+MOST_DWELLINGS = 256  # on one circuit
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
@@ -46,6 +47,8 @@ class TankLimits(Limits):
     max_request_min: float = Field(180.0, ge=30, le=600, description="a longer heat request rests for an hour")
     min_run_min: float = Field(0.0, ge=0, le=120, description="the heat pump's own minimum on and off time")
     tank_l: float | None = Field(None, ge=20, le=2000, description="the tank's volume, if it is known")
+    dwellings: int | None = Field(None, ge=1, le=MOST_DWELLINGS, description="all flats on the circuit, for the twin")
+    equipped: int | None = Field(None, ge=1, le=MOST_DWELLINGS, description="those with Stoker, if not all have it")
     disinfection: Disinfection = Disinfection()
 
     def to_reach(self) -> dict[str, float]:

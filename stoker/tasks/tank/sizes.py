@@ -1,7 +1,7 @@
 """How large a dwelling's tank, coil and heat pump are, as the control loop fits them from its own readings.
 
 Each is a ratio of two sums over the last weeks, which start from a usual building's. So they need no learner, and
-settle within a few days. `stoker.twins.flat` fits a whole model to a stored log.
+settle within a few days. `stoker.twins.heating.flat` fits a whole model to a stored log.
 """
 
 import numpy as np

@@ -86,6 +86,7 @@ class HotWaterTank(Tank):
     choices = ("accept", "ask")
     hidden = (16,)
     refinement = 0.05
+    twin_learner, twin_lives_days = "stoker.learning.tank_twin_learner:TankTwinLearner", True
     state_type = DwellingState
     state: DwellingState
     tuning: ClassVar[Tuning] = {"gamma": 0.98, "rate": 0.005, "entropy": 0.0}

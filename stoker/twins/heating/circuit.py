@@ -11,38 +11,44 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.plants.heating.plant import HeatingPlant
-from stoker.plants.heating.rules import ReferenceRule, Thermostat
+from stoker.plants.heating.rules import ReferenceRule, Thermostat, thermostat_for
 from stoker.twins.heating.building import TwinBuilding, Unknowns
 from stoker.twins.heating.log import DAY_TICKS
 
 MEMBERS, ROUNDS, MOST_DAYS = 40, 3, 14
 PRIOR_SPREAD = np.array(Unknowns(heat_pump=0.5, circuit=0.45, space_heat=0.3, others_draws=0.25))  # of each logarithm
 MODEL_ERROR = 0.03  # of each trait
+PLANT_TRAITS, PLANT_DAYS = 3, 2  # the first traits hardly depend on the controller, and show in a short run
 START_K, COOL_C = 2.5, 42.0
 
 
 def fit_circuit(
     twin: TwinBuilding,
-    thermostat: Thermostat,
+    thermostat: Thermostat | None,
     outdoor_of_day: Callable[[int], Array],
     heat_pump: float | None,
     random: np.random.Generator,
 ) -> list[Unknowns]:
-    """Equally likely values. `outdoor_of_day` gives the minutes of a day that is counted as in `FlatLog`."""
+    """Equally likely values. `outdoor_of_day` gives the minutes of a day that is counted as in `FlatLog`.
+
+    Without a `thermostat` that acts like the logged controller, how often and how long the supply is hot is not used.
+    """
     log = max((flat.log for flat in twin.flats), key=lambda log: len(log.whole_days))
-    days = log.whole_days[np.linspace(0, len(log.whole_days) - 1, min(MOST_DAYS, len(log.whole_days))).astype(int)]
+    used, most_days = (slice(None), MOST_DAYS) if thermostat else (slice(PLANT_TRAITS), PLANT_DAYS)
+    thermostat = thermostat or thermostat_for(twin.supply_c)
+    days = log.whole_days[np.linspace(0, len(log.whole_days) - 1, min(most_days, len(log.whole_days))).astype(int)]
     outdoor_c = np.concatenate([outdoor_of_day(log.first_day + day) for day in (days[0], *days)])
     logged_c = log.sensors_c[:, 2].reshape(-1, DAY_TICKS)[log.whole_days]
-    seen = _traits(logged_c.reshape(-1, 1), twin.supply_c)[:, 0]
+    seen = _traits(logged_c.reshape(-1, 1), twin.supply_c)[used, 0]
     resampled = [logged_c[random.integers(len(logged_c), size=len(logged_c))].ravel() for _ in range(30)]
-    error = np.hypot(_traits(np.transpose(resampled), twin.supply_c).std(axis=1), MODEL_ERROR)
+    error = np.hypot(_traits(np.transpose(resampled), twin.supply_c)[used].std(axis=1), MODEL_ERROR)
 
     members = PRIOR_SPREAD * random.standard_normal((MEMBERS, len(PRIOR_SPREAD)))
     if heat_pump:
         members[:, 0] = np.log(heat_pump)
     for _ in range(ROUNDS):
         plant = HeatingPlant([twin.sample(Unknowns(*np.exp(member)), outdoor_c, random) for member in members])
-        traits = _traits(_supply_c(plant, thermostat)[DAY_TICKS:], twin.supply_c).T
+        traits = _traits(_supply_c(plant, thermostat)[DAY_TICKS:], twin.supply_c)[used].T
         covariance = np.cov(members.T, traits.T)
         cross, own = np.vsplit(covariance[:, members.shape[1] :], [members.shape[1]])
         targets = seen + ROUNDS**0.5 * error * random.standard_normal(traits.shape)

@@ -6,8 +6,8 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
 from stoker.control.tick import Control
 from stoker.plants.heating.building import Building
-from stoker.plants.heating.plant import UNSCORED_MIN, HeatingPlant
-from stoker.plants.heating.rules import rbc_of, run_rbc
+from stoker.plants.heating.plant import HeatingPlant, Totals
+from stoker.plants.heating.rules import rbc_of
 from stoker.policy.network import forward
 from stoker.tasks.tank.limits import Disinfection, TankLimits
 from stoker.tasks.tank.task import HotWaterTank
@@ -29,26 +29,45 @@ class TrialBuildings:
         self._rbc = rbc_of(plant)
         self._equipped = plant.spread_evenly(equipped[plant.circuit_of // copies])[:, None]
         self._ends = np.cumsum([building.dwellings * copies for building in buildings])
-        self.features: list[Array] = []  # a sample from the last generation
+        self._features: list[Array] = []
+        self._generation = -1
 
         # Scores are relative to the RBC's energy and discomfort in an average generation.
-        baseline = run_rbc(buildings)
-        rbc, generations = baseline.totals(), (baseline.minute - UNSCORED_MIN) * 60 / DAY_S / GENERATION_DAYS
-        self._building_of = baseline.circuit_of
-        self._tapping, self._rbc_j = rbc.tapping_min / generations, rbc.corrected_j / generations
-        self._rbc_cold = np.bincount(baseline.circuit_of, (rbc.cold_min + 1) / rbc.tapping_min)
+        baseline = HeatingPlant(buildings)
+        used_j, cold_min, tapping_min = _under_rbc(baseline)
+        self._building_of, self._tapping = baseline.circuit_of, tapping_min[1:].mean(axis=0).clip(1e-3)
+        self._rbc_j = used_j[1:].mean(axis=0)
+        rbc_cold = np.array([np.bincount(self._building_of, each / self._tapping) for each in cold_min])
+        # One more cold minute in each dwelling keeps the ratio finite where the RBC has none.
+        least_cold = np.bincount(self._building_of, 1 / self._tapping / len(cold_min[1:]))
+        self._rbc_cold = rbc_cold[1:].mean(axis=0) + least_cold
+        self._rbc_scores = np.stack([1 - used_j / self._rbc_j, (rbc_cold + least_cold) / self._rbc_cold], axis=1)
         self._cold_so_far = np.full(baseline.agents, 0.3)
 
-    def settle(self, actor: Arrays, generations: int) -> None:
+    @property
+    def rbc_scores(self) -> Array:
+        """The RBC's own saving and discomfort on the days of the last generation, as (2, buildings)."""
+        return self._rbc_scores[self._generation]
+
+    def features(self) -> list[Array]:
+        """For each building, a sample from the last generation."""
+        return [each.reshape(-1, each.shape[2]) for each in np.hsplit(np.array(self._features), self._ends[:-1])]
+
+    def alike(self, actors: list[Arrays]) -> list[Arrays]:
+        """Stacks in which all copies of a building have its actor."""
+        return [{name: np.stack([array] * self._copies) for name, array in actor.items()} for actor in actors]
+
+    def settle(self, actors: list[Arrays], generations: int) -> None:
         for _ in range(generations):
-            self.run([{name: np.stack([array] * self._copies) for name, array in actor.items()}] * self.buildings)
+            self.run(self.alike(actors))
 
     def run(self, actors: list[Arrays], together: bool = True) -> Array:
         """One generation, with a stack of actors for each building. Returns `_scores`.
 
         The copies start `together` from the state of the first, or else each goes on by itself.
         """
-        plant, everyone, self.features = self._plant, np.ones(self._plant.agents, bool), []
+        plant, everyone, self._features = self._plant, np.ones(self._plant.agents, bool), []
+        self._generation += 1
         if together:
             firsts = plant.align_copies()
             self._control.fork(firsts)
@@ -65,18 +84,34 @@ class TrialBuildings:
             commands = self._control.act(observation, ask, everyone)[0]
             plant.step(np.where(self._equipped, commands, self._rbc(readings, plant.now)))
             if step % SAMPLE_EVERY == 0:
-                self.features.append(observation.features)
+                self._features.append(observation.features)
         return self._scores(stored_j)
 
     def _scores(self, stored_before_j: Array) -> Array:
         """Saving, discomfort and priced discomfort against the RBC's, each as (buildings, copies)."""
         plant, totals = self._plant, self._plant.totals()
-        # Heat left in the tanks is worth what it costs to make, so that ending a generation empty gains nothing.
-        used_j = totals.corrected_j - (totals.stored_j - stored_before_j) / 2
         cold = totals.cold_min / self._tapping[plant.household_of]
         self._cold_so_far += cold[plant.circuit_of % self._copies == 0]
         typical = np.bincount(self._building_of, self._cold_so_far) / np.bincount(self._building_of)
         emphasis = 1 + UNEVENNESS * (self._cold_so_far / typical[self._building_of] - 1)
         sums = [np.bincount(plant.circuit_of, cold * weight) for weight in (1, emphasis[plant.household_of])]
-        saving = 1 - used_j.reshape(-1, self._copies) / self._rbc_j[:, None]
+        saving = 1 - _used_j(totals, stored_before_j).reshape(-1, self._copies) / self._rbc_j[:, None]
         return np.array([saving, *(total.reshape(-1, self._copies) / self._rbc_cold[:, None] for total in sums)])
+
+
+def _used_j(totals: Totals, stored_before_j: Array) -> Array:
+    """Heat left in the tanks is worth what it costs to make, so that ending a generation empty gains nothing."""
+    return totals.corrected_j - (totals.stored_j - stored_before_j) / 2
+
+
+def _under_rbc(plant: HeatingPlant) -> list[Array]:
+    """Energy, cold minutes and minutes of tapping, each with a row for each generation."""
+    rbc, rows = rbc_of(plant), []
+    while plant.steps_left:
+        plant.start_scoring()
+        stored_j = plant.totals().stored_j
+        for _ in range(STEPS):
+            plant.step(rbc(plant.readings(), plant.now))
+        totals = plant.totals()
+        rows.append((_used_j(totals, stored_j), totals.cold_min, totals.tapping_min))
+    return [np.array(column) for column in zip(*rows, strict=True)]

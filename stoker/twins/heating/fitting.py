@@ -1,18 +1,17 @@
-"""Fits the twin of a whole building to its flats' logs, for `estimate` and `learn`."""
+"""Fits the twin of a whole building to its flats' logs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import numpy as np
 
 from stoker.arrays import Array
 from stoker.clock import DAY_S, FIRST_MONDAY_S
-from stoker.errors import InputError
 from stoker.plants.heating import draws, physics
-from stoker.plants.heating.building import outdoor_c
+from stoker.plants.heating.building import Building, outdoor_c
 from stoker.plants.heating.rules import Thermostat, thermostat_for
-from stoker.series.logs import SiteLog
 from stoker.series.weather import Weather
 from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.tank.supply import LEAST_REACH_C
@@ -22,9 +21,18 @@ from stoker.twins.heating.flat import Flat, fit_flat
 from stoker.twins.heating.log import FlatLog
 from stoker.twins.heating.thermostat import fit_thermostat
 from stoker.twins.log import NoTwin
-from stoker_lab.reports.progress import Update
 
 WELL_EXPLAINED = 0.8  # of the logged controller's switches
+MOST_DOUBTS = 5  # in one message
+
+Update = Callable[[float, str], None]  # takes the share of the work that is done, and what is being done
+
+
+class FlatRows(NamedTuple):
+    """As `FlatLog.of` takes them."""
+
+    rows: Array
+    local_s: Array
 
 
 @dataclass(frozen=True)
@@ -55,11 +63,28 @@ class FittedBuilding:
     unknowns: list[Unknowns]  # all equally likely
     doubts: list[str]
 
+    def sample(self, days: int, random: np.random.Generator) -> Building:
+        """One of the buildings that the logs allow, for a short year of so many days."""
+        unknowns = self.unknowns[random.integers(len(self.unknowns))]
+        return self.twin.sample(unknowns, self.question.short_year(days, random), random)
+
+    def living(self, sites: Mapping[str, FlatRows]) -> "FittedBuilding":
+        """The same equipment, with the draws of newer logs. Raises NoTwin if none is of use."""
+        flats, doubts = {}, []
+        for name, flat in self.flats.items():
+            try:
+                flats[name] = flat.living(FlatLog.of(*sites[name]), self.twin.supply_c)
+            except NoTwin as error:
+                doubts.append(f"{name}: {error}")
+        if not flats:
+            raise NoTwin("; ".join(doubts[:MOST_DOUBTS]))
+        return replace(self, flats=flats, twin=replace(self.twin, flats=list(flats.values())))
+
 
 def fit_building(
-    sites: Mapping[str, SiteLog], question: Question, random: np.random.Generator, update: Update
+    sites: Mapping[str, FlatRows], question: Question, random: np.random.Generator, update: Update = lambda *_: None
 ) -> FittedBuilding:
-    """Raises InputError if no log gives a twin."""
+    """Raises NoTwin if no log gives a twin."""
     limits = question.limits
     flats, supply_c, doubts = _fit_flats(sites, limits, update)
     logs = [flat.log for flat in flats.values()]
@@ -76,27 +101,26 @@ def fit_building(
     update(0.2, "fitting the circuit")
     twin = TwinBuilding(list(flats.values()), question.dwellings, supply_c, limits.min_run_min)
     heat_pump = question.heat_pump_kw and 1000 * question.heat_pump_kw / float(physics.heat_pump_w(question.dwellings))
-    unknowns = fit_circuit(twin, thermostat, lambda day: question.outdoor_c(_day_of_year(day)), heat_pump, random)
+    logged = thermostat if explained >= WELL_EXPLAINED else None
+    unknowns = fit_circuit(twin, logged, lambda day: question.outdoor_c(_day_of_year(day)), heat_pump, random)
     return FittedBuilding(question, flats, twin, thermostat, explained, unknowns, doubts)
 
 
 def _fit_flats(
-    sites: Mapping[str, SiteLog], limits: TankLimits, update: Update
+    sites: Mapping[str, FlatRows], limits: TankLimits, update: Update
 ) -> tuple[dict[str, Flat], float, list[str]]:
     """With the temperature that the supply reaches, and why any flat was left out."""
     logs, flats, doubts = {}, {}, []
     for name, site in sites.items():
         try:
-            logs[name] = FlatLog.of(site.rows, site.wall_s - FIRST_MONDAY_S)
+            logs[name] = FlatLog.of(*site)
         except NoTwin as error:
             doubts.append(f"{name}: {error}")
     supply_c = limits.supply_c
     if logs and "supply_c" not in limits.model_fields_set:
         supply_c = round(float(np.median([_highest_c(log) for log in logs.values()])), 1)
         if supply_c < LEAST_REACH_C:
-            raise InputError(
-                f"supply_c reaches only {supply_c:g} °C in the logs, which heats no tank; check its column"
-            )
+            raise NoTwin(f"supply_c reaches only {supply_c:g} °C in the logs, which heats no tank; check its column")
     for done, (name, log) in enumerate(logs.items()):
         update(0.2 * done / len(logs), "fitting the flats")
         try:
@@ -104,7 +128,7 @@ def _fit_flats(
         except NoTwin as error:
             doubts.append(f"{name}: {error}")
     if not flats:
-        raise InputError("; ".join(doubts[:5]))
+        raise NoTwin("; ".join(doubts[:MOST_DOUBTS]))
     return flats, supply_c, doubts
 
 

@@ -1,0 +1,32 @@
+"""Changes to a tank's actor that keep its shape: how warm it keeps the tank, and how sure it is of its choices."""
+
+import numpy as np
+
+from stoker.arrays import Arrays
+from stoker.policy.network import layers
+from stoker.tasks.tank.task import HotWaterTank
+
+LARGEST_LOGIT_WEIGHT = 1.5  # evolution's steps suit an actor of this size
+
+
+def actor_of(weights: Arrays) -> Arrays:
+    return {name: array for name, array in weights.items() if name.startswith("actor.")}
+
+
+def warmer(actor: Arrays, warmth_k: float) -> Arrays:
+    """It sees both its tank's sensors as so much colder."""
+    weight = actor["actor.0.weight"]
+    spans = HotWaterTank.features[: len(weight)]
+    shifts = [2 * warmth_k / (span.high - span.low) * (span.name in ("top_c", "lower_c")) for span in spans]
+    return actor | {"actor.0.bias": actor["actor.0.bias"] - np.array(shifts, np.float32) @ weight}
+
+
+def sharpness(actor: Arrays) -> float:
+    """How many times larger its logits are than suits evolution."""
+    return float(np.abs(layers(actor)[-1][0]).max()) / LARGEST_LOGIT_WEIGHT or 1.0
+
+
+def sharpened(actor: Arrays, factor: float) -> Arrays:
+    """Its logits are multiplied, so its best actions stay the same."""
+    last = f"actor.{len(layers(actor)) - 1}"
+    return actor | {name: actor[name] * np.float32(factor) for name in (f"{last}.weight", f"{last}.bias")}

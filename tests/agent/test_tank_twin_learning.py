@@ -1,0 +1,66 @@
+"""A flat that learns in a twin of its building, from the decision log that it has stored."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+
+from edge_agent.fleet.frames import Setup
+from edge_agent.learner import Worker
+from edge_agent.site_reader import load_site
+from hil_tests.wired.past_log import run_past, store_log
+from stoker.clock import DAY_S
+from stoker.control.tick import Control
+from stoker.learning.tank_actor import warmer
+from stoker.plants import YEAR_START
+from stoker.plants.heating.building import Equipment, reference
+from stoker.plants.heating.plant import HeatingPlant
+from stoker.policy.folder import policy_for
+from stoker.policy.network import Layout, forward
+from stoker.policy.runtime import Runtime
+from stoker.tasks.tank.task import HotWaterTank
+
+POLICY = policy_for(HotWaterTank.spec())
+TOO_COLD = warmer(POLICY.weights, -6.0)
+DAYS = 7
+
+
+@pytest.fixture(scope="module")
+def entries():
+    plant = HeatingPlant([replace(reference(6, 101, range(DAYS)), equipment=Equipment(tanks=1.5))])
+    until_s = YEAR_START.utc_s + DAYS * DAY_S
+    return run_past(Control(HotWaterTank(6)), plant, Runtime(POLICY.onnx), plant.steps_left, until_s)[2]
+
+
+def worker_with(folder, entries, **limits):
+    signals = "".join(f"{name} = {{ value = 40 }}\n" for name in ("tank_top_c", "tank_lower_c", "supply_c"))
+    (folder / "site.toml").write_text(f'task = "hot-water-tank"\n[signals]\n{signals}occupants = {{ value = 3 }}\n')
+    store_log(load_site(folder / "site.toml"), entries)
+    worker = Worker(folder, Setup("hot-water-tank", "state", 32, [""], limits, lockstep=False, in_twin=True))
+    worker._random.manual_seed(0)
+    return worker
+
+
+@pytest.mark.parametrize(
+    ("days", "limits", "why_not"),
+    [(0, {"dwellings": 6}, "0 whole days"), (3, {"dwellings": 6}, "a twin needs 5"), (DAYS, {}, "limits.dwellings")],
+)
+def test_without_a_twin_it_sends_nothing_and_says_why(tmp_path, entries, days, limits, why_not):
+    worker = worker_with(tmp_path, entries[: 288 * days], **limits)
+    reply = worker.learn(POLICY.weights, {})
+    assert "delta" not in reply and why_not in reply["why_not"].tobytes().decode()
+    assert np.isnan(worker.compare(POLICY.weights, TOO_COLD, 0)["saving"][0])
+
+
+def test_a_policy_that_is_too_cold_is_made_warmer_even_from_a_log_without_commands(tmp_path, entries):
+    shadowed = [msgspec.structs.replace(entry, written=False) for entry in entries]
+    worker, layout, learned = worker_with(tmp_path, shadowed, dwellings=6), Layout(TOO_COLD), TOO_COLD
+    for _ in range(4):
+        learned = layout.split(layout.flatten(learned) + worker.learn(learned, {})["delta"])
+    asks = [forward(each, POLICY.probes["features"]).argmax(axis=1).mean() for each in (TOO_COLD, learned)]
+    assert asks[1] > asks[0]
+    assert all((learned[name] == TOO_COLD[name]).all() for name in learned if name.startswith("critic"))
+    saved, error = worker.compare(learned, TOO_COLD, 0)["saving"]
+    assert saved > 2 * error > 0
+    assert np.isnan(worker.compare(learned, TOO_COLD, 7)["saving"][0])  # version 7 has never run here
