@@ -40,7 +40,7 @@ class Agent:
         if site.model.feeds:
             from edge_agent.price_feed import PriceFeed  # likewise
 
-            self._prices = PriceFeed(site)
+            self._prices = PriceFeed(site, self._writer)
         self._assistant = HomeAssistantLink(site, self._writer) if site.file.home_assistant else None
         self._points = self._sensors.points + self._role.points
         self._policy = self._role.own_policy
@@ -99,7 +99,8 @@ class Agent:
         member.report(self._policy.version, self._alarms, days, periods, verify_days)
         faults = [f"{name}: {why}" for name, why in (self._connections.silent | failed).items()] + outcome.faults
         if self._prices:
-            faults += self._prices.faults(situation.feeds)
+            faults += self._prices.faults(situation.tick.time_s)
+            outcome.status |= self._prices.status(situation.tick.time_s)
         if self._assistant:
             self._assistant.tell(outcome.entries, self._alarms, outcome.handed_back)
             faults += self._assistant.faults()

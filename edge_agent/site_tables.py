@@ -1,9 +1,12 @@
 """The site file's `[privacy]`, `[verify]`, `[local_broker]`, `[home_assistant]` and `[prices]`."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from stoker.errors import InputError
+from stoker.series.units import given_unit
+from stoker.series.zones import zone_named
 from stoker.settings import Table
 from stoker.verification.schedule import ONE_DAY_IN
 
@@ -42,7 +45,23 @@ class HomeAssistant(Table):
 class PriceSource(Table):
     file: str | None = None  # relative to the site file; it is read again when it changes
     column: str | None = None
+    unit: str | None = None
+    # For a file that can be read in two ways.
+    timezone: str | None = None  # by default the site's
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+    period_end: bool = False
     topic: str | None = Field(None, pattern=_TOPIC)
+
+    @field_validator("unit", "timezone")
+    @classmethod
+    def _known(cls, text: str, info: ValidationInfo) -> str:
+        try:
+            (given_unit if info.field_name == "unit" else zone_named)(text)
+        except InputError as error:
+            raise ValueError(str(error).removeprefix("--unit: ")) from None
+        return text
 
     @model_validator(mode="after")
     def _one(self) -> Self:

@@ -3,3 +3,11 @@
 
 class InputError(ValueError):
     """Something that the user supplied cannot be used. The message names it and says why."""
+
+
+class CellError(ValueError):
+    """A cell of a table cannot be read. The reader of the table says where it is."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.row = row

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -18,6 +19,7 @@ from edge_agent.roles.role import own_policy
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
 from edge_agent.storage.memory import control_store, recall_control
+from edge_agent.storage.status import price_text
 from stoker.arrays import Arrays
 from stoker.commands import Json, show
 from stoker.tasks.task import Signal
@@ -33,8 +35,6 @@ def check(site: SiteArgument, as_json: Json = False) -> None:
 
 
 def report(site: Site) -> dict[str, Any]:
-    from edge_agent.price_feed import PriceFeed  # imported here, to save the service the memory
-
     own_policy(site)  # it refuses a policy that could not run
     signals = {signal.name: signal for signal in site.model.signals}
     inputs = {
@@ -57,23 +57,31 @@ def report(site: Site) -> dict[str, Any]:
         points = {name: _look(connections, samples, each, signal) for name, (each, signal) in (inputs | extras).items()}
     held = {name: _held(samples.get(output.point, Sample())) for name, output in outputs.items()}
     faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
-    if trouble := PriceFeed(site).trouble:
-        faults.append(f"prices: {trouble}")
-    if site.model.feeds and not site.file.prices:
-        faults.append("prices: give a [prices] table, or only the rules will act")
+    price, price_faults = _prices(site) if site.model.feeds else ({}, [])
+    faults += price_faults
     readings = Sensors(site.model, site.dwellings).readings(samples)
     doubts, advice = _ask_task(site, readings) if site.model.commands else ({}, [])
     faults += advice
     names = np.array(list(site.dwellings))
-    return {
+    return price | {
         "signals": {name: points[name]["value"] for name in inputs},
         "points": points,
         "outputs": held,
         "faults": faults,
-        "advice": advice,
+        "advice": advice + price_faults,
         "doubts": [f"{name} {doubt}".strip() for doubt, which in doubts.items() for name in names[which]],
         "mode": site.file.mode,
     }
+
+
+def _prices(site: Site) -> tuple[dict[str, Any], list[str]]:
+    """What the agent would know now, and the faults."""
+    from edge_agent.price_feed import PriceFeed  # imported here, to save the service the memory
+
+    with closing(PriceFeed(site)) as feed:
+        feed.start()
+        faults = feed.faults(time.time()) if site.file.prices else ["give a [prices] table, or only the rules will act"]
+        return feed.status(time.time()), [f"prices: {fault}" for fault in faults]
 
 
 def _ask_task(site: Site, readings: Arrays) -> tuple[Arrays, list[str]]:
@@ -142,6 +150,7 @@ def as_text(result: dict[str, Any]) -> str:
         f"{name:<{width}}{cell(held['value']):>24}  {held['fault']}".rstrip()
         for name, held in result["outputs"].items()
     ]
+    lines += [f"\nprice: {price_text(result)}"] if "price" in result else []
     lines += [f"\nfault: {text}" for text in result["advice"]]
     lines += [f"\nhint: {doubt}" for doubt in result["doubts"]]
     faults = len(result["faults"])

@@ -33,6 +33,7 @@ _EXPLORE_FOR_EITHER = "at 0 it learns in a twin, which is better"
 _PRICES = """
 [prices]
 file = "prices.csv"    # such as an ENTSO-E export; or topic = "..." on a [local_broker]
+# unit = "EUR/MWh"     # or such as "ct/kWh", if the prices do not state theirs
 """
 
 

@@ -35,7 +35,8 @@ def row_of(entry: Entry) -> dict[str, Any]:
     facts = {"source": entry.source, "reason": entry.reason, "written": int(entry.written), "version": entry.version}
     decided = {f"decided_{name}": value for name, value in entry.commands.items()}
     row = {"time": entry.time, "dwelling": entry.dwelling, **entry.readings, **entry.in_force, **facts, **decided}
-    return row | {"override": int(entry.override)}
+    price = {"price": entry.feeds["prices"][0]} if "prices" in entry.feeds else {}
+    return row | {"override": int(entry.override)} | price
 
 
 def write_csv(rows: Iterator[dict[str, Any]], file: IO[str] | None) -> None:

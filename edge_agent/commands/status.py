@@ -7,7 +7,7 @@ import msgspec
 from edge_agent.commands.arguments import SiteArgument
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
-from edge_agent.storage.status import Run, Stamp, is_running, read_status
+from edge_agent.storage.status import Run, Stamp, is_running, price_text, read_status
 from stoker.clock import DAY_S
 from stoker.commands import Json, show
 
@@ -129,6 +129,7 @@ def as_text(result: dict[str, Any]) -> str:
             lines.append(f"forecast  at {decision['time']}: {decision['reason']}")
     policy, learning, verify = result["policy"], result["learning"], result.get("verify")
     lines += [
+        *([f"price     {price_text(result)}"] if "price" in result else []),
         f"policy    {_policy_text(policy)}",
         *([f"          {KEPT_NOTE}"] if result["link"].get("kept") else []),
         *([f"verify    hands back on {', '.join(verify['handed_back_days'])}"] if verify else []),

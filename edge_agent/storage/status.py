@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -62,6 +63,12 @@ def read_status(state_dir: Path) -> dict[str, object]:
         return msgspec.json.decode((state_dir / "status.json").read_bytes(), type=dict)
     except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
         return {}
+
+
+def price_text(status: dict[str, Any]) -> str:
+    if status["price"] is None:
+        return "not known for now"
+    return f"{status['price']:g} {status['price_unit']} now; known until {status['prices_until']}"
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import mean
 from typing import Annotated
 
 import msgspec
@@ -67,10 +68,9 @@ def measure(case: Case, out: Path, rival_cpu_s: int) -> Results:
     [classical] = kept("pi", partial(scored, pi_controller))
     [oracle] = kept("oracle", partial(scored, oracle_controller))
     learned = kept("stoker", lambda: [learn(case, seed, out) for seed in LOG_SEEDS])
-    curves = {}
+    ours, curves = mean(each.error for each in learned), {}
     for rival in RIVALS:
-        good_enough = oracle.error if rival == "SAC" else 0  # PPO is quick enough to run to the end
-        curves[rival] = kept(f"{rival}-{rival_cpu_s}s", partial(learning_curve, case, rival, good_enough, rival_cpu_s))
+        curves[rival] = kept(f"{rival}-{rival_cpu_s}s", partial(learning_curve, case, rival, ours, rival_cpu_s))
     return Results(classical, oracle, learned, curves)
 
 

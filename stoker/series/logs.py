@@ -32,7 +32,7 @@ class SiteLog(NamedTuple):
 def read_log(path: Path, columns: Columns, period_s: float, reading: Reading) -> dict[str, SiteLog]:
     """The log of each site in the file."""
     table, names = TimeTable(path, reading), [*columns.signals, *columns.commands]
-    by_site = table.owners and not table.matching(columns.signals[0])
+    by_site = any(table.matching(f"{owner} {columns.signals[0]}") for owner in table.owners[:20])
     prefixes = {f"{path}: {owner}": f"{owner} " for owner in table.owners} if by_site else {str(path): ""}
     sites = {}
     for site, prefix in prefixes.items():

@@ -2,19 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import filterfalse, islice
 
 import numpy as np
 
 from stoker.arrays import Array
-from stoker.series.cells import Cells
+from stoker.errors import CellError
 
 _GAP = re.compile(r"[-–—?.*]*|n[/.]?[aev]\.?|nan|null|none|missing|unavailable|unknown|no data|#.*", re.I)
 _SENTINELS = (-999, -999.9, -9999, -9999.9, -99999, -32768, -3276.8)
 _FORMATTED = re.compile(
     r"""'?(?P<open>\()?(?P<sign>[-+−–])?\s?[€$£]?\s?(?P<late>-)?(?P<digits>[\d.,][\d.,\s'’]*?)(?P<power>[eE][-+]?\d+)?
-    (?P<after>-)?\s?(?P<unit>(?:[€$£]|EUR|ct)(?:/[kM]Wh)?|%|[°º]\s?[CF]|[kMG]?(?:Wh?|J)|(?i:kwh?)|(?:m[3³]|[lL])(?:/h)?)?
+    (?P<after>-)?\s?(?P<unit>[€$£]|EUR|ct|[^\W\d]{0,5}[€$£¢.]?\s?/\s?[kM]Wh|%|[°º]\s?[CF]|[kMG]?(?:Wh?|J)|(?i:kwh?)|(?:m[3³]|[lL])(?:/h)?)?
     (?(open)\))""",
     re.X,
 )
@@ -22,9 +23,15 @@ _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".
 _OTHER = {".": ",", ",": "."}
 
 
-def is_numeric(texts: tuple[str, ...]) -> bool:
-    given = [text for text in list(dict.fromkeys(texts))[:200] if not _GAP.fullmatch(text)]
+def is_numeric(texts: Sequence[str]) -> bool:
+    given = list(islice(filterfalse(_GAP.fullmatch, dict.fromkeys(texts)), 200))
     return 2 * sum(bool(_FORMATTED.fullmatch(text)) for text in given) >= max(len(given), 1)
+
+
+def only_rises(values: Array) -> bool:
+    """Whether it is a running total. Only the first readings decide, so later data cannot change the answer."""
+    steps = np.diff(values[values > 0][:200])
+    return len(steps) >= 48 and (steps < 0).mean() < 0.02 and (steps > 0).sum() >= 12
 
 
 def mark_shown(texts: Iterable[str]) -> str | None:
@@ -41,26 +48,24 @@ def mark_shown(texts: Iterable[str]) -> str | None:
     return None
 
 
-def parse_numbers(cells: Cells, column: int, mark: str | None) -> Array:
-    """Parse a column, with NaN for each gap. If the decimal `mark` is not known, only whole numbers are accepted."""
-    texts = cells.columns[column]
-    values = None
+def parse_numbers(texts: Sequence[str], mark: str | None) -> tuple[Array, str]:
+    """With NaN for each gap, and the unit that follows the numbers. Without a decimal `mark`, they must be whole."""
+    values, units = None, set[str]()
     if mark == "." and "_" not in "".join(texts):
         with suppress(ValueError):
             values = np.array([text or "nan" for text in texts], float)
     if values is None:
         known: dict[str, float] = {}
-        units: set[str] = set()
         for row, text in enumerate(texts):
             if text not in known:
                 try:
                     known[text] = _number(text, mark, units)
                 except ValueError as error:
-                    raise cells.refuse(row, f"{cells.names[column]}: {text[:40]!r} {error}") from None
+                    raise CellError(row, f"{text[:40]!r} {error}") from None
         values = np.array([known[text] for text in texts])
     if (huge := np.abs(values) > 1e15).any():
-        raise cells.refuse(int(huge.argmax()), f"{cells.names[column]}: {texts[huge.argmax()][:40]!r} is too large")
-    return np.where(np.isin(values, _SENTINELS), np.nan, values)
+        raise CellError(int(huge.argmax()), f"{texts[huge.argmax()][:40]!r} is too large")
+    return np.where(np.isin(values, _SENTINELS), np.nan, values), "".join(units)
 
 
 def _number(text: str, mark: str | None, units: set[str]) -> float:

@@ -8,15 +8,30 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.errors import InputError
+from stoker.series.records import record_cells
 from stoker.series.table import Reading, Series, TimeTable
+from stoker.series.text import read_text
+from stoker.series.units import PRICE_WORDS, PriceUnit, given_unit, price_unit_in
 
-_PER_KWH = {r"mwh": 0.001, r"(ct|cents?|\bc|\bp|öre|øre)\W*(per\W*)?kwh": 0.01, r"kwh": 1.0}
+# Energi Data Service states its unit only in its manual.
+_PUBLISHED_UNITS = re.compile(r"(?:Spot|DayAhead)Price(EUR|DKK)")
+_CURRENCY = "currency|währung|valuta|devise"
+_COLUMNS = (
+    "*day*ahead*",
+    *(f"*{word}*" for word in PRICE_WORDS.split("|")[:-1]),
+    "value_inc_vat",
+    "total",
+    "value",
+    "*",
+)
+USUAL_KWH_PRICE, HIGHEST_KWH_PRICE = 1.5, 10.0  # in a currency like the euro, a median and a peak are below these
 
 
 @dataclass(frozen=True)
 class Prices:
     source: str
-    series: Series  # for a kWh
+    series: Series  # for a kWh, in whole units of money
+    currencies: tuple[str, ...] = ()  # that they may be in; none if it is not stated
 
     @property
     def holds_s(self) -> Array:
@@ -29,6 +44,12 @@ class Prices:
         times = self.series.utc_s
         rows = np.searchsorted(times, utc_s, "right") - 1
         return np.where((rows >= 0) & (utc_s - times[rows] < self.holds_s[rows]), self.series.values[rows], np.nan)
+
+    def reach_s(self, utc_s: float) -> float | None:
+        """Until when there are prices without a gap, from this time on. None if there is none for it."""
+        ends_s = self.series.utc_s + self.holds_s
+        breaks = (ends_s < np.append(self.series.utc_s[1:], np.inf)) & (ends_s > utc_s)
+        return None if np.isnan(self.at(np.array(utc_s))) else float(ends_s[breaks][0])
 
     def rows_on_wall_clock(self, wall_s: Array) -> Array:
         """The row whose price holds at each local time. Raises InputError where none does.
@@ -44,16 +65,66 @@ class Prices:
         return rows
 
 
-def read_prices(path: Path, reading: Reading, column: str | None = None) -> Prices:
-    table = TimeTable(path, reading)
-    guess = next(
-        (found[0] for each in ("*day*ahead*", "*price*", "*") if len(found := table.matching(each)) == 1), None
-    )
-    if not (column := column or guess):
-        raise InputError(f"{path}: it is not clear which column is the price: {', '.join(table.names) or 'none'}")
-    series = table.series(column)
-    words, usual = f"{series.name} {series.unit}".lower().replace("_", " "), np.nanmedian(np.abs(series.values))
-    factor = next((factor for unit, factor in _PER_KWH.items() if re.search(unit, words)), None)
-    if not (factor := factor or (1.0 if usual < 1.5 else 0.001 if usual > 50 else None)):
-        raise InputError(f"{path}: the unit of {series.name} is not clear; add [EUR/MWh] or [ct/kWh] to its name")
-    return Prices(str(path), replace(series, values=series.values * factor))
+def read_prices(path: Path, reading: Reading, column: str | None = None, unit: str | None = None) -> Prices:
+    return prices_in(price_table(path, reading), column, unit)
+
+
+def price_table(path: Path, reading: Reading) -> TimeTable:
+    return TimeTable(path, reading, record_cells(path, read_text(path)) if path.suffix.lower() == ".json" else None)
+
+
+def prices_in(table: TimeTable, column: str | None, unit: str | None, usual_kwh: float | None = None) -> Prices:
+    """`usual_kwh` is what a price is for if nothing says so. Without it, such prices are refused."""
+    series = table.series(column) if column else table.joined(_price_names(table))
+    stated = _unit_of(table, series, unit)
+    advice = "give --unit, such as EUR/MWh, EUR/kWh or ct/kWh"
+    if not (kwh := stated.kwh or usual_kwh):
+        raise InputError(f"{table.path}: the unit of {series.name} is not stated; {advice}")
+    values = series.values * (stated.money or 1.0) / kwh
+    usual, highest = np.nanmedian(np.abs(values)), np.nanmax(np.abs(values))
+    if not (stated.money and stated.kwh) and (usual > USUAL_KWH_PRICE or highest > HIGHEST_KWH_PRICE):
+        odd = usual if usual > USUAL_KWH_PRICE else highest
+        raise InputError(f"{table.path}: {odd:g} is too much for a kWh, and the unit is not fully stated; {advice}")
+    return Prices(str(table.path), replace(series, values=values), stated.currencies)
+
+
+def _price_names(table: TimeTable) -> list[str]:
+    """Where ENTSO-E lists two auctions, the first is the day-ahead market."""
+    for pattern in _COLUMNS:
+        found = [name for name in table.matching(pattern) if not re.search(r"Sequence [2-9]", name)]
+        if table.take_turns(found):
+            return found
+        if found:
+            break
+    listed = ", ".join((found or table.names)[:40]) or "it has no column of numbers"
+    raise InputError(f"{table.path}: it is not clear which column is the price; give --column: {listed}")
+
+
+def _unit_of(table: TimeTable, series: Series, given: str | None) -> PriceUnit:
+    """What is given must agree with what the file says. Its titles count only for what nothing else says."""
+    cells, published = table.cells, _PUBLISHED_UNITS.fullmatch(series.heading)
+    texts = [series.unit, f"{published[1]}/MWh" if published else series.heading, series.name]
+    texts += [
+        some[0] for name, some in zip(cells.names, cells.samples, strict=True) if re.fullmatch(_CURRENCY, name, re.I)
+    ]
+    titled = {match for title in cells.titles for match in re.findall(r"\S+ ?/ ?[kM]Wh", " ".join(title), re.I)}
+    found = []
+    for text in [*texts, *(titled if len(titled) == 1 and not given else ())]:
+        try:
+            found.append(price_unit_in(text))
+        except ValueError as error:
+            if not given:
+                raise InputError(f"{table.path}: {error}; give --unit, such as EUR/kWh or ct/kWh") from None
+    own = PriceUnit(*(next(filter(None, values), values[0]) for values in zip(PriceUnit(), *found, strict=True)))
+    own = own._replace(currencies=_common(own.currencies, *(each.currencies for each in found)))
+    if not given:
+        return own
+    wanted = given_unit(given)
+    if any(mine and mine != theirs for mine, theirs in ((own.money, wanted.money), (own.kwh, wanted.kwh))) and own.kwh:
+        raise InputError(f"{table.path}: it states another unit for {series.name} than --unit {given}")
+    return wanted._replace(currencies=_common(own.currencies or wanted.currencies, wanted.currencies))
+
+
+def _common(*choices: tuple[str, ...]) -> tuple[str, ...]:
+    """Of the first currencies, those that the others allow too, if there are any."""
+    return tuple(code for code in choices[0] if all(code in each for each in choices if each)) or choices[0]

@@ -14,12 +14,6 @@ def usual_step_s(series: Series) -> float:
     return float(np.median(steps[steps > 0])) if steps.any() else np.inf
 
 
-def looks_cumulative(series: Series) -> bool:
-    """Whether it is a running total. Only the first readings decide, so later data cannot change the answer."""
-    steps = np.diff(series.values[series.values > 0][:200])
-    return len(steps) >= 48 and (steps < 0).mean() < 0.02 and (steps > 0).sum() >= 12
-
-
 def growth(series: Series) -> tuple[Array, Array, list[str]]:
     """The times of a register's sound readings, what it grew by between each two, and what was mended.
 

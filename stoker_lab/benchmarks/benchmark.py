@@ -36,6 +36,8 @@ class Case:
     floor_c: float | None = None
     equipped: float = 1.0
     prices: Path | None = None
+    column: str | None = None
+    unit: str | None = None
     year: int | None = None
     timezone: str | None = None
     sensor_noise_k: float = 0.0

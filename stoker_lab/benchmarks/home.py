@@ -21,8 +21,8 @@ from stoker.plants.home.world import held_out_days, made_up, with_files
 from stoker.policy.network import forward
 from stoker.series.prices import read_prices
 from stoker.series.table import Reading
-from stoker.series.times import zone_named
 from stoker.series.weather import read_epw
+from stoker.series.zones import zone_named
 from stoker.tasks.home.limits import SLOTS, STEP_H
 from stoker.tasks.home.task import HomeEnergy
 from stoker_lab.benchmarks.benchmark import Benchmark, Case, Figures
@@ -32,13 +32,13 @@ from stoker_lab.rivals.mpc import Mpc, foresee
 
 
 class HomeBenchmark(Benchmark[HomeEnergy]):
-    options = ("weather", "prices", "year", "timezone")
+    options = ("weather", "prices", "year", "timezone", "column", "unit")
     rules = ("rules", "mpc", "foresight")
     recipe = "stoker_lab.recipes.home:home_policy"
 
     def evaluate(self, policy: str | Actor, agents: int, seeds: range, case: Case) -> list[Figures]:
-        if (case.year or case.timezone) and not case.prices:
-            raise InputError("--year and --timezone are for --prices")
+        if (case.year or case.timezone or case.column or case.unit) and not case.prices:
+            raise InputError("--year, --timezone, --column and --unit are for --prices")
         if policy == "hand-written":  # the rule that the shipped policy's training starts from
             policy = partial(forward, first_weights(np.random.default_rng(0)))
         return [self._score("rules" if policy == "classical" else policy, agents, seed, case) for seed in seeds]
@@ -63,7 +63,7 @@ class HomeBenchmark(Benchmark[HomeEnergy]):
 def _street(homes: int, seed: int, case: Case) -> Homes:
     random, days = np.random.default_rng([seed, True]), held_out_days(seed)
     zone = zone_named(case.timezone) if case.timezone else None
-    prices = read_prices(case.prices, Reading(zone)) if case.prices else None
+    prices = read_prices(case.prices, Reading(zone), case.column, case.unit) if case.prices else None
     weather = read_epw(case.weather) if case.weather else None
     return Homes(homes, with_files(made_up(days[None], random), days, prices, case.year, weather), random)
 

@@ -9,7 +9,7 @@ import typer
 
 from stoker.commands import Json, show
 from stoker_lab.commands import Out, Seed
-from stoker_lab.commands.files import Cumulative, DateOrder, Decimal, Encoding, Timezone, reading
+from stoker_lab.commands.files import Cumulative, DateOrder, Decimal, Encoding, PeriodEnd, Timezone, reading
 from stoker_lab.reports.progress import progress
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV, .csv.gz or .xlsx; see `inspect`.")]
@@ -27,6 +27,7 @@ def forecast(
     outdoor: Annotated[str | None, typer.Option(help="Its column: in --weather, or else in each FILE.")] = None,
     flow: Annotated[str | None, typer.Option(help="The column of flow, in files of one meter each.")] = None,
     cumulative: Cumulative = False,
+    period_end: PeriodEnd = False,
     since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The first day to use.")] = None,
     until: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The first day to leave out.")] = None,
     rounds: Annotated[int, typer.Option(min=1, max=10**5, help="At most; validation days pick the best.")] = 150,
@@ -47,7 +48,7 @@ def forecast(
     from stoker_lab.forecasting.meters import Sources, read_meters
 
     first_s, last_s = (day.replace(tzinfo=UTC).timestamp() for day in (since or datetime.min, until or datetime.max))  # noqa: DTZ901
-    how = reading(timezone, date_order, decimal, encoding)
+    how = reading(timezone, date_order, decimal, encoding, period_end)
     meters = read_meters(Sources(files, how, column or (), weather, outdoor, flow, cumulative, (first_s, last_s)))
     out.mkdir(parents=True, exist_ok=True)
 
@@ -69,6 +70,7 @@ def thermal(
     room: Annotated[str, typer.Option(metavar="PATTERN", help="Each column that matches this glob is a home.")],
     outdoor: Annotated[str, typer.Option(help="The column of the outdoor temperature.")],
     heating: Annotated[str | None, typer.Option(help="A column with the radiator or supply temperature.")] = None,
+    period_end: PeriodEnd = False,
     step: Annotated[
         Literal["15", "30", "60"] | None, typer.Option(help="Minutes to average over; by default as few as can be.")
     ] = None,
@@ -84,7 +86,7 @@ def thermal(
     from stoker_lab.forecasting.rooms import compare, read_homes
     from stoker_lab.reports.forecasts import room_table, write_room_report
 
-    how = reading(timezone, date_order, decimal, encoding)
+    how = reading(timezone, date_order, decimal, encoding, period_end)
     homes, step_min = read_homes(files, how, room, outdoor, heating, int(step) if step else None)
     with progress("Training", 4) as update:
         done = count()

@@ -1,6 +1,7 @@
 """From users' files to hourly histories of meters."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,11 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, FIRST_MONDAY_S
 from stoker.errors import InputError
 from stoker.series import regular
+from stoker.series.numbers import only_rises
 from stoker.series.table import Reading, Series, TimeTable, celsius
-from stoker.series.times import naive
+from stoker.series.times import period_before
+from stoker.series.units import Amount, amount_in
+from stoker.series.zones import naive
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +61,8 @@ def grid(table: TimeTable, step_s: float, span_s: tuple[float, float] = (-np.inf
     utc_s, offsets = times.utc_s[rows], (times.wall_s - times.utc_s)[rows]
     if utc_s[-1] - utc_s[0] > MAX_YEARS * 365 * DAY_S:
         raise table.cells.refuse(rows[0], f"its rows span more than {MAX_YEARS} years; is this time wrong?")
-    first_s = (utc_s[0] + offsets[0]) // step_s * step_s - offsets[0]
+    earliest_s = utc_s[0] - table.ends * period_before(np.unique(utc_s))[0]
+    first_s = (earliest_s + offsets[0]) // step_s * step_s - offsets[0]
     edges = first_s + step_s * np.arange((utc_s[-1] - first_s) // step_s + 2)
     offset = offsets[np.maximum(np.searchsorted(utc_s, edges[:-1], "right") - 1, 0)]
     return edges, edges[:-1] + offset - FIRST_MONDAY_S
@@ -88,7 +93,7 @@ def read_meters(sources: Sources) -> list[Meter]:
             shared["outdoor_c"] = regular.means(celsius(outdoor), edges)
             if weather and np.isnan(shared["outdoor_c"]).all():
                 raise InputError(f"{weather.path}: it has no hourly temperature in the period of {path}")
-        stamps = dict(zip(table.times.utc_s.tolist(), table.times.texts, strict=False))
+        stamps = dict(zip(table.times.utc_s.tolist(), table.written.texts, strict=False))
         for name in names:
             load = _hourly(table.series(name), edges, sources.cumulative, path)
             known = any(name == meter.name for meter in meters)
@@ -106,16 +111,17 @@ def _outdoor(table: TimeTable, name: str | None) -> Series:
 
 
 def _hourly(series: Series, edges: Array, cumulative: bool, path: Path) -> Array:
-    """Amounts in each hour. Rows under an hour apart are added up, unless their unit is a power or a rate."""
+    """kWh or m³ in each hour. Rows under an hour apart are added up, unless their unit is a power or a rate."""
     step_s = regular.usual_step_s(series)
     if step_s > 1.5 * HOUR_S and not series.on_change:
         log.warning(
             "%s: %s is read only every %.0f hours, which gives no hourly load", path, series.name, step_s / 3600
         )
         return np.full(len(edges) - 1, np.nan)
-    if cumulative or regular.looks_cumulative(series):
-        return regular.amounts(series, edges)
-    words = f"{series.name} {series.unit}".lower().replace("_", " ").replace(".", " ").split()
-    rate = series.on_change or any(w in ("w", "kw", "mw", "power") or w.endswith("/h") for w in words)
-    values = regular.means(series, edges) * (1 if rate else max(round(HOUR_S / step_s), 1))
+    words = [series.unit, series.heading, series.name]
+    unit = next(filter(None, (amount_in(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", each)) for each in words)), None)
+    factor, rate = unit or Amount(1.0, bool(re.search(r"power|/h\b", " ".join(words), re.I)))
+    if cumulative or (not (unit and rate) and only_rises(series.values)):
+        return factor * regular.amounts(series, edges)
+    values = factor * regular.means(series, edges) * (1 if rate or series.on_change else max(round(HOUR_S / step_s), 1))
     return np.where(values >= 0, values, np.nan)

@@ -82,9 +82,6 @@ def test_prices_keep_their_unit_their_sign_and_their_length(tmp_path):
     )
     prices = read_prices(file, Reading()).at(datetime(2025, 10, 1, tzinfo=UTC).timestamp() + 900 * np.arange(-1, 11))
     np.testing.assert_allclose(prices, [np.nan, *[-0.02] * 4, *[0.05] * 4, 0.08, 0.09, np.nan])
-    file.write_text("time,price\n2025-01-01 00:00,12\n2025-01-01 01:00,14")
-    with pytest.raises(InputError, match="unit"):
-        read_prices(file, Reading())
 
 
 @pytest.mark.parametrize("name", ["home-stiebel-eltron", "home-nibe"])

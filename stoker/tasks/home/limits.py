@@ -39,6 +39,7 @@ class HomeLimits(Limits):
     battery_high_pct: float = Field(95.0, ge=0, le=100)
     appliance_h: float = Field(2.0, ge=0.25, le=8, description="how long it runs")
     reserve_kw: float = Field(4.0, ge=0, le=100, description="kept free under the fuse, for the household's own peaks")
+    currency: str = Field("EUR", pattern="^[A-Z]{3}$", description="of the fees, and so of the prices")
     buy_fee: float = Field(0.12, ge=0, le=10, description="added to the day-ahead price of a kWh bought")
     sell_fee: float = Field(0.01, ge=0, le=10, description="taken from that of a kWh sold")
     peak_kw: float = Field(5.0, ge=0, le=1000, description="import beyond this costs peak_price more")
