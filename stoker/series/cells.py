@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from stoker.errors import InputError
-from stoker.series.header import PREAMBLE, Header, find_header
+from stoker.series.header import PREAMBLE, Header, find_header, tidy
 from stoker.series.rows import Row, check_size, read_rows
 
 FOOTER = 12  # rows that may come after the data
@@ -93,7 +93,7 @@ def read_cells(path: Path, encoding: str) -> Cells:
     header = find_header(path, head)
     before, first = head[: header.start], head[header.start :]
     names = header.names or [""] * max(len(cells) for _, cells in first)
-    titles = [cells for _, cells in before if [" ".join(cell.split()) for cell in cells] != names]
+    titles = [cells for _, cells in before if list(map(tidy, cells)) != names]
     return Cells.of(path, separator, titles, names, header.units, _body(chain(first, rows), before, header))
 
 

@@ -57,7 +57,12 @@ def find_header(path: Path, rows: list[Row]) -> Header:
         return Header(start, *keys[0], [], [])
     header = _pick(candidates, key)
     units = next((row[1] for row in reversed(before) if row[0] > header[0] and _is_mostly(_UNIT, row)), [])
-    return Header(start, *keys[0], [" ".join(name.removeprefix("#").split()) for name in header[1]], units)
+    return Header(start, *keys[0], [tidy(name.removeprefix("#")) for name in header[1]], units)
+
+
+def tidy(name: str) -> str:
+    """With plain brackets and single plain spaces."""
+    return " ".join(name.replace("（", "(").replace("）", ")").split())
 
 
 def _pick(candidates: list[Row], key: int) -> Row:

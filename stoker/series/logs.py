@@ -58,6 +58,8 @@ def read_log(path: Path, columns: Columns, period_s: float, reading: Reading) ->
 def _ticks_s(series: Series, period_s: float, site: str) -> Array:
     """The time of each tick, with NaN for those that the log lacks."""
     times_s, step_s = series.utc_s, usual_step_s(series)
+    if np.isinf(step_s):
+        raise InputError(f"{site}: it has only one row")
     if step_s > (1 + SAME_STEP) * period_s:
         raise InputError(
             f"{site}: it has a row every {step_s:g} s, and the task needs one every {period_s:g} s or less"

@@ -6,6 +6,7 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.series.cells import Cells
+from stoker.series.header import tidy
 
 MAX_SERIES = 5000
 # Such a column is never a measurement, even if it holds numbers.
@@ -25,8 +26,9 @@ def split_rows(cells: Cells, texts: list[int], numbers: list[int], wall_s: Array
 
     def with_key(column: int) -> Array | None:
         """The groups that it would give, if they are more and not too many."""
-        codes: dict[str, int] = {}
-        own = np.array([codes.setdefault(text, len(codes)) for text in cells.column(column)])
+        labels, codes = cells.column(column), dict[str, int]()
+        code_of = {label: codes.setdefault(tidy(label), len(codes)) for label in dict.fromkeys(labels)}
+        own = np.fromiter(map(code_of.get, labels), int)
         finer = np.unique(group * len(codes) + own, return_inverse=True)[1]
         return finer if group.max() < finer.max() < min(rows // 2, MAX_SERIES) else None
 

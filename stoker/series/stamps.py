@@ -40,6 +40,10 @@ def parse_stamps(
     dates: dict[str, int] = {}  # each with its first row
     first_rows, seconds, offsets = array("i"), array("d"), array("d")
     for row, text in enumerate(texts):
+        if row and text == texts[row - 1]:  # as in most rows of a long table
+            for column in (first_rows, seconds, offsets):
+                column.extend(column[-1:])
+            continue
         found = STAMP.fullmatch(text)
         hour, minute = (int(found["hour"] or 0), int(found["minute"] or 0)) if found else (99, 99)
         if not found or hour > (12 if found["half"] else 24) or minute > 59:

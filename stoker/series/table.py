@@ -15,6 +15,7 @@ from stoker.arrays import Array
 from stoker.errors import CellError, InputError
 from stoker.series.cells import Cells, read_cells
 from stoker.series.day_rows import by_period
+from stoker.series.header import tidy
 from stoker.series.long_tables import IDENTIFIER, UNIT_COLUMN, split_rows
 from stoker.series.numbers import is_numeric, mark_shown, only_rises, parse_numbers
 from stoker.series.times import period_before, place_times, written_times
@@ -65,7 +66,7 @@ class TimeTable:
     def __init__(self, path: Path, reading: Reading, cells: Cells | None = None) -> None:
         self.path, self._reading = path, reading
         self.cells = cells = by_period(cells or read_cells(path, reading.encoding))
-        self._column = lru_cache(4)(cells.column)  # the series of a long table share theirs
+        self._column = lru_cache(2)(cells.column)  # the series of a long table share theirs
         self.written = written = written_times(cells, reading.date_order)
         others = [index for index in range(len(cells.names)) if index not in (*written.read, *written.others)]
         numeric = [i for i in others if not IDENTIFIER.fullmatch(cells.names[i]) and is_numeric(cells.column(i))]
@@ -80,7 +81,7 @@ class TimeTable:
         self.ends = written.ends or (reading.period_end and not np.any(written.elapsed_s))
         self.times = place_times(cells, written, groups, reading.zone, self.ends)
 
-        labels = [[self._column(key)[rows[0]] or "(none)" for rows in groups] for key in keys]
+        labels = [[tidy(self._column(key)[rows[0]]) or "(none)" for rows in groups] for key in keys]
         self.owners = list(dict.fromkeys(labels[0])) if keys else []  # the meters or dwellings of a long table
         self._sources: dict[str, _Source] = {}
         for column in self._numeric:

@@ -86,7 +86,7 @@ def _stamped(cells: Cells, order: str | None, has_times: bool) -> Written | None
     if cells.names[first].startswith("MTU") and " - " in texts[0]:  # ENTSO-E's
         order = order or "dmy"
     wall_s, offsets = parse_stamps(stamps, order, has_times, ends)
-    at_24 = any(" 24:00" in text or "T24:00" in text for text in texts if " - " not in text)
+    at_24 = " - " not in texts[0] and bool(re.search("[ T]24:00", cells.packed[first]))
     return Written(wall_s, offsets, [first], dated, texts, _is_end(cells, first) or at_24)
 
 
