@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 export ORT_DISABLE_TELEMETRY := 1
 export FLWR_TELEMETRY_ENABLED := 0
 
-.PHONY: demo test pytest lint install arm-check fuzz
+.PHONY: demo test pytest lint install arm-check home-assistant fuzz
 
 demo: $(READY)
 	$(BIN)/stoker-bench demo --task thermal-process --fleet unfamiliar
@@ -29,6 +29,10 @@ install: $(READY)
 # The light install on an emulated Pi 4 core, against this machine. See docs/researcher.md for what it needs.
 arm-check: $(READY)
 	hil_tests/arm/check.sh $(BIN)/python
+
+# The entity driver and discovery against a real Home Assistant. It needs micromamba and Mosquitto.
+home-assistant: $(READY)
+	hil_tests/home_assistant/run.sh $(BIN)/python
 
 # Ten minutes of coverage-guided fuzzing of the message decoders.
 fuzz: $(READY)

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs the agent as a systemd service on 64-bit Raspberry Pi OS or a Jetson. Run it again to upgrade.
 #
-#   sudo deploy/install.sh [--light]
+#   sudo deploy/install.sh [--light] [--protocols]
 #
 # --light leaves out torch: the device runs policies and does not learn.
+# --protocols adds the libraries for BACnet and OPC UA.
 # PYTHON names the interpreter (3.11 or newer). With DESTDIR, files go under that folder and the system is left alone.
 set -euo pipefail
 umask 022 # the service's own user must be able to read all that root makes here
@@ -13,11 +14,14 @@ root=${DESTDIR:-}
 python=${PYTHON:-python3}
 fail() { echo "error: $*" >&2; exit 2; }
 
-case "$*" in
-  "") light=false ;;
-  --light) light=true ;;
-  *) fail "usage: install.sh [--light]" ;;
-esac
+light=false protocols=false
+for option in "$@"; do
+  case "$option" in
+    --light) light=true ;;
+    --protocols) protocols=true ;;
+    *) fail "usage: install.sh [--light] [--protocols]" ;;
+  esac
+done
 [ -n "$root" ] || [ "$(id -u)" = 0 ] || fail "run this as root"
 [ "$(getconf LONG_BIT)" = 64 ] || fail "a 64-bit system is needed: ONNX Runtime has no 32-bit build"
 "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -33,6 +37,7 @@ chmod 755 "$new"
 "$new/bin/pip" install --quiet --no-deps -r "$here/requirements-light.txt"
 $light || "$here/install-torch.sh" "$new/bin/python" -c "$here/requirements-torch.txt"
 $light || "$new/bin/pip" install --quiet -c "$here/requirements-light.txt" onnx numba scipy dp-accounting==0.6.0
+! $protocols || "$new/bin/pip" install --quiet -c "$here/requirements-light.txt" 'asyncua>=2.2,<3' bacpypes3==0.0.110
 "$new/bin/pip" install --quiet --no-deps "$here/.."
 "$new/bin/python" -I -c 'from edge_agent import Controller; Controller.load("hot-water-tank")'
 previous=$(readlink "$root/opt/stoker" || true)

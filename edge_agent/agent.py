@@ -4,6 +4,7 @@ import logging
 import threading
 from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 from itertools import islice
 
 from edge_agent.drivers.connections import Connections
@@ -22,11 +23,13 @@ from stoker.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
+NEAR_TICK_S = 0.01  # a refresh that is due with a tick is left to that tick
+
 
 class Agent:
     def __init__(self, site: Site, clock: Clock) -> None:
         self._site, self._clock, self._run = site, clock, Run.of(site, clock.speed)
-        self._connections = Connections(site.devices, site.model.period_s)
+        self._connections = Connections(site.devices, site.model.period_s, clock.speed)
         self._sensors = Sensors(site.model, site.dwellings)
         self._writer = DiskWriter(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
         self._role: Role
@@ -60,7 +63,8 @@ class Agent:
                     stack.callback(part.close)
             stack.callback(self._finish)
             stack.callback(notify, "STOPPING=1")
-            for number, tick in enumerate(islice(ticks(self._clock, model.period_s, stop), most_ticks)):
+            schedule = ticks(self._clock, model.period_s, stop, partial(self._keep_alive, stop))
+            for number, tick in enumerate(islice(schedule, most_ticks)):
                 self.tick(tick)
                 notify("WATCHDOG=1" if number else f"READY=1\nWATCHDOG_USEC={hang_us}\nWATCHDOG=1")
         return dict(self._role.counters)
@@ -70,6 +74,7 @@ class Agent:
         if policy is not self._policy:
             log.info("running release %d (%s)", policy.version, policy.channel)
             self._policy = policy
+        self._connections.begin(self._site.model.period_s / self._clock.speed / 2)
         samples = self._connections.read(self._points)
         situation = Situation(
             tick=tick,
@@ -85,6 +90,16 @@ class Agent:
         self._record(situation, outcome)
         if self._role.must_save(tick):
             self._save()
+
+    def _keep_alive(self, stop: threading.Event, last_s: float, next_s: float) -> None:
+        """Write what lapses between two ticks. This thread runs the ticks too, so a hung agent still loses control."""
+        clock, until_s = self._clock, next_s - NEAR_TICK_S
+        while last_s + (after_s := self._role.next_refresh_s()) < until_s and clock.monotonic() < until_s:
+            if clock.wait_until(last_s + after_s, stop):
+                return
+            self._connections.begin((next_s - clock.monotonic()) / clock.speed / 2)
+            self._role.refresh(max(after_s, clock.monotonic() - last_s))
+            self._connections.rest()
 
     def _record(self, situation: Situation, outcome: Outcome) -> None:
         """Tell the log, the fleet, Home Assistant and the status file. Other threads do the writing."""

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from edge_agent.controller import new_control
-from edge_agent.drivers.driver import Device, Point
-from edge_agent.points.settings import Dwelling, Input
+from edge_agent.drivers.settings import Device
+from edge_agent.points.settings import Dwelling, Input, Output
 from edge_agent.site_tables import HomeAssistant, LocalBroker, PriceSource, Privacy, Verify
 from stoker.control.tick import Control
 from stoker.errors import InputError
@@ -70,7 +70,7 @@ class Site:
     zone: ZoneInfo
     devices: dict[str, Device]
     dwellings: dict[str, Dwelling]  # a site without [dwellings] has one, named ""
-    watchdog: Point | None
+    watchdog: Output | None
     override: Input | None
     meter: Input | None
     verify_meter: Input | None  # unlike `meter`, it is never reported

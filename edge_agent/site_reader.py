@@ -2,29 +2,24 @@
 
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 from zoneinfo import ZoneInfo, available_timezones
 
-from edge_agent.drivers.connections import driver_for
-from edge_agent.drivers.driver import Device
 from edge_agent.drivers.profiles import Profile, load_profile
+from edge_agent.drivers.protocols import protocol_for
+from edge_agent.drivers.settings import Device
+from edge_agent.point_reader import PointReader
 from edge_agent.points.settings import Dwelling, Input, Output
 from edge_agent.site import Site, SiteFile, Wiring
 from stoker.errors import InputError
 from stoker.forecasts import find_model
 from stoker.policy.folder import means_classical
-from stoker.settings import Table, read_toml, suggest, validate
+from stoker.settings import read_toml, suggest, validate
 from stoker.tasks.task import Span
-
-Use = TypeVar("Use", Input, Output)
 
 
 def load_site(path: Path) -> Site:
     return _Reader(path).site()
-
-
-def _keys(*tables: type[Table]) -> set[str]:
-    return {field.alias or name for table in tables for name, field in table.model_fields.items()}
 
 
 class _Reader:
@@ -37,6 +32,7 @@ class _Reader:
             self._refuse("task", str(error))
         self._profiles: dict[str, Profile] = {}
         self._devices = {name: self._device(name, values) for name, values in self._file.devices.items()}
+        self._points = PointReader(path, self._task.period_s, self._devices, self._profiles)
         self._written: dict[Hashable, tuple[str, Output]] = {}  # the key and output that first write to each place
 
     def site(self) -> Site:
@@ -60,11 +56,10 @@ class _Reader:
             self._check_complete(dwelling, f"dwellings.{name}." if name else "")
         watchdog = None
         if file.watchdog not in (None, "none"):
-            heartbeat = self._point(Output, file.watchdog, "watchdog", own_keys=False)
-            self._check_unshared(heartbeat, "watchdog")
-            watchdog = heartbeat.point
-        override = None if file.override is None else self._point(Input, file.override, "override")
-        meter = None if file.report_meter is None else self._point(Input, file.report_meter, "report_meter")
+            watchdog = self._points.heartbeat(file.watchdog, "watchdog")
+            self._check_unshared(watchdog, "watchdog")
+        override = None if file.override is None else self._points.input(file.override, "override")
+        meter = None if file.report_meter is None else self._points.input(file.report_meter, "report_meter", "_kwh")
         limits = validate(self._task.limits_type, file.limits, self._path, "limits")
         return Site(
             path=self._path,
@@ -84,7 +79,7 @@ class _Reader:
     def _verify_point(self, key: str) -> Input | None:
         if not self._file.verify or (values := getattr(self._file.verify, key)) is None:
             return None
-        wired = self._point(Input, values, f"verify.{key}")
+        wired = self._points.input(values, f"verify.{key}", "_kwh" if key == "meter" else key)
         if not wired.point or wired.counter:
             self._refuse(f"verify.{key}", "give a point on a device, without `value` or `counter`")
         return wired
@@ -110,10 +105,11 @@ class _Reader:
         if not isinstance(address, str):
             self._refuse(f"devices.{name}.address", "this key is required, as text")
         try:
-            driver = driver_for(address)
+            kind = protocol_for(address).device_type
         except ValueError as error:
             self._refuse(f"devices.{name}.address", str(error))
-        return validate(driver.device_type, values, self._path, "devices", name)
+        values = kind.with_paths(values, self._path.parent, self._path.parent / self._file.state_dir)
+        return validate(kind, values, self._path, "devices", name)
 
     def _check_shared_addresses(self) -> None:
         first: dict[str, str] = {}
@@ -125,40 +121,6 @@ class _Reader:
                         f"devices.{name}.{key}", f"it differs from devices.{other}, which has the same address"
                     )
 
-    def _point(self, use: type[Use], values: Any, key: str, own_keys: bool = True) -> Use:
-        """Split a point's table into the keys of its use as an input or output, and those of its device's driver."""
-        if not isinstance(values, dict):
-            self._refuse(key, f'expected a table such as {{ device = "...", ... }}, not {values!r:.40}')
-        if "value" in values and use is Input:
-            if len(values) > 1:
-                self._refuse(key, "a constant `value` takes no other key")
-            return validate(use, values, self._path, key)
-        if (device := values.get("device")) is None:
-            self._refuse(f"{key}.device", "this key is required")
-        if not isinstance(device, str) or device not in self._devices:
-            self._refuse(f"{key}.device", f"there is no [devices.{device}]{suggest(str(device), self._devices)}")
-        driver = driver_for(self._devices[device].address)
-        point_type = driver.input_type if use is Input else driver.output_type
-        known = _keys(point_type) | (_keys(use) if own_keys else {"point"})
-        if "point" in values:
-            # A profile's point may be both read and written, and then it has keys for the other use too.
-            unused = _keys(Input, Output, driver.input_type, driver.output_type) - known
-            supplied = self._profile_point(device, str(values["point"]), key)
-            values = {name: value for name, value in supplied.items() if name not in unused} | values
-        for name in sorted(values.keys() - known):
-            self._refuse(f"{key}.{name}", f"unknown key{suggest(name, known)}")
-        of_driver = {name: value for name, value in values.items() if name not in use.model_fields}
-        of_use = {name: value for name, value in values.items() if name in use.model_fields}
-        return validate(use, of_use | {"point": validate(point_type, of_driver, self._path, key)}, self._path, key)
-
-    def _profile_point(self, device: str, name: str, key: str) -> dict[str, Any]:
-        if device not in self._profiles:
-            self._refuse(f"{key}.point", f"devices.{device} has no profile")
-        points = self._profiles[device].points
-        if name not in points:
-            self._refuse(f"{key}.point", f"the profile has no {name!r}{suggest(name, points)}")
-        return points[name]
-
     def _wiring(self, wiring: Wiring, prefix: str, shared: Dwelling | None = None) -> Dwelling:
         """Top-level signals and commands belong to every dwelling."""
         spans = {span.name: span for span in self._task.commands}
@@ -168,7 +130,7 @@ class _Reader:
                     f"{prefix}{table}.{name}", f"{self._task.name} has only {', '.join(known)}{suggest(name, known)}"
                 )
         signals = {
-            name: self._point(Input, values, f"{prefix}signals.{name}") for name, values in wiring.signals.items()
+            name: self._points.input(values, f"{prefix}signals.{name}", name) for name, values in wiring.signals.items()
         }
         for signal in self._task.signals:
             given = signals.get(signal.name)
@@ -182,36 +144,35 @@ class _Reader:
             several = isinstance(values, list)
             for index, entry in enumerate(values if several else [values]):
                 key = f"{prefix}commands.{name}.{index}" if several else f"{prefix}commands.{name}"
-                commands.setdefault(name, []).append(self._output(entry, key, spans[name]))
+                outputs = self._points.outputs(entry, key, name)
+                for own_key, output in outputs.items():
+                    self._check_output(output, own_key, spans[name])
+                if self._file.mode == "active" and not any(output.can_be_released for output in outputs.values()):
+                    self._refuse(
+                        f"{key}.release", "this key is required when active: the value that hands control back"
+                    )
+                commands.setdefault(name, []).extend(outputs.values())
         return Dwelling((shared.signals if shared else {}) | signals, commands)
 
-    def _output(self, values: Any, key: str, span: Span) -> Output:
-        if isinstance(values, dict) and "feedback" in values:
-            feedback = self._point(Input, values["feedback"], f"{key}.feedback")
-            if not feedback.point or feedback.counter:
-                self._refuse(f"{key}.feedback", "give a point that shows what the actuator has")
-            values = values | {"feedback": feedback}
-        output = self._point(Output, values, key)
+    def _check_output(self, output: Output, key: str, span: Span) -> None:
         if output.part is not None and output.part not in self._task.parts:
             self._refuse(f"{key}.part", f"{self._task.name} has the parts {', '.join(self._task.parts) or '(none)'}")
         low, high = (0, 1) if output.part else (span.low, span.high)
         if output.map and (low != 0 or len(output.map) != high + 1):
             self._refuse(f"{key}.map", f"give one value for each of {low:g} to {high:g}")
-        if output.release is None and self._file.mode == "active":
-            self._refuse(f"{key}.release", "this key is required when active: the value that hands control back")
-        possible = output.map or (range(int(low), int(high) + 1) if self._task.choices else (low, high))
+        commands = (
+            range(int(low), int(high) + 1) if self._task.choices or output.map else (low, min(max(low, 0), high), high)
+        )
+        possible = output.possible_values(commands)
         if (output.min_on_s or output.min_off_s) and set(possible) != {0, 1}:
             self._refuse(key, "minimum times need an output that is 0 or 1; use `part` or `map`")
-        if 0 < output.refresh_s < self._task.period_s:
-            self._refuse(f"{key}.refresh_s", f"outputs are written once a period, which is {self._task.period_s:g} s")
         if output.max_change_per_s and self._task.choices and not output.map:
             self._refuse(f"{key}.max_change_per_s", "a rate needs a quantity, such as a set point given by `map`")
         for value in possible:
-            self._check_fits(output, value, key, "; use `part`, `map` or another type")
-        if output.release is not None:
+            self._check_fits(output, value, key, "; use `part`, `map`, `min` and `max`, or another type")
+        if output.release is not None and not output.needs:
             self._check_fits(output, output.release, f"{key}.release")
         self._check_unshared(output, key)
-        return output
 
     def _check_fits(self, output: Output, value: float, key: str, hint: str = "") -> None:
         try:

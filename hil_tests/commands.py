@@ -91,7 +91,7 @@ def plant(
     task: TaskName,
     port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback; 0 takes a free one.")] = 5020,
     address: Annotated[
-        str | None, typer.Option(help="In place of --port: tcp://HOST:PORT, rtu+tcp://... or rtu:///dev/...")
+        str | None, typer.Option(help="In place of --port: any address that a site file takes, without TLS.")
     ] = None,
     agents: Annotated[int, typer.Option(min=1, max=64, help="Dwellings or sites; each is a Modbus unit, from 1.")] = 4,
     fleet: Fleet = "usual",
@@ -100,7 +100,7 @@ def plant(
     epoch: Epoch = None,
     as_json: Json = False,
 ) -> None:
-    """Serve a simulated plant over Modbus until Ctrl-C, and print a site file for its first unit."""
+    """Serve a simulated plant, by default over Modbus, until Ctrl-C, and print a site file for its first unit."""
     from hil_tests.wired.rig import Rig
     from hil_tests.wired.server import PlantServer
     from hil_tests.wired.sites import site_text
@@ -122,7 +122,8 @@ def plant(
             while rig.steps < since_midnight_s // kind.period_s:  # the plant must be at the feed's time of day
                 rig.step()
         server.begin(epoch[1] if epoch else None)
-        site = site_text(kind, server.address, **settings)
+        (token := Path(scratch) / "token").write_text("any")
+        site = site_text(kind, server.address, **settings).replace('"ha-token"', f'"{token}"')
         show({"address": server.address, "units": agents, "site": site}, as_json, lambda _: site)
         print(f"Serving {agents} units at {server.address}; Ctrl-C stops it.", file=sys.stderr)
         stop.wait()

@@ -1,18 +1,18 @@
 """`check`: read every point once, write nothing, and guess at the usual mistakes."""
 
-import json
 import math
 import time
-from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import typer
 
 from edge_agent.commands.arguments import SiteArgument
+from edge_agent.commands.hints import device_hints, judged, point_hints
 from edge_agent.drivers.connections import Connections, Samples
-from edge_agent.drivers.driver import Sample
+from edge_agent.drivers.driver import DriverError
+from edge_agent.drivers.settings import Sample
 from edge_agent.points.sensors import Sensors
 from edge_agent.points.settings import Input, Output, points_of, qualified
 from edge_agent.roles.role import own_policy
@@ -22,19 +22,46 @@ from edge_agent.storage.memory import control_store, recall_control
 from edge_agent.storage.status import price_text
 from stoker.arrays import Arrays
 from stoker.commands import Json, show
+from stoker.errors import InputError
+from stoker.settings import suggest
 from stoker.tasks.task import Signal
 
 _ANY = Signal("", -math.inf, math.inf)
 
 
-def check(site: SiteArgument, as_json: Json = False) -> None:
-    """Validate the site file and read each point once. It writes nothing, and exits 1 if it finds a fault."""
-    result = report(load_site(site))
+def check(
+    site: SiteArgument,
+    wait: Annotated[float, typer.Option(min=0, max=86_400, help="Seconds to wait for values that devices push.")] = 0,
+    device: Annotated[
+        str | None, typer.Option("--list", metavar="DEVICE", help="List what this device offers.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Validate the site file and read each point once. It drives nothing, and exits 1 if it finds a fault."""
+    if device is not None:
+        offered = _offered(load_site(site), device, wait)
+        show(offered, as_json, lambda _: "\n".join(map(_printable, offered.items())) or "It offers nothing.")
+        return
+    result = report(load_site(site), wait)
     show(result, as_json, as_text)
     raise typer.Exit(bool(result["faults"]))
 
 
-def report(site: Site) -> dict[str, Any]:
+def _offered(site: Site, name: str, wait_s: float) -> dict[str, str]:
+    if name not in site.devices:
+        raise InputError(f"--list: the site has the devices {', '.join(site.devices)}{suggest(name, site.devices)}")
+    with closing(Connections({name: site.devices[name]}, math.inf)) as connections:
+        try:
+            return connections.driver_of[name].offers(name, wait_s)
+        except DriverError as error:
+            raise InputError(f"devices.{name}: {error}") from error
+
+
+def _printable(offer: tuple[str, str]) -> str:
+    return "".join(char if char.isprintable() else "?" for char in f"{offer[0]:<60} # {offer[1][:60]}")
+
+
+def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
     own_policy(site)  # it refuses a policy that could not run
     signals = {signal.name: signal for signal in site.model.signals}
     inputs = {
@@ -50,10 +77,17 @@ def report(site: Site) -> dict[str, Any]:
     }
     extras = {name: (point, _ANY) for name, point in others.items() if point}
     outputs = named_outputs(site)
-    extras |= {f"{name}.feedback": (output.feedback, _ANY) for name, output in outputs.items() if output.feedback}
+    for key in ("feedback", "percent_of", "min", "max"):
+        wired = {f"{name}.{key}": getattr(output, key) for name, output in outputs.items()}
+        extras |= {name: (each, _ANY) for name, each in wired.items() if each and each.point}
     with closing(Connections(site.devices, site.model.period_s)) as connections:
         readable = points_of(*(each for each, _ in (inputs | extras).values()))
-        samples = connections.read(readable + [output.point for output in outputs.values() if output.readback])
+        readable += [output.point for output in outputs.values() if output.readback]
+        samples, until_s = connections.read(readable), time.monotonic() + wait_s
+        while (awaited := [p for p in readable if p.pushed and samples[p].fault]) and time.monotonic() < until_s:
+            time.sleep(0.2)
+            samples |= connections.read(awaited)
+        unanswered = [name for name, driver in connections.driver_of.items() if name in driver.unanswered]
         points = {name: _look(connections, samples, each, signal) for name, (each, signal) in (inputs | extras).items()}
     held = {name: _held(samples.get(output.point, Sample())) for name, output in outputs.items()}
     faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
@@ -61,6 +95,7 @@ def report(site: Site) -> dict[str, Any]:
     faults += price_faults
     readings = Sensors(site.model, site.dwellings).readings(samples)
     doubts, advice = _ask_task(site, readings) if site.model.commands else ({}, [])
+    advice += device_hints(site, unanswered, readable)
     faults += advice
     names = np.array(list(site.dwellings))
     return price | {
@@ -94,7 +129,7 @@ def _ask_task(site: Site, readings: Arrays) -> tuple[Arrays, list[str]]:
 
 
 def named_outputs(site: Site) -> dict[str, Output]:
-    """Each physical output once, under the first name that it has."""
+    """Each physical output once, in the order of writing and under the first name that it has."""
     named: dict[Any, tuple[str, Output]] = {}
     for dwelling, wiring in site.dwellings.items():
         for command, outputs in wiring.commands.items():
@@ -104,32 +139,14 @@ def named_outputs(site: Site) -> dict[str, Output]:
     return dict(named.values())
 
 
-def _judge(wired: Input, samples: Samples, signal: Signal) -> Sample:
-    sample = wired.sample(samples)
-    if sample.fault or wired.counter or signal.low <= sample.value <= signal.high:
-        return sample
-    return Sample(fault=f"{sample.value:g} is implausible; expected {signal.low:g} to {signal.high:g}", raw=sample.raw)
-
-
 def _look(connections: Connections, samples: Samples, wired: Input, signal: Signal) -> dict[str, Any]:
-    sample = _judge(wired, samples, signal)
-    hints = list(_hints(connections, wired, signal)) if sample.fault else []
+    sample = judged(wired, samples, signal)
+    hints = list(point_hints(connections, samples, wired, signal)) if sample.fault else []
     return {"raw": _finite(sample.raw), "value": _finite(sample.value), "fault": sample.fault, "hints": hints}
 
 
-def _hints(connections: Connections, wired: Input, signal: Signal) -> Iterator[str]:
-    """Small changes to the point that would give a plausible value."""
-    if not (point := wired.point) or point.device in connections.silent:
-        return
-    for key, new, why in point.likely_mistakes():
-        other = point.model_validate(point.model_dump(by_alias=True, exclude_unset=True) | {key: new})
-        sample = _judge(wired.model_copy(update={"point": other}), connections.read([other]), signal)
-        if not sample.fault:
-            yield f"{key} = {json.dumps(new)} reads {sample.value:g}: {why}"
-
-
 def _held(sample: Sample) -> dict[str, Any]:
-    return {"value": _finite(sample.value), "fault": sample.fault if sample.raw is None else ""}
+    return {"value": _finite(sample.value), "fault": sample.fault if sample.raw in (None, math.inf) else ""}
 
 
 def _finite(value: float | None) -> float | None:

@@ -3,6 +3,7 @@
 import os
 import textwrap
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -11,7 +12,8 @@ import tomli_w
 import typer
 from pydantic import BaseModel
 
-from edge_agent.drivers.connections import driver_for
+from edge_agent.drivers.examples import example_device, example_heartbeat, example_points
+from edge_agent.drivers.protocols import MODBUS, protocol_for
 from edge_agent.site_reader import load_site
 from stoker.commands import AllowWorse
 from stoker.errors import InputError
@@ -43,7 +45,7 @@ def init(
         str, typer.Option(help="A built-in task or forecast, or your own as module:Name.")
     ] = "hot-water-tank",
     address: Annotated[
-        str, typer.Option(help="tcp://HOST:PORT, rtu+tcp://HOST:PORT or rtu:///dev/...")
+        str, typer.Option(help="Such as tcp://HOST:PORT, rtu:///dev/..., mqtt://, bacnet:// or opc.tcp://.")
     ] = "tcp://127.0.0.1:5020",
     unit: Annotated[int, typer.Option(help="The Modbus unit number.")] = 1,
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Brussels; by default this machine's.")] = None,
@@ -74,10 +76,10 @@ def site_template(
 ) -> str:
     model = find_model(task, file.parent)
     try:
-        driver = driver_for(address)
+        protocol = protocol_for(address)
     except ValueError as error:
         raise InputError(f"--address: {error}") from error
-    other_forms = [form for scheme, form in driver.address_forms.items() if not address.startswith(f"{scheme}:")]
+    other_forms = [form for scheme, form in protocol.forms.items() if not address.startswith(f"{scheme}:")]
     policy_name = CLASSICAL if means_classical(policy) else policy and os.path.relpath(policy, file.parent)
     parts = [
         f"# A Stoker site. Edit the device and its points, then run: stoker-agent check {file.name}\n",
@@ -91,12 +93,16 @@ def site_template(
         explore = _EXPLORE
         if model.twin_learner:
             explore = _EXPLORE_FOR_EITHER if model.learner else _EXPLORE_FOR_TWIN
-        parts.append(_CONTROL.format(heartbeat=driver.example_heartbeat, explore=explore))
+        parts.append(_CONTROL.format(heartbeat=example_heartbeat(protocol), explore=explore))
         parts.append(_defaults("limits", model.limits_type()))
     if model.feeds:
         parts.append(_PRICES)
-    parts += ["\n[devices.plant]\n", _line("address", address, "or " + ", or ".join(other_forms))]
-    return "".join([*parts, _line("unit", unit), _line("profile", profile), driver.example(model)])
+    parts += [
+        "\n[devices.plant]\n",
+        _line("address", address, "or " + ", or ".join(other_forms) if other_forms else None),
+    ]
+    keys = ({"unit": unit} if protocol is MODBUS else example_device(protocol)) | {"profile": profile}
+    return "".join([*parts, *starmap(_line, keys.items()), example_points(protocol, model)])
 
 
 def _line(key: str, value: object, comment: str | None = None) -> str:

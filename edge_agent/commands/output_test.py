@@ -10,8 +10,8 @@ from edge_agent.commands.arguments import SiteArgument
 from edge_agent.commands.check import named_outputs
 from edge_agent.drivers.connections import Connections
 from edge_agent.drivers.driver import DriverError
-from edge_agent.points.actuators import put
-from edge_agent.points.settings import Output
+from edge_agent.points.settings import Output, in_order_of_release
+from edge_agent.points.writing import put
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
 from edge_agent.storage.status import exclusive
@@ -49,44 +49,64 @@ def drive_each(
     site: Site, only: str | None, value: float | None, confirm: Callable[[str], bool], hold: Callable[[float], object]
 ) -> dict[str, str]:
     """Drive each output that `confirm` agrees to, `hold` it for its minimum time, and release it whatever happens."""
-    outputs = named_outputs(site)
-    if only is not None and only not in outputs:
-        raise InputError(f"the site has the outputs {', '.join(outputs)}{suggest(only, outputs)}")
-    plan = {name: _test_value(site, name, output, value) for name, output in outputs.items() if only in (None, name)}
+    groups: dict[str, list[Output]] = {}  # the steps of a sequence are driven together
+    for name, output in named_outputs(site).items():
+        first = next(
+            (each for each, group in groups.items() if output.sequence and group[0].sequence == output.sequence), name
+        )
+        groups.setdefault(first, []).append(output)
+    groups = {name.removesuffix(".0") if group[0].sequence else name: group for name, group in groups.items()}
+    if only is not None and only not in groups:
+        raise InputError(f"the site has the outputs {', '.join(groups)}{suggest(only, groups)}")
+    plan = {name: _test_command(site, name, group, value) for name, group in groups.items() if only in (None, name)}
     outcomes = {}
     with closing(Connections(site.devices, site.task.period_s)) as connections:
-        for name, wanted in plan.items():
-            output = outputs[name]
-            device, *place = output.point.location
-            least = f" for at least {output.min_on_s:g} s" if output.min_on_s else ""
-            if not confirm(
-                f"Write {wanted:g} to {name} ({device}, {' '.join(place)}){least}, then {output.release:g}?"
-            ):
+        for name, command in plan.items():
+            if confirm(_question(name, groups[name], command)):
+                outcomes[name] = _drive(connections, groups[name], command, hold)
+            else:
                 outcomes[name] = "skipped"
-                continue
-            outcomes[name] = "ok"
-            try:
-                put(connections, output, wanted)
-                hold(output.min_on_s)
-            except DriverError as error:
-                outcomes[name] = f"failed: {error}"
-            finally:
-                try:
-                    connections.retry_now()
-                    put(connections, output, output.release or 0, release=True)
-                except DriverError as error:
-                    outcomes[name] = f"failed, and NOT released: {error}"
     return outcomes
 
 
-def _test_value(site: Site, name: str, output: Output, value: float | None) -> float:
+def _question(name: str, outputs: list[Output], command: float) -> str:
+    output, (device, *place) = outputs[0], outputs[0].point.location
+    if output.sequence:
+        return f"Send {command:g} to {name} ({device}, in {len(outputs)} steps), then release it?"
+    least = f" for at least {output.min_on_s:g} s" if output.min_on_s else ""
+    then = "relinquish it" if output.point.relinquishes else f"{output.release:g}"
+    return f"Write {output.value_for(command):g} to {name} ({device}, {' '.join(place)}){least}, then {then}?"
+
+
+def _drive(connections: Connections, outputs: list[Output], command: float, hold: Callable[[float], object]) -> str:
+    connections.begin()
+    outcome, samples = "ok", connections.read(point for output in outputs for point in output.needs)
+    try:
+        for output in outputs:
+            put(connections, output, output.limited(output.value_for(command), samples))
+        hold(max(output.min_on_s for output in outputs))
+    except DriverError as error:
+        outcome = f"failed: {error}"
+    finally:
+        connections.begin()
+        for output in in_order_of_release(outputs):
+            try:
+                connections.retry_now()
+                if (release := output.release_value(samples)) is not None:
+                    put(connections, output, release)
+            except DriverError as error:
+                outcome = f"failed, and NOT released: {error}"
+    return outcome
+
+
+def _test_command(site: Site, name: str, outputs: list[Output], value: float | None) -> float:
     """By default: on, command 1, or the middle of a continuous range."""
-    if output.release is None:
+    if not any(output.can_be_released for output in outputs):
         raise InputError(f"{site.path}: {name} has no `release` value, so it could not be handed back")
     span = next(span for span in site.task.commands if span.name in name.split("."))
-    low, high = (0, 1) if output.part else (span.low, span.high)
+    low, high = (0, 1) if outputs[0].part else (span.low, span.high)
     if value is None:
-        value = 1 if site.task.choices else (low + high) / 2
+        value = 1 if site.task.choices or outputs[0].map else (low + high) / 2
     if not low <= value <= high or (site.task.choices and value != round(value)):
         raise InputError(f"--value {value:g} is not a command for {name}, which takes {low:g} to {high:g}")
-    return output.map[round(value)] if output.map else value
+    return value

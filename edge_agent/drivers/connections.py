@@ -1,32 +1,36 @@
 """A site's devices, each reached through the driver that its address names."""
 
 from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import Any
 
-from edge_agent.drivers.driver import Device, Driver, Point, Sample
-from edge_agent.drivers.modbus.driver import Modbus
+from edge_agent.drivers.driver import Driver
+from edge_agent.drivers.protocols import PROTOCOLS, protocol_for
+from edge_agent.drivers.settings import Device, Point, Sample
+from stoker.errors import InputError
 
-DRIVERS: tuple[type[Driver], ...] = (Modbus,)
+MOST_SPARE_S = 15.0  # in a tick, for trying again and for writes that show late
 
 Samples = dict[Point, Sample]
 
 
-def driver_for(address: str) -> type[Driver]:
-    """Raises ValueError if no driver serves the address's scheme."""
-    for driver in DRIVERS:
-        if address.strip().partition(":")[0].lower() in driver.address_forms:
-            return driver
-    forms = [form for driver in DRIVERS for form in driver.address_forms.values()]
-    raise ValueError(f"{address!r} is not {', '.join(forms[:-1])} or {forms[-1]}")
-
-
 class Connections:
-    def __init__(self, devices: Mapping[str, Device], period_s: float) -> None:
-        self._drivers: list[Driver] = []
-        self.driver_of: dict[str, Driver] = {}  # by the device's name
-        for kind in DRIVERS:
-            if served := {name: device for name, device in devices.items() if driver_for(device.address) is kind}:
-                self._drivers.append(kind(served, period_s))
+    def __init__(self, devices: Mapping[str, Device], period_s: float, speed: float = 1.0) -> None:
+        """Raises InputError if a library or a secret is lacking."""
+        self._drivers: list[Driver[Any]] = []
+        self.driver_of: dict[str, Driver[Any]] = {}  # by the device's name
+        for protocol in PROTOCOLS:
+            if served := {name: device for name, device in devices.items() if protocol_for(device.address) is protocol}:
+                if protocol.library and not find_spec(protocol.library):
+                    cause = (
+                        f"it needs {protocol.library}; run deploy/install.sh with --protocols, or install it with pip"
+                    )
+                    raise InputError(f"devices.{next(iter(served))}: {cause}")
+                kind = resolve_name(f"edge_agent.drivers.{protocol.folder}.driver:{protocol.driver}")
+                self._drivers.append(kind(served, period_s, speed))
                 self.driver_of |= dict.fromkeys(served, self._drivers[-1])
+        self.begin()
 
     @property
     def silent(self) -> dict[str, str]:
@@ -36,8 +40,12 @@ class Connections:
     def errors(self) -> int:
         return sum(driver.errors for driver in self._drivers)
 
+    def begin(self, spare_s: float = MOST_SPARE_S) -> None:
+        for driver in self._drivers:
+            driver.begin(min(spare_s, MOST_SPARE_S))
+
     def read(self, points: Iterable[Point]) -> Samples:
-        points, samples = list(points), Samples()
+        points, samples = list(dict.fromkeys(points)), Samples()
         for driver in self._drivers:
             samples |= driver.read([point for point in points if self.driver_of[point.device] is driver])
         return samples

@@ -1,109 +1,56 @@
 """What a driver does: it reads points into samples, writes values, and releases outputs.
 
 Plausibility, minimum times, rates and budgets are the same for every protocol, and belong in `edge_agent.points`.
+
+1. A request that gets no answer is made again after the others, if the tick has time to spare.
+2. A device is silent after three such failures in a row, or after one if there is no time and it has not yet answered
+   in this tick.
+3. A silent device is left alone for a while.
 """
 
-import math
+import logging
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import cached_property
-from typing import Annotated, ClassVar, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Generic, TypeVar
 
-from pydantic import Field, field_validator
+from edge_agent.drivers.settings import Device, Point, Sample
 
-from stoker.settings import Table
-from stoker.tasks.task import Model
+log = logging.getLogger(__name__)
 
-Number = Annotated[float, Field(strict=True)]
+FAILURES_IN_A_ROW = 3
+LONGEST_BACKOFF = 32  # a silent device is left alone for at most this many of its timeouts
+
+D = TypeVar("D", bound=Device)
+T = TypeVar("T")
 
 
 class DriverError(Exception):
     """A request failed. The message says why, in words for the installer."""
 
 
-class Sample(NamedTuple):
-    value: float = math.nan  # NaN whenever there is a fault
-    age_s: float = 0.0  # 0 if the device was asked just now, and more for a value that it sent earlier
-    fault: str = ""
-    raw: float | None = None  # before scaling; None if the device gave nothing
+class Rejected(DriverError):
+    """The device answered that it cannot do this."""
 
 
-class Device(Table):
-    """A `[devices.NAME]` table. A driver's subclass adds its own keys."""
-
-    shared_keys: ClassVar[tuple[str, ...]] = ()  # devices with the same address must agree on these
-    address: str
-    profile: str | None = None
-    timeout_s: float | None = Field(None, ge=0.01, le=30)  # by default a second, or half a period if that is less
-
-
-class Point(Table):
-    """Where a value is on a device, and how it is coded there. A driver's subclass adds its own keys."""
-
-    location_keys: ClassVar[tuple[str, ...]]  # the keys that tell one point of a device from another
-    device: str
-    scale: Number = 1.0
-    offset: Number = 0.0
-
-    @field_validator("scale")
-    @classmethod
-    def _not_zero(cls, scale: float) -> float:
-        if scale == 0:
-            raise ValueError("the scale cannot be 0")
-        return scale
-
-    def __hash__(self) -> int:
-        return hash(self.location)
-
-    @cached_property
-    def location(self) -> tuple[str, ...]:
-        """The device's name, and the point's place on it. An output's budget and timers are stored under this."""
-        keys = self.model_dump(by_alias=True)
-        return tuple(str(keys[key]) for key in ("device", *self.location_keys))
-
-    @property
-    def is_bit(self) -> bool:
-        return False
-
-    @property
-    def wraps_at(self) -> float:
-        """The value at which a counter starts again from zero."""
-        return math.inf
-
-    def scaled(self, raw: float) -> float:
-        return float(f"{raw * self.scale + self.offset:.12g}")  # 523 × 0.1 should read 52.3
-
-    def raw_for(self, value: float) -> float:
-        """The raw number that the device holds once this value is written. Raises ValueError if it does not fit."""
-        return (value - self.offset) / self.scale
-
-    def occupies(self, device: Device) -> Iterable[Hashable]:
-        """All that a write changes, so that two outputs that overlap can be refused."""
-        return [(device.address, self.location[1:])]
-
-    def likely_mistakes(self) -> Iterator[tuple[str, str | float, str]]:
-        """For `check` to try on a point that reads wrongly: a key, another value for it, and why that may be right."""
-        return iter(())
-
-
-class Driver(ABC):
+class Driver(ABC, Generic[D]):
     """Talks to all of a site's devices that use one protocol. It runs in the tick, so every call has a bounded time."""
 
-    address_forms: ClassVar[dict[str, str]]  # each scheme that it serves, and how such an address is written
-    device_type: ClassVar[type[Device]]
-    input_type: ClassVar[type[Point]]
-    output_type: ClassVar[type[Point]]
-    example_heartbeat: ClassVar[str]  # for `init`: a watchdog's point, as TOML
-
-    def __init__(self, devices: Mapping[str, Device], period_s: float) -> None:
-        self.timeouts_s = {name: device.timeout_s or min(1.0, period_s / 2) for name, device in devices.items()}
+    def __init__(self, devices: Mapping[str, D], period_s: float, speed: float = 1.0) -> None:
+        """Ages are in the agent's seconds, of which `speed` pass in a real one. Timeouts are in real seconds."""
+        self.devices, self.speed = devices, speed
+        self.timeouts_s = {
+            name: device.timeout_s or min(device.usual_timeout_s, period_s / 2) for name, device in devices.items()
+        }
         self.silent: dict[str, str] = {}  # the devices that do not answer, and why
         self.errors = 0  # failed requests
-
-    @staticmethod
-    @abstractmethod
-    def example(model: type[Model]) -> str:
-        """For `init`: commented `[signals]` and `[commands]` tables, on a device that is named "plant"."""
+        self.unanswered: set[str] = set()  # the devices that have left a request so
+        self._spare_until_s = 0.0
+        self._answered: set[str] = set()  # in this tick
+        self._failures, self._silences = Counter[str](), Counter[str]()  # in a row
+        self._retry_s: dict[str, float] = {}  # when to ask a silent device again
 
     @abstractmethod
     def read(self, points: list[Point]) -> dict[Point, Sample]:
@@ -111,17 +58,87 @@ class Driver(ABC):
 
     @abstractmethod
     def write(self, point: Point, value: float) -> None:
-        """Raises DriverError if the device did not take the value."""
+        """Raises DriverError if the device did not take the value. NaN relinquishes a point that can be."""
 
-    def release(self, point: Point, value: float) -> None:
-        """Give an output back to the plant's own controller. By default this writes its `release` value."""
-        self.write(point, value)
+    def offers(self, name: str, wait_s: float) -> dict[str, str]:
+        """What a device has, as the keys of each point, with what it shows now. Raises DriverError."""
+        raise DriverError("this protocol has no list of points; see the device's manual, or `stoker-agent profiles`")
 
-    def retry_now(self) -> None:  # noqa: B027
+    def begin(self, spare_s: float) -> None:
+        """A tick begins, which has so many real seconds for trying again and for waiting."""
+        self._spare_until_s = time.monotonic() + spare_s
+        self._answered.clear()
+
+    def has_time(self, seconds: float) -> bool:
+        return time.monotonic() + seconds <= self._spare_until_s
+
+    def retry_now(self) -> None:
         """Ask silent devices at the next request, even if they were being left alone."""
+        self._retry_s.clear()
 
-    def rest(self) -> None:  # noqa: B027
-        """The tick is over, and there will be no request until the next."""
+    def rest(self) -> None:
+        """The tick is over, and there will be no request for a while."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of connections and threads."""
+
+    def ask(self, name: str, request: Callable[[], T]) -> T:
+        """Make one request of a device. Raises DriverError."""
+        if name in self.silent and time.monotonic() < self._retry_s.get(name, 0.0):
+            raise DriverError(self.silent[name])
+        try:
+            result = request()
+        except DriverError as error:
+            self.errors += 1
+            self._note_answer(name) if isinstance(error, Rejected) else self._note_failure(name, str(error))
+            raise
+        self._note_answer(name)
+        return result
+
+    def ask_all(self, requests: Iterable[tuple[str, Callable[[], T]]]) -> list[T | DriverError]:
+        """Each request is of a named device. One that gets no answer is made again after the others."""
+
+        def attempt(name: str, request: Callable[[], T]) -> T | DriverError:
+            try:
+                return self.ask(name, request)
+            except DriverError as error:
+                return error
+
+        requests = list(requests)
+        results = [attempt(*each) for each in requests]
+        for index, (name, request) in enumerate(requests):
+            for _ in range(FAILURES_IN_A_ROW - 1):
+                unanswered = isinstance(results[index], DriverError) and not isinstance(results[index], Rejected)
+                if not unanswered or not self.has_time(self.timeouts_s[name]):
+                    break
+                results[index] = attempt(name, request)
+                if name in self._answered:  # then it is the point that is slow, and once more is enough
+                    break
+        return results
+
+    def read_each(self, points: list[T], read: Callable[[T], Sample]) -> dict[Point, Sample]:
+        """For a protocol with a request for each point."""
+        own = [point for point in points if isinstance(point, Point)]
+        results = self.ask_all((point.device, partial(read, point)) for point in own)
+        return {
+            point: Sample(fault=str(result)) if isinstance(result, DriverError) else result
+            for point, result in zip(own, results, strict=True)
+        }
+
+    def _note_answer(self, name: str) -> None:
+        self._answered.add(name)
+        del self._failures[name], self._silences[name]
+        if self.silent.pop(name, None):
+            log.info("device %s answers again", name)
+
+    def _note_failure(self, name: str, cause: str) -> None:
+        self.unanswered.add(name)
+        self._failures[name] += 1
+        timeout_s, failures = self.timeouts_s[name], self._failures[name]
+        if failures < FAILURES_IN_A_ROW and (self.has_time(timeout_s) or (name in self._answered and failures == 1)):
+            return
+        if name not in self.silent:
+            log.warning("device %s at %s: %s", name, self.devices[name].address, cause)
+        self.silent[name], self._failures[name] = cause, 1
+        self._silences[name] += 1
+        self._retry_s[name] = time.monotonic() + min(2 ** min(self._silences[name], 10), LONGEST_BACKOFF) * timeout_s

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from edge_agent.drivers.connections import Samples
 from edge_agent.points.settings import Output
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
@@ -30,8 +31,7 @@ class Source:
     output: Output
 
     def value(self, command: float, parts: Arrays) -> float:
-        value = float(parts[self.output.part][self.dwelling] if self.output.part else command)
-        return self.output.map[round(value)] if self.output.map else value
+        return self.output.value_for(float(parts[self.output.part][self.dwelling] if self.output.part else command))
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Actuator:
     high: float
     sources: list[Source] = field(default_factory=list)
     state: ActuatorState = field(default_factory=ActuatorState)
-    sent: float | None = None  # the raw value of the last write, if that succeeded
+    sent: float | None = None  # the value of the last write, if that succeeded
     actual: float = math.nan  # what the actuator has, as far as that is known
     held_back: bool = False  # in this tick, by a minimum time or the rate
     trouble: str = ""
@@ -54,6 +54,12 @@ class Actuator:
         """Note a value that someone else set. A release value outside the commands' range says nothing about it."""
         unknown = value == self.output.release and not self.low <= value <= self.high
         self.actual = math.nan if unknown else value
+
+    def holds(self, value: float, samples: Samples) -> bool:
+        point = self.output.point
+        if self.output.readback:
+            return point.holds(samples[point], value)
+        return self.sent is not None and (self.sent == value or (math.isnan(self.sent) and math.isnan(value)))
 
     def switched(self, on: bool) -> None:
         if on != self.state.on:

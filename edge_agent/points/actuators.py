@@ -7,10 +7,12 @@ import math
 import numpy as np
 
 from edge_agent.drivers.connections import Connections, Samples
-from edge_agent.drivers.driver import DriverError, Point, Sample
+from edge_agent.drivers.driver import DriverError
+from edge_agent.drivers.settings import Point, Sample
 from edge_agent.points.actuator import Actuator, Source
 from edge_agent.points.applied import commands_held
-from edge_agent.points.settings import Dwelling, Output, points_of
+from edge_agent.points.settings import Dwelling, Output, in_order_of_release, points_of
+from edge_agent.points.writing import put
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
 from stoker.tasks.task import Handover, Task
@@ -19,22 +21,12 @@ log = logging.getLogger(__name__)
 
 LAST_ATTEMPTS = 3
 WATCHDOG_PERIODS = 2.5  # after a longer silence, a plant that watches the heartbeat may have taken over
-
-
-def put(connections: Connections, output: Output, value: float, release: bool = False) -> None:
-    """Write a value and read it back, since some devices acknowledge writes that they drop. Raises DriverError."""
-    point, driver = output.point, connections.driver_of[output.point.device]
-    if release:
-        driver.release(point, value)
-    else:
-        driver.write(point, value)
-    if output.readback and (sample := driver.read([point])[point]).raw != point.raw_for(value):
-        raise DriverError(sample.fault if sample.raw is None else "the device did not keep the value")
+RETRY_SHARE = 0.2  # of `refresh_s`, after which a refresh that failed is tried again
 
 
 class Actuators:
     def __init__(
-        self, task: type[Task], dwellings: dict[str, Dwelling], watchdog: Point | None, connections: Connections
+        self, task: type[Task], dwellings: dict[str, Dwelling], watchdog: Output | None, connections: Connections
     ) -> None:
         self._connections, self._watchdog, self._period_s = connections, watchdog, task.period_s
         self._dwellings = len(dwellings)
@@ -46,15 +38,22 @@ class Actuators:
                     actuator = self.by_point.setdefault(output.point, Actuator(output, min(values), max(values)))
                     actuator.sources.append(Source(index, column, output))
         self._read_back = [point for point, actuator in self.by_point.items() if actuator.output.readback]
-        self.points = self._read_back + points_of(*(each.output.feedback for each in self.by_point.values()))
+        self._needs = [point for actuator in self.by_point.values() for point in actuator.output.needs]
+        names = [span.name for span in task.commands]
+        self._windows = [(names.index(low), names.index(high)) for low, high in task.limit_pairs]
+        self._last_commands = np.full((self._dwellings, len(names)), np.nan)
+        self.points = (
+            self._read_back + self._needs + points_of(*(each.output.feedback for each in self.by_point.values()))
+        )
         self.driven = np.zeros(self._dwellings, bool)  # whose outputs all took the last tick's commands
         self.budget_spent = False
         self._released: set[Point] = set()
-        self._beats = 0
+        self._beats, self._since_beat_s = 0, 0.0
 
     def age(self, elapsed_s: float) -> None:
         """Advance the timers. Once a write budget is spent, the plant has control until half of it has come back."""
         shares = [0.0]
+        self._since_beat_s += elapsed_s
         for actuator in self.by_point.values():
             state, budget = actuator.state, actuator.output.writes_per_day
             state.held_s += elapsed_s
@@ -73,7 +72,7 @@ class Actuators:
             dwellings, actuator.held_back = [source.dwelling for source in actuator.sources], False
             if sample.raw is not None:  # a reboot, or the release after a crash, is a switch like any other
                 actuator.switched(sample.value == 1)
-            unchanged = last is not None and sample.raw in (None, point.raw_for(last))
+            unchanged = last is not None and (sample.raw is None or point.holds(sample, last))
             if unchanged and not foreign[dwellings].any():
                 continue
             foreign[dwellings] = True
@@ -97,22 +96,47 @@ class Actuators:
         if urgent.any():  # one lost reply must not hold a cut-off back until the next tick
             self._connections.retry_now()
         self.driven = np.ones(self._dwellings, bool)
-        for actuator in self.by_point.values():
-            dwellings, start = [source.dwelling for source in actuator.sources], actuator.actual
-            if math.isnan(start) and taken_over is not None and not (actuator.output.part or actuator.output.map):
-                start = actuator.wanted(taken_over, parts)
-            value = wanted = actuator.wanted(commands, parts)
-            if not urgent[dwellings].all():
-                value = actuator.restrained(wanted, start, self._period_s)
-            if self._put(actuator, value, samples):
-                actuator.state.value = actuator.actual = value
-                actuator.held_back = value != wanted
-                actuator.switched(value == 1)
-            else:
+        written, broken = set[str](), set[str]()  # sequences
+        for actuator in self._in_order(commands):
+            output, dwellings = actuator.output, [source.dwelling for source in actuator.sources]
+            writes, wanted = actuator.state.writes, actuator.wanted(commands, parts)
+            try:
+                if output.sequence in broken:
+                    raise DriverError("an earlier step failed")
+                value = output.limited(wanted, samples)
+                if not urgent[dwellings].all():
+                    value = actuator.restrained(value, self._start(actuator, taken_over, parts), self._period_s)
+                self._put(actuator, value, samples, again=output.sequence in written)
+            except DriverError as error:
+                self._note_trouble(actuator, str(error))
+            if actuator.trouble:
                 self.driven[dwellings], actuator.actual = False, math.nan
-        if self._watchdog:
-            self._beat(self._watchdog)
+            else:
+                actuator.state.value = actuator.actual = value
+                actuator.held_back = value != wanted and output.shows_command
+                actuator.switched(value == 1)
+            if output.sequence and (actuator.trouble or actuator.state.writes > writes):
+                (broken if actuator.trouble else written).add(output.sequence)
+        self._last_commands = commands.copy()
+        self._beat(0.0)
         return self.driven
+
+    def next_refresh_s(self) -> float:
+        """When, counted from this tick, the next set point or heartbeat must be written again."""
+        times_s = [each.output.refresh_s - each.state.since_write_s for each in self._lapsing()]
+        if self._watchdog and self._watchdog.refresh_s and self.driven.any():
+            times_s.append(self._watchdog.refresh_s - self._since_beat_s)
+        return min(times_s, default=math.inf)
+
+    def refresh(self, after_s: float) -> None:
+        """Write all that is due at this time after the tick."""
+        for actuator in self._lapsing():
+            state, refresh_s = actuator.state, actuator.output.refresh_s
+            if refresh_s - state.since_write_s <= after_s and state.value is not None:
+                self._write(actuator, state.value)
+                state.since_write_s = (1 - RETRY_SHARE) * refresh_s * bool(actuator.trouble) - after_s
+        if self._watchdog and self._watchdog.refresh_s > 0 and self._watchdog.refresh_s - self._since_beat_s <= after_s:
+            self._beat(after_s)
 
     def applied(self, task: Task, readings: Arrays, decided: Array) -> Array:
         """The commands that act on the plant from this tick on, whoever gave them. NaN where that is not known."""
@@ -124,8 +148,9 @@ class Actuators:
     def hand_back_for_good(self) -> list[str]:
         """On the way out there is no next tick, so this insists, whatever the budget. Returns what failed."""
         for _ in range(LAST_ATTEMPTS):
+            self._connections.begin()
             self._connections.retry_now()
-            samples = self._connections.read(point for point in self._read_back if point not in self._released)
+            samples = self._connections.read([*(set(self._read_back) - self._released), *self._needs])
             self._connections.retry_now()
             if not self.hand_back(samples, overdraft=math.inf):
                 break
@@ -134,15 +159,16 @@ class Actuators:
     def hand_back(self, samples: Samples, overdraft: float = 1) -> list[str]:
         """Write each release value once, so as not to fight whoever takes over. Returns what failed."""
         self.driven = np.zeros(self._dwellings, bool)
-        for point, actuator in self.by_point.items():
-            release, budget = actuator.output.release, actuator.output.writes_per_day
-            if (
-                point in self._released
-                or release is None
-                or (budget and actuator.state.writes_owed > budget + overdraft)
-            ):
+        self._last_commands[:] = np.nan
+        for output in in_order_of_release([actuator.output for actuator in self.by_point.values()]):
+            actuator, point, budget = self.by_point[output.point], output.point, output.writes_per_day
+            if (release := output.release_value(samples)) is None:  # a step that can stay as it is
+                actuator.state.value, actuator.sent, actuator.trouble = None, None, ""
                 continue
-            if self._put(actuator, release, samples, release=True):
+            if point in self._released or (budget and actuator.state.writes_owed > budget + overdraft):
+                continue
+            self._put(actuator, release, samples)
+            if not actuator.trouble:
                 self._released.add(point)
                 actuator.state.value = None
                 actuator.found(release)
@@ -153,32 +179,60 @@ class Actuators:
     def troubles(self) -> list[str]:
         return [f"{' '.join(point.location)}: {each.trouble}" for point, each in self.by_point.items() if each.trouble]
 
-    def _put(self, actuator: Actuator, value: float, samples: Samples, release: bool = False) -> bool:
-        """Make the device hold a value. Comparing with what it holds now also mends a device that rebooted."""
-        output, state, point = actuator.output, actuator.state, actuator.output.point
-        expected = point.raw_for(value)
-        expiring = 0 < output.refresh_s <= state.since_write_s + self._period_s / 2
-        trouble = ""
-        if (samples[point].raw if output.readback else actuator.sent) != expected or expiring:
-            actuator.sent = None
-            was_silent = point.device in self._connections.silent
-            try:
-                put(self._connections, output, value, release)
-                state.since_write_s, actuator.sent = 0.0, expected
-            except DriverError as error:
-                trouble = str(error)
-            if not (was_silent and point.device in self._connections.silent):  # an outage wears nothing out
-                state.writes, state.writes_owed = state.writes + 1, state.writes_owed + 1
-        if trouble and not actuator.trouble:
-            log.warning("output %s: %s", " ".join(point.location), trouble)
-        actuator.trouble = trouble
-        return not trouble
+    def _in_order(self, commands: Array) -> list[Actuator]:
+        """A device may refuse a window that is inverted even for a moment, so one that moves up is widened first."""
+        early = [high for low, high in self._windows if (commands[:, low] > self._last_commands[:, high]).any()]
+        return sorted(self.by_point.values(), key=lambda actuator: actuator.sources[0].command not in early)
 
-    def _beat(self, watchdog: Point) -> None:
+    def _start(self, actuator: Actuator, taken_over: Array | None, parts: Arrays) -> float:
+        """What a rate limit counts from."""
+        output = actuator.output
+        plain = output.shows_command and not (output.part or output.map)
+        if math.isnan(actuator.actual) and taken_over is not None and plain:
+            return actuator.wanted(taken_over, parts)
+        return actuator.actual
+
+    def _lapsing(self) -> list[Actuator]:
+        """The outputs with a value that expires, among those of the dwellings that are under control."""
+        return [
+            each
+            for each in self.by_point.values()
+            if each.output.refresh_s and each.state.value is not None and self.driven[each.sources[0].dwelling]
+        ]
+
+    def _put(self, actuator: Actuator, value: float, samples: Samples, again: bool = False) -> None:
+        """Make the device hold a value. Comparing with what it holds now also mends a device that rebooted."""
+        expiring = 0 < actuator.output.refresh_s <= actuator.state.since_write_s + self._period_s / 2
+        if again or expiring or not actuator.holds(value, samples):
+            self._write(actuator, value)
+        else:
+            actuator.trouble = ""
+
+    def _write(self, actuator: Actuator, value: float) -> None:
+        state, device, trouble = actuator.state, actuator.output.point.device, ""
+        actuator.sent, was_silent = None, device in self._connections.silent
+        try:
+            put(self._connections, actuator.output, value)
+            state.since_write_s, actuator.sent = 0.0, value
+        except DriverError as error:
+            trouble = str(error)
+        if not (was_silent and device in self._connections.silent):  # an outage wears nothing out
+            state.writes, state.writes_owed = state.writes + 1, state.writes_owed + 1
+        self._note_trouble(actuator, trouble)
+
+    def _note_trouble(self, actuator: Actuator, trouble: str) -> None:
+        if trouble and not actuator.trouble:
+            log.warning("output %s: %s", " ".join(actuator.output.point.location), trouble)
+        actuator.trouble = trouble
+
+    def _beat(self, after_s: float) -> None:
         """The heartbeat vouches for the outputs on its device, so it stops while one of them cannot be driven."""
-        if any(each.trouble for point, each in self.by_point.items() if point.device == watchdog.device):
+        if not self._watchdog:
+            return
+        beat, self._since_beat_s = self._watchdog.point, -after_s
+        if any(each.trouble for point, each in self.by_point.items() if point.device == beat.device):
             return
         self._beats += 1
-        raw = self._beats % 2 if watchdog.is_bit else 1 + self._beats % 32_767
+        raw = self._beats % 2 if beat.is_bit else 1 + self._beats % 32_767
         with contextlib.suppress(DriverError):  # the driver has logged it, and the plant will take over
-            self._connections.driver_of[watchdog.device].write(watchdog, watchdog.scaled(raw))
+            put(self._connections, self._watchdog, beat.scaled(raw))

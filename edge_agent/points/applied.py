@@ -18,7 +18,7 @@ def commands_held(task: Task, actuators: Iterable[Actuator], readings: Arrays, d
     """
     outputs: dict[tuple[int, int], list[tuple[Actuator, Source]]] = {}
     for actuator in actuators:
-        for source in actuator.sources:
+        for source in actuator.sources if actuator.output.shows_command else ():
             outputs.setdefault((source.dwelling, source.command), []).append((actuator, source))
     held = np.full((task.agents, len(task.commands)), np.nan)
     parts: dict[int, Arrays] = {}

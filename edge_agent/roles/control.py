@@ -113,6 +113,13 @@ class ControlRole(Role[Remembered]):
             verify_day=self._verifier.snapshot() if self._verifier else None,
         )
 
+    def next_refresh_s(self) -> float:
+        return math.inf if self._manual else self._actuators.next_refresh_s()
+
+    def refresh(self, after_s: float) -> None:
+        if not self._manual:
+            self._actuators.refresh(after_s)
+
     def finish(self) -> None:
         if self._site.active:
             failures = self._actuators.hand_back_for_good()

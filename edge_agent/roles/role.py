@@ -1,5 +1,6 @@
 """What the agent's loop asks of a role, and what passes between them in a tick."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from edge_agent.drivers.connections import Samples
-from edge_agent.drivers.driver import Point
+from edge_agent.drivers.settings import Point
 from edge_agent.fleet.member import Member
 from edge_agent.fleet.releases import LoadedPolicy
 from edge_agent.site import Site
@@ -67,6 +68,13 @@ class Role(ABC, Generic[State]):
     @abstractmethod
     def snapshot(self) -> State:
         """A copy of what must outlast a restart, which another thread will write to `store`."""
+
+    def next_refresh_s(self) -> float:
+        """When, counted from the last tick, something must be written that cannot wait for the next."""
+        return math.inf
+
+    def refresh(self, after_s: float) -> None:
+        """Write what is due at this time after the last tick."""
 
     def finish(self) -> None:
         """The agent is stopping, and its devices can still be reached."""

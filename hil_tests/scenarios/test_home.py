@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from edge_agent.local_broker import LocalCredentials
+from edge_agent.drivers.logins import BrokerLogin
 from edge_agent.storage.decisions import DecisionLog
 from edge_agent.storage.status import read_status
 from hil_tests.needs import need
@@ -79,7 +79,7 @@ def test_home_assistant_discovers_the_agent_and_can_only_take_control_away(stack
         port = free.getsockname()[1]
     (tmp_path / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
     processes.start("broker", "mosquitto", "-c", tmp_path / "broker.conf")
-    assistant = Link([("127.0.0.1", port)], LocalCredentials("assistant"), heard.__setitem__)
+    assistant = Link([("127.0.0.1", port)], BrokerLogin("assistant"), heard.__setitem__)
     assistant.subscribe(["#"])
     assistant.start()
     stack.callback(assistant.close)

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from edge_agent.drivers.modbus.example import COMMANDS
+from edge_agent.drivers.examples import COMMANDS
 from hil_tests.needs import need
 
 BRUSSELS = ZoneInfo("Europe/Brussels")

@@ -2,9 +2,9 @@ import pytest
 import tomli_w
 
 from edge_agent.drivers.driver import DriverError
+from edge_agent.drivers.examples import NO_SENSOR, usual_points
 from edge_agent.drivers.modbus.driver import Modbus
-from edge_agent.drivers.modbus.example import NO_SENSOR, usual_points
-from edge_agent.drivers.modbus.registers import ModbusDevice, Place
+from edge_agent.drivers.modbus.settings import ModbusDevice, Place
 from hil_tests.needs import need
 from hil_tests.scenarios.bench import TIMEOUT_S
 from hil_tests.wired.processes import Processes, wait_for

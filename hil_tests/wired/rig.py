@@ -7,20 +7,22 @@
 | holding  | 200             | a heartbeat; once it has beaten, silence releases them    |
 | discrete | 0               | the manual override switch                                |
 | coil     | 0, 1, 2         | tanks only: Stoker has the valve, valve open, heat request |
+
+Other protocols show the same values by name, and an actuator as `NAME_actual`.
 """
 
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
-from edge_agent.drivers.modbus.example import usual_points
-from edge_agent.drivers.modbus.registers import InputRegister, OutputRegister
+from edge_agent.drivers.examples import HEARTBEAT, usual_points
+from edge_agent.drivers.modbus.settings import InputRegister, OutputRegister
 from stoker.arrays import Array, Arrays
 from stoker.plants import Plant
 from stoker.tasks.task import Handover, Model
 from stoker_lab.benchmarks.evaluation import benchmark_for
 
-HEARTBEAT = 200
 HEARTBEAT_PERIODS = 4
 TAKEN, VALVE, REQUEST = range(3)
 
@@ -51,6 +53,7 @@ class Rig:
         self._releases = [keys.pop("release") for keys in commands.values()]
         self._signals = {name: InputRegister(**keys) for name, keys in signals.items()}
         self._outputs = [OutputRegister(**keys) for keys in commands.values()]
+        self.settable = [*commands, "heartbeat"]
         self.steps = 0
         self.history: list[Sample] = []
         self._keep_history = keep_history
@@ -72,6 +75,26 @@ class Rig:
             unit.beat_step = self.steps
         unit.writes += register != HEARTBEAT
         unit.holding |= enumerate(words, register)
+
+    def set(self, unit: Unit, name: str, value: float) -> None:
+        """Write one of the `settable` values. Raises ValueError if it does not fit."""
+        if name == "heartbeat":
+            self.write(unit, HEARTBEAT, [round(value)])
+        else:
+            output = self._outputs[self.settable.index(name)]
+            self.write(unit, output.place.register, output.words(value))
+
+    def shown(self, unit: Unit) -> dict[str, float]:
+        """The signals, the commands, the actuators and the heartbeat, as its registers have them."""
+        values, inputs = dict[str, float](), iter(unit.inputs)
+        for name, point in self._signals.items():
+            values[name] = point.sample(list(islice(inputs, point.place.words))).value
+        commands = list(zip(self.settable, self._outputs, strict=False))
+        for name, output in commands:
+            values[name] = output.sample([unit.holding[output.address + at] for at in range(output.place.words)]).value
+        for name, output in commands:
+            values[f"{name}_actual"] = output.sample(list(islice(inputs, output.place.words))).value
+        return values | {"heartbeat": float(unit.holding[HEARTBEAT])}
 
     def step(self) -> None:
         self._last = self._in_force()

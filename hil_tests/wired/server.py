@@ -1,21 +1,15 @@
-"""Serves a rig with pymodbus, over TCP, RTU over TCP or a serial port, and injects faults."""
+"""Runs a rig in time, and serves it over the protocol that its address names."""
 
 import asyncio
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from pkgutil import resolve_name
+from typing import TypeVar
 
-from pymodbus import FramerType
-from pymodbus.constants import ExcCodes
-from pymodbus.server import ModbusSerialServer, ModbusTcpServer
-from pymodbus.simulator import DataType, SimData, SimDevice
-
-from hil_tests.wired.rig import Rig, Unit
+from edge_agent.drivers.protocols import protocol_for
+from hil_tests.wired.rig import Rig
+from hil_tests.wired.wires.wire import Wire
 from stoker.clock import Clock, SteppedClock
 from stoker.errors import InputError
 
@@ -25,29 +19,27 @@ _START_UP_S = 120.0  # in lockstep: the longest wait for an agent's first tick
 _EARLY = 0.1  # of a period: an agent whose clock is a hair ahead still reads the new state
 
 
-@dataclass
-class Faults:
-    silent: bool = False
-    delay_s: float = 0.0
-    exception: bool = False
-    drops_writes: bool = False  # and acknowledges them
-    forced: dict[int, int] = field(default_factory=dict)  # input register -> the word that it shows
-
-
 class PlantServer:
-    """The plant moves a period at a time, as the clock passes each multiple of it. Unit n is agent n - 1."""
+    """The plant moves a period at a time, as the clock passes each multiple of it."""
 
     def __init__(self, rig: Rig, clock: Clock, address: str, last_step: int | None = None) -> None:
-        self.rig, self._clock, self._url = rig, clock, urlsplit(address)
-        self.address = address
-        self.faults = [Faults() for _ in rig.units]
-        self.requests: deque[tuple[float, int]] = deque(maxlen=200_000)  # when each arrived, and its function
+        self.rig, self._clock = rig, clock
+        try:
+            kind = resolve_name(f"hil_tests.wired.wires.{protocol_for(address).folder}:Served")
+        except ValueError as error:
+            raise InputError(f"--address: {error}") from error
+        self.wire: Wire = kind(rig, address, self._catch_up)
+        self.faults, self.requests = self.wire.faults, self.wire.requests
         self.last_step = last_step
         self.patience_s = 2.0  # in lockstep: the longest wait for each later tick
         self._origin: int | None = None
         self._patient_until_s = time.monotonic() + _START_UP_S
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="plant", daemon=True)
+
+    @property
+    def address(self) -> str:
+        return self.wire.address
 
     def __enter__(self) -> "PlantServer":
         self._thread.start()
@@ -68,36 +60,29 @@ class PlantServer:
         """Run a function between requests, for a consistent look at the rig."""
 
         async def run() -> T:
-            return function()
+            result = function()
+            await self.wire.show()
+            return result
 
         return asyncio.run_coroutine_threadsafe(run(), self._loop).result()
 
     async def _start(self) -> None:
-        devices = [self._device(number, unit) for number, unit in enumerate(self.rig.units, 1)]
-        options: dict[str, Any] = {"trace_packet": self._filter_packet, "trace_pdu": self._note_sender}
-        self._server: Any
-        if self._url.scheme == "rtu":
-            self._server = ModbusSerialServer(devices, port=self._url.path, ignore_missing_devices=True, **options)
-        else:
-            framer = FramerType.RTU if self._url.scheme == "rtu+tcp" else FramerType.SOCKET
-            at = str(self._url.hostname), self._url.port or 0
-            self._server = ModbusTcpServer(devices, framer=framer, address=at, **options)
-        if not await self._server.listen():
-            raise InputError(f"cannot serve at {self.address}; is it in use?")
-        if self._url.scheme != "rtu":
-            self.address = (
-                f"{self._url.scheme}://{self._url.hostname}:{self._server.transport.sockets[0].getsockname()[1]}"
-            )
+        try:
+            await self.wire.start()
+        except OSError as error:
+            raise InputError(f"cannot serve at {self.address}; {error.strerror or error}") from error
+        await self.wire.show()
         self._pacer = asyncio.create_task(self._keep_pace())
 
     async def _stop(self) -> None:
-        await self._server.shutdown()
+        await self.wire.stop()
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()
 
     async def _keep_pace(self) -> None:
         while True:
             self._catch_up()
+            await self.wire.show()
             await asyncio.sleep(0.02)
 
     def _catch_up(self) -> None:
@@ -118,44 +103,3 @@ class PlantServer:
             self._origin, owed = self._origin + owed - most, most
         for _ in range(owed if self.last_step is None else min(owed, self.last_step - self.rig.steps)):
             self.rig.step()
-
-    def _note_sender(self, sending: bool, pdu: Any) -> Any:
-        self._mute = sending and 0 < pdu.dev_id <= len(self.faults) and self.faults[pdu.dev_id - 1].silent
-        return pdu
-
-    def _filter_packet(self, sending: bool, packet: bytes) -> bytes:
-        return b"" if sending and self._mute else packet
-
-    def _device(self, number: int, unit: Unit) -> SimDevice:
-        bits = [SimData(0, values=[False] * 16, datatype=DataType.BITS)]
-        holding = [SimData(register, datatype=DataType.REGISTERS) for register in sorted(unit.holding)]
-        inputs = [SimData(0, count=len(unit.inputs), datatype=DataType.REGISTERS)]
-        return SimDevice(number, (bits, list(bits), holding, inputs), action=partial(self._access, number - 1))
-
-    async def _access(
-        self, index: int, function: int, start: int, address: int, count: int, registers: list[int], values: Any
-    ) -> ExcCodes | None:
-        """pymodbus calls this before it reads or writes `registers`, which mirror the unit."""
-        self.requests.append((time.perf_counter(), function))
-        self._catch_up()
-        unit, faults = self.rig.units[index], self.faults[index]
-        if faults.exception or faults.silent:
-            return ExcCodes.DEVICE_FAILURE
-        if faults.delay_s:
-            await asyncio.sleep(faults.delay_s)
-        if values and not faults.drops_writes:
-            if function in (5, 15):
-                unit.coils = (unit.coils[:address] + values + unit.coils[address + len(values) :])[: len(unit.coils)]
-                unit.writes += 1
-            else:
-                self.rig.write(unit, address, values)
-                self._catch_up()
-        elif function == 1:
-            registers[0] = sum(on << bit for bit, on in enumerate(unit.coils))
-        elif function == 2:
-            registers[0] = int(unit.manual)
-        elif function == 3:
-            registers[address - start : address - start + count] = [unit.holding[address + i] for i in range(count)]
-        elif function == 4:
-            registers[: len(unit.inputs)] = [faults.forced.get(at, word) for at, word in enumerate(unit.inputs)]
-        return None

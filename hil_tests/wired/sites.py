@@ -4,8 +4,8 @@ from typing import Any
 
 import tomli_w
 
-from edge_agent.drivers.modbus.example import usual_points
-from hil_tests.wired.rig import HEARTBEAT
+from edge_agent.drivers.examples import example_device, heartbeat_keys, point_keys, usual_points
+from edge_agent.drivers.protocols import MODBUS, protocol_for
 from stoker.tasks.task import Model
 
 
@@ -19,14 +19,18 @@ def site_text(
     **settings: Any,
 ) -> str:
     """An active site for one unit. `settings` are top-level keys."""
-    heartbeat = {"device": "plant", "table": "holding", "register": HEARTBEAT}
-    control = {"mode": "active", "watchdog": heartbeat} if task.commands else {}
+    protocol = protocol_for(address)
+    control = {"mode": "active", "watchdog": heartbeat_keys(protocol)} if task.commands else {}
     top = {"task": task.name, "state_dir": "state", "timezone": "UTC"} | control | settings
-    device = {"address": address, "unit": unit} | ({"timeout_s": timeout_s} if timeout_s else {})
-    signals, commands = usual_points(task)
-    for index, keys in enumerate(commands.values(), len(signals)):  # the actuators are shown after the signals
-        register = index * (2 if keys["type"] == "float32" else 1)
-        keys["feedback"] = {"device": "plant", "table": "input", "register": register, "type": keys["type"]}
+    device = {"address": address} | ({"unit": unit} if protocol is MODBUS else example_device(protocol))
+    device |= {"timeout_s": timeout_s} if timeout_s else {}
+    signals, commands = usual_points(task, protocol)
+    for index, (name, keys) in enumerate(commands.items(), len(signals)):  # the actuators are shown after the signals
+        if protocol is MODBUS:
+            register = index * (2 if keys["type"] == "float32" else 1)
+            keys["feedback"] = {"device": "plant", "table": "input", "register": register, "type": keys["type"]}
+        else:
+            keys["feedback"] = point_keys(protocol, f"{name}_actual", index + len(commands), output=False)
         if not readback:
             keys["readback"] = False
     tables = {"devices": {"plant": device}, "signals": signals, "commands": commands}

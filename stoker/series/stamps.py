@@ -41,8 +41,9 @@ def parse_stamps(
     first_rows, seconds, offsets = array("i"), array("d"), array("d")
     for row, text in enumerate(texts):
         if row and text == texts[row - 1]:  # as in most rows of a long table
-            for column in (first_rows, seconds, offsets):
-                column.extend(column[-1:])
+            first_rows.append(first_rows[-1])
+            seconds.append(seconds[-1])
+            offsets.append(offsets[-1])
             continue
         found = STAMP.fullmatch(text)
         hour, minute = (int(found["hour"] or 0), int(found["minute"] or 0)) if found else (99, 99)

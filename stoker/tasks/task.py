@@ -99,6 +99,7 @@ class Model(ABC):
     choices: ClassVar[tuple[str, ...]] = ()  # the policy's actions; without any, it gives -1..1 for each command
     feeds: ClassVar[tuple[Feed, ...]] = ()  # among the readings, as (agents, length)
     equipment: ClassVar[tuple[tuple[str, ...], ...]] = ()  # commands and signals that a site has together, or lacks
+    limit_pairs: ClassVar[tuple[tuple[str, str], ...]] = ()  # commands that are the two ends of one window
     parts: ClassVar[tuple[str, ...]] = ()  # see `Task.split`
     # Its simulator is one of these two, if it has one.
     plant: ClassVar[Callable[[int, int, bool], object] | str | None] = None  # makes a `Plant`; or its "module:name"

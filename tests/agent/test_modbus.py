@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_agent.drivers.connections import Connections
-from edge_agent.drivers.driver import DriverError
-from edge_agent.drivers.modbus.driver import Modbus, Rejected
-from edge_agent.drivers.modbus.registers import InputRegister, ModbusDevice, Place
+from edge_agent.drivers.driver import DriverError, Rejected
+from edge_agent.drivers.modbus.driver import Modbus
+from edge_agent.drivers.modbus.settings import InputRegister, ModbusDevice, Place
 from edge_agent.points.actuators import Actuators
 from edge_agent.points.sensors import Counter
 from edge_agent.points.settings import Input
@@ -100,6 +100,7 @@ class Driving:
         readings = {"tank_lower_c": np.full(len(charges), 40.0), "supply_c": np.full(len(charges), 35.0)}
         parts = task.split(readings, commands)
         self.outputs.age(300)
+        self.bus.begin(0.2)
         poll = self.bus.read(self.outputs.points)
         self.outputs.handover(task, readings, poll, 300)
         if self.outputs.budget_spent:
@@ -188,11 +189,11 @@ def test_an_outage_spends_no_budget_and_one_lost_reply_does_not_cancel_the_hand_
     line = next(iter(driver.bus.driver_of["tank"]._lines.values()))
     ask, lost = line.ask, [True]
 
-    def lossy(*request):
+    def lossy(*request, **options):
         if lost[0]:
             lost[0] = lost[0] is True
             raise DriverError("no reply")
-        return ask(*request)
+        return ask(*request, **options)
 
     line.ask = lossy
     for _ in range(40):

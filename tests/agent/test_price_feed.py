@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from edge_agent.local_broker import LocalCredentials
+from edge_agent.drivers.logins import BrokerLogin
 from edge_agent.price_feed import PriceFeed
 from edge_agent.site_reader import load_site
 from hil_tests.needs import need
@@ -119,7 +119,7 @@ def test_prices_from_the_broker_are_there_in_the_first_tick_and_after_a_restart_
     (tmp_path / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
     site_with(tmp_path, 'topic = "prices"', port)
     heard = {}
-    link = Link([("127.0.0.1", port)], LocalCredentials("assistant"), heard.__setitem__)
+    link = Link([("127.0.0.1", port)], BrokerLogin("assistant"), heard.__setitem__)
     with Processes(tmp_path / "logs") as processes, closing(link):
         processes.start("broker", "mosquitto", "-c", tmp_path / "broker.conf")
         link.subscribe(["prices"])

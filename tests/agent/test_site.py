@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from edge_agent.drivers.modbus.registers import InputRegister
-from edge_agent.drivers.profiles import load_profile, shipped_profiles
+from edge_agent.drivers.modbus.settings import InputRegister
+from edge_agent.drivers.profiles import load_profile
 from edge_agent.points.settings import Input, Output
 from edge_agent.site_reader import load_site
 from stoker.errors import InputError
@@ -28,7 +28,7 @@ MISTAKES = [
     ("tcp://127.0.0.1:5020", "tcp://127.0.0.1:99999", "devices.tank.address"),
     ("register = 0,", "register = 70000,", "signals.tank_top_c.register"),
     ("register = 0,", "", "signals.tank_top_c.register: this key is required"),
-    ('"int16"', '"int64"', "signals.tank_top_c.type"),
+    ('"int16"', '"int48"', "signals.tank_top_c.type"),
     ("scale = 0.1", "scale = 0", "signals.tank_top_c.scale: the scale cannot be 0"),
     ("scale = 0.1", "scale = nan", "signals.tank_top_c.scale"),
     ("scale = 0.1", "scale = 0,1", "line 10"),
@@ -43,9 +43,9 @@ MISTAKES = [
     ("release = 9", "release = 9, min_on = 600", "commands.charge.min_on: unknown key; did you mean 'min_on_s'?"),
     ("release = 9", "release = 9, missing = [0]", "commands.charge.missing: unknown key"),
     ("register = 0,", "regster = 0,", "signals.tank_top_c.regster: unknown key; did you mean 'register'?"),
-    ("register = 10,", "register = 65535,", "signals.supply_c.register: a 32-bit value does not fit"),
+    ("register = 10,", "register = 65535,", "signals.supply_c.register: the value does not fit"),
     ('"holding", register = 100', '"coil", register = 100', "commands.charge.type: a coil is one bit"),
-    ("tcp://127.0.0.1:5020", "ftp://127.0.0.1:5020", "is not tcp://HOST:PORT, rtu+tcp://HOST:PORT or rtu://"),
+    ("tcp://127.0.0.1:5020", "ftp://127.0.0.1:5020", "is not tcp://HOST:PORT, rtu+tcp://HOST:PORT, rtu://"),
     ("release = 9", "release = 9, min_on_s = 600", "minimum times need an output that is 0 or 1"),
     ("release = 9", "release = 9, map = [0, 1]", "commands.charge.map"),
     ("[signals]", "[limits]\nsupply_c = 55\n[signals]", "target_c = 58 cannot be reached from supply_c = 55"),
@@ -114,13 +114,18 @@ def test_profiles_decode_register_values(tmp_path, profile, point, words, value)
     assert (None if sample.fault else sample.value) == value
 
 
-@pytest.mark.parametrize("name", shipped_profiles())
+@pytest.mark.parametrize("name", ["danfoss-ecl310", "eastron-sdm630", "nibe-s-series", "stiebel-eltron-isg"])
 def test_profiles_agree_with_the_register_lists(tmp_path, data, name):
     profile = load_profile(name, tmp_path)
     with next((data / "modbus").glob(name.split("-")[0] + "*")).open(encoding="utf-8") as file:
         listed = {(row["table"], int(row["wire_address"])): row for row in csv.DictReader(file)}
     assert not profile.checked_on_hardware
+    unlisted = (
+        ("room_c", "room_average_c", "boost", "sg_ready") if "nibe" in name else ("inverter",)
+    )  # from other sources
     for label, keys in profile.points.items():
+        if label.startswith(unlisted):
+            continue
         point, rules = split(keys)
         Output(point=point, **rules)
         row = listed[point.table, point.address]

@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 from edge_agent.commands import status
-from edge_agent.drivers.driver import Sample
+from edge_agent.drivers.settings import Sample
 from edge_agent.roles.verify import Verifier
 from edge_agent.site_reader import load_site
 from edge_agent.storage.decisions import DecisionLog

@@ -60,6 +60,7 @@ class HomeEnergy(Task):
         ("car_set_kw", "car_need_kwh", "car_kw", "car_max_kw", "departure_h"),
         ("appliance_start", "appliance_ready", "appliance_kw", "appliance_by_h"),
     )
+    limit_pairs = (("battery_least_kw", "battery_most_kw"),)
     rules = safety.RULES
     limits_type = HomeLimits
     limits: HomeLimits

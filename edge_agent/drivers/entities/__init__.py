@@ -1,0 +1,1 @@
+"""Home Assistant's entities, through its REST API."""

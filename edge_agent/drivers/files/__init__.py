@@ -1,0 +1,1 @@
+"""Files that hold one value each, such as those of 1-Wire thermometers."""

@@ -1,0 +1,1 @@
+"""Runs the entity driver and MQTT discovery against a real Home Assistant, on loopback. `make home-assistant` does."""
