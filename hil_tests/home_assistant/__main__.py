@@ -61,7 +61,11 @@ def check(python: str, folder: Path, processes: Processes) -> None:
         def now() -> list[str | None]:
             return list(map({each["entity_id"]: each["state"] for each in api("states")}.get, entities))
 
-        wait_for(lambda: now() == states, what)
+        try:
+            wait_for(lambda: now() == states, what, 20)
+        except TimeoutError:
+            logs = "".join(processes.log(name)[-2000:] for name in ("home-assistant", "agent"))
+            raise SystemExit(f"{logs}\nfailed: {what}; {entities} are {now()}") from None
         print(f"ok  {what}")
 
     print("Home Assistant", api("config")["version"])

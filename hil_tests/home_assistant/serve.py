@@ -19,6 +19,7 @@ NUMBERS = {
 
 
 async def serve(folder: str, port: str, broker_port: str) -> None:
+    Path(folder, "configuration.yaml").touch()
     hass = core.HomeAssistant(folder)
     hass.config.skip_pip = True
     loader.async_setup(hass)
