@@ -7,6 +7,7 @@ from stoker.policy.network import layers
 from stoker.tasks.tank.task import HotWaterTank
 
 LARGEST_LOGIT_WEIGHT = 1.5  # evolution's steps suit an actor of this size
+USUAL_CHARGE_SHARE = 0.25  # the feature, in the reference building
 
 
 def actor_of(weights: Arrays) -> Arrays:
@@ -19,6 +20,16 @@ def warmer(actor: Arrays, warmth_k: float) -> Arrays:
     spans = HotWaterTank.features[: len(weight)]
     shifts = [2 * warmth_k / (span.high - span.low) * (span.name in ("top_c", "lower_c")) for span in spans]
     return actor | {"actor.0.bias": actor["actor.0.bias"] - np.array(shifts, np.float32) @ weight}
+
+
+def warmer_if_slow(actor: Arrays, warmth_k: float) -> Arrays:
+    """Warmer by so much in a tank that charges half as fast as is usual, and unchanged in a usual one."""
+    row, span = next((row, span) for row, span in enumerate(HotWaterTank.features) if span.name == "charge_share")
+    shift, weight = warmer(actor, warmth_k)["actor.0.bias"] - actor["actor.0.bias"], actor["actor.0.weight"].copy()
+    usual = 2 * USUAL_CHARGE_SHARE / span.high - 1  # as the policy sees it
+    slope = -span.high / USUAL_CHARGE_SHARE
+    weight[row] += slope * shift
+    return actor | {"actor.0.weight": weight, "actor.0.bias": actor["actor.0.bias"] - slope * usual * shift}
 
 
 def sharpness(actor: Arrays) -> float:

@@ -23,7 +23,7 @@ def evolve(
 ) -> None:
     """Build a policy as the shipped ones were: by mirrored trials, which only a simulator allows.
 
-    hot-water-tank takes half an hour on one core, and a continuous task a few minutes. A forecast learns from
+    hot-water-tank takes 45 minutes on one core, and a continuous task a few minutes. A forecast learns from
     made-up sites.
     """
     from stoker_lab.benchmarks.evaluation import benchmark_for

@@ -77,9 +77,7 @@ def learn(
 def _by_warmth(trials: TrialBuildings, actor: Arrays) -> Array:
     """The saving and the discomfort at each of WARMTHS_K, as means over the twins."""
     actors = [warmer(actor, warmth_k) for warmth_k in WARMTHS_K]
-    stacks = [{name: np.stack([each[name] for each in actors]) for name in actor}] * trials.buildings
-    scores = [trials.run(stacks, together=False) for _ in range(SETTLING + SCORED_GENERATIONS)]
-    return np.mean(scores[SETTLING:], axis=(0, 2))[:2]
+    return trials.mean_scores(actors, SETTLING, SCORED_GENERATIONS).mean(axis=1)
 
 
 def _at_comfort(saving: Array, discomfort: Array) -> tuple[float, Point, float]:

@@ -14,7 +14,7 @@ from stoker.policy.network import forward, new_weights
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.recipes.critic import with_critic
 from stoker_lab.recipes.shipping import finish, gather_probes
-from stoker_lab.recipes.tank_evolution import buildings, evolve_shipped
+from stoker_lab.recipes.tank_evolution import buildings, evolve_shipped, warm_enough
 from stoker_lab.reports.progress import Update
 
 SEED = 101
@@ -39,7 +39,7 @@ def tank_policy(task: type[HotWaterTank], name: str, share: float, update: Updat
     settings = Settings(generations=max(round(Settings.generations * share), 1))
     for latest in evolve_shipped(settings, SEED):
         update(latest.generation / settings.generations, f"saving {latest.saving_pct.mean():.1f} %")
-    return policy_of(task, name, latest.actor, settings)
+    return policy_of(task, name, warm_enough(latest.actor, share), settings)
 
 
 def policy_of(task: type[HotWaterTank], name: str, actor: Arrays, settings: Settings) -> Policy:

@@ -6,13 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from stoker.arrays import Arrays
-from stoker.learning.building_evolution import USUAL_PRICE, Goals, Progress, Settings, evolve
+from stoker.learning.building_evolution import SETTLING, USUAL_PRICE, Goals, Progress, Settings, evolve
+from stoker.learning.tank_actor import warmer_if_slow
 from stoker.plants.heating.building import Building
 from stoker.plants.heating.randomised import randomised
+from stoker.plants.heating.variants import EQUIPPED_OTHERWISE, variant
 from stoker.policy.network import new_network
 from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.twins.heating.trials import GENERATION_DAYS, TrialBuildings
+
+WARMTHS_K = np.arange(0, 1.6, 0.25)
+COLDEST = 0.96  # the discomfort, as a share of the RBC's, that any of the named buildings may have
+CHECKED_SEEDS, CHECKED_GENERATIONS = range(101, 107), 30
 
 
 class Kind(NamedTuple):
@@ -76,3 +82,18 @@ def evolve_shipped(settings: Settings, seed: int, actor: Arrays | None = None) -
 
     goals = Goals(comfort, weight, np.full(len(KINDS), USUAL_PRICE))
     return evolve(actor or threshold_actor(random), new_trials, goals, settings, random)
+
+
+def warm_enough(actor: Arrays, share: float = 1.0) -> Arrays:
+    """Evolution leaves tanks that charge slowly the coldest. They get the least warmth that suits every named building.
+
+    `share` shortens the check.
+    """
+    generations = max(round(CHECKED_GENERATIONS * share), 1)
+    days = range(GENERATION_DAYS * (SETTLING + generations))
+    checked = [variant(name, 20, seed, days) for name in EQUIPPED_OTHERWISE for seed in CHECKED_SEEDS]
+    actors = [warmer_if_slow(actor, warmth_k) for warmth_k in WARMTHS_K]
+    trials = TrialBuildings(checked, np.ones(len(checked)), len(actors), TankLimits())
+    discomfort = trials.mean_scores(actors, SETTLING, generations)[1]
+    coldest = discomfort.reshape(len(EQUIPPED_OTHERWISE), -1, len(actors)).mean(axis=1).max(axis=0)
+    return actors[np.argmin(np.maximum(coldest, COLDEST))]

@@ -61,6 +61,11 @@ class TrialBuildings:
         for _ in range(generations):
             self.run(self.alike(actors))
 
+    def mean_scores(self, actors: list[Arrays], settling: int, generations: int) -> Array:
+        """Saving and discomfort as (2, buildings, actors), where each copy of a building goes on under one actor."""
+        stacks = [{name: np.stack([each[name] for each in actors]) for name in actors[0]}] * self.buildings
+        return np.mean([self.run(stacks, together=False) for _ in range(settling + generations)][settling:], axis=0)[:2]
+
     def run(self, actors: list[Arrays], together: bool = True) -> Array:
         """One generation, with a stack of actors for each building. Returns `_scores`.
 
