@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from stoker.errors import InputError
@@ -44,10 +44,10 @@ class Cells:
         while batch := list(islice(remaining, BATCH_CELLS // width)):
             for line, cells in batch:
                 if any(cells[width:]):
-                    raise InputError(
-                        f"{path}: line {line} has more cells than the header's {width}; "
-                        "if commas are both separator and decimal mark, save it with semicolons"
-                    )
+                    advice = "give each column a name"
+                    if separator == ",":
+                        advice = "if commas are both separator and decimal mark, save it with semicolons"
+                    raise InputError(f"{path}: line {line} has more cells than the header's {width}; {advice}")
                 cells += [""] * (width - len(cells))
                 lines.append(line)
             check_size(path, len(lines), len(lines) * width)
@@ -76,6 +76,16 @@ class Cells:
     def words(self, index: int) -> str:
         """A column's name and unit, with spaces for underscores and between the parts of a name such as `HourUTC`."""
         return re.sub(r"_|(?<=[a-z]{2})(?=[A-Z])", " ", f"{self.names[index]} {self.units[index]}").strip()
+
+    def titled(self, name: str) -> str:
+        """What the titles give for a name: as in `Unit: W`, or under `Unit` in a small table before the header."""
+        for title, below in pairwise([*self.titles, []]):
+            pair = [part.strip() for cell in title for part in cell.split(":") if part]
+            pairs = [pair] if len(pair) == 2 else []
+            for key, value in [*pairs, *(zip(title, below, strict=True) if len(title) == len(below) else ())]:
+                if re.fullmatch(name, key, re.I):
+                    return value
+        return ""
 
     def place(self, row: int) -> str:
         return f"{'entry' if self.separator == 'json' else 'line'} {self.lines[row]}"

@@ -16,7 +16,9 @@ IDENTIFIER = re.compile(
     re.I,
 )
 _KEY_IF_TEXT = re.compile(r"register|tag([ _]?name)?|variable|parameter|metric|field|point|item|(price ?)?area", re.I)
-UNIT_COLUMN = re.compile(r"units?([ _]of[ _]\w+)?|uom|einheit|eenheid|enh[ea][dt]|unit[éeà]|unidad|yksikkö", re.I)
+UNIT_COLUMN = re.compile(
+    r"(price[ _]?)?units?([ _]of[ _]\w+)?|uom|(ma(ß|ss))?einheit|eenheid|enh[ea][dt]|unit[éeà]|unidad|yksikkö", re.I
+)
 
 
 def split_rows(cells: Cells, texts: list[int], numbers: list[int], wall_s: Array) -> tuple[list[int], list[Array]]:

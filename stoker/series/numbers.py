@@ -15,7 +15,7 @@ _GAP = re.compile(r"[-–—?.*]*|n[/.]?[aev]\.?|nan|null|none|missing|unavailab
 _SENTINELS = (-999, -999.9, -9999, -9999.9, -99999, -32768, -3276.8)
 _FORMATTED = re.compile(
     r"""'?(?P<open>\()?(?P<sign>[-+−–])?\s?[€$£]?\s?(?P<late>-)?(?P<digits>[\d.,][\d.,\s'’]*?)(?P<power>[eE][-+]?\d+)?
-    (?P<after>-)?\s?(?P<unit>[€$£]|EUR|ct|[^\W\d]{0,5}[€$£¢.]?\s?/\s?[kM]Wh|%|[°º]\s?[CF]|[kMG]?(?:Wh?|J)|(?i:kwh?)|(?:m[3³]|[lL])(?:/h)?)?
+    (?P<after>-)?\s?(?P<unit>[€$£¢]|EUR|ct|p|[^\W\d]{0,5}[€$£¢.]?\s?/\s?[kM]Wh|%|[°º]\s?[CF]|[kMG]?(?:Wh?|J)|(?i:kwh?)|(?:m[3³]|[lL])(?:/h)?)?
     (?(open)\))""",
     re.X,
 )

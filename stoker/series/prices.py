@@ -11,18 +11,15 @@ from stoker.errors import InputError
 from stoker.series.records import record_cells
 from stoker.series.table import Reading, Series, TimeTable
 from stoker.series.text import read_text
-from stoker.series.units import PRICE_WORDS, PriceUnit, given_unit, price_unit_in
+from stoker.series.units import PRICE_NAMES, PRICE_WORDS, PriceUnit, given_unit, price_unit_in
 
 # Energi Data Service states its unit only in its manual.
 _PUBLISHED_UNITS = re.compile(r"(?:Spot|DayAhead)Price(EUR|DKK)")
 _CURRENCY = "currency|währung|valuta|devise"
 _COLUMNS = (
     "*day*ahead*",
-    *(f"*{word}*" for word in PRICE_WORDS.split("|")[:-1]),
-    "value_inc_vat",
-    "total",
-    "value",
-    "*",
+    *(f"*{word}*" for word in PRICE_NAMES),
+    *("rate*", "*[ _]rate*", "*tarif*", "*/[km]wh*", "*cost*", "value_inc_vat", "total", "value", "*"),
 )
 USUAL_KWH_PRICE, HIGHEST_KWH_PRICE = 1.5, 10.0  # in a currency like the euro, a median and a peak are below these
 
@@ -103,22 +100,28 @@ def _price_names(table: TimeTable) -> list[str]:
 def _unit_of(table: TimeTable, series: Series, given: str | None) -> PriceUnit:
     """What is given must agree with what the file says. Its titles count only for what nothing else says."""
     cells, published = table.cells, _PUBLISHED_UNITS.fullmatch(series.heading)
-    texts = [series.unit, f"{published[1]}/MWh" if published else series.heading, series.name]
-    texts += [
-        some[0] for name, some in zip(cells.names, cells.samples, strict=True) if re.fullmatch(_CURRENCY, name, re.I)
-    ]
-    titled = {match for title in cells.titles for match in re.findall(r"\S+ ?/ ?[kM]Wh", " ".join(title), re.I)}
-    found = []
-    for text in [*texts, *(titled if len(titled) == 1 and not given else ())]:
+
+    def said_in(text: str) -> PriceUnit:
         try:
-            found.append(price_unit_in(text))
+            return price_unit_in(text)
         except ValueError as error:
-            if not given:
-                raise InputError(f"{table.path}: {error}; give --unit, such as EUR/kWh or ct/kWh") from None
+            if given:
+                return PriceUnit()
+            raise InputError(f"{table.path}: {error}; give --unit, such as EUR/kWh or ct/kWh") from None
+
+    unit, heading = said_in(series.unit), said_in(f"{published[1]}/MWh" if published else series.heading)
+    found = [heading, unit] if heading.kwh and heading.kwh != unit.kwh else [unit, heading]
+    found.append(said_in(series.name))
+    for name, some in zip(cells.names, cells.samples, strict=True):
+        if re.fullmatch(_CURRENCY, name, re.I):  # which leaves it open whether the prices are in its cents
+            found.append(PriceUnit(None, said_in(some[0]).currencies) if given else said_in(some[0]))
+    titled = {match for title in cells.titles for match in re.findall(r"\S+ ?/ ?[kM]Wh", " ".join(title), re.I)}
+    found += map(said_in, titled if len(titled) == 1 and not given else ())
     own = PriceUnit(*(next(filter(None, values), values[0]) for values in zip(PriceUnit(), *found, strict=True)))
     own = own._replace(currencies=_common(own.currencies, *(each.currencies for each in found)))
-    if not given:
-        return own
+    if not given:  # a column that is only said to be in kWh is a meter's
+        words = " ".join([series.name, series.heading, series.unit, *titled])
+        return own if own.money or re.search(f"{PRICE_WORDS}|per.?[km]wh|/", words, re.I) else PriceUnit()
     wanted = given_unit(given)
     if any(mine and mine != theirs for mine, theirs in ((own.money, wanted.money), (own.kwh, wanted.kwh))) and own.kwh:
         raise InputError(f"{table.path}: it states another unit for {series.name} than --unit {given}")

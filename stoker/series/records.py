@@ -7,8 +7,10 @@ import msgspec
 
 from stoker.errors import InputError
 from stoker.series.cells import Cells
+from stoker.series.stamps import STAMP
 
-DEEPEST = 6  # levels of JSON
+DEEPEST = 10  # levels of JSON
+SHORTEST_LIST = 12  # an entry that holds this many records is only their wrapper
 EXAMPLE = '[{"start": "2030-01-01T00:00+01:00", "value": 0.1}]'
 
 
@@ -28,15 +30,19 @@ def record_cells(source: Path, data: bytes | str) -> Cells:
 def _records(value: object, stated: dict[str, object], depth: int) -> Iterator[dict[str, object]]:
     """A unit or a currency beside a list is `stated` for all its records."""
     if isinstance(value, list):
-        yield from (stated | record for record in value if isinstance(record, dict) and record)
+        for record in (each for each in value if isinstance(each, dict) and each):
+            inner_records = list(_records(record, stated, depth))
+            yield from inner_records if len(inner_records) >= SHORTEST_LIST else [stated | record]
     elif isinstance(value, dict) and depth:
         unit, currency = value.get("unit_of_measurement") or value.get("unit"), value.get("currency")
-        if value.get("price_in_cents") is True:
+        if value.get("price_in_cents") is True or value.get("use_cent") is True:
             unit = "cents/kWh"
         stated = stated | {
             name: text for name, text in (("unit", unit), ("currency", currency)) if isinstance(text, str)
         }
-        for inner in value.values():
+        for key, inner in value.items():
+            if isinstance(inner, int | float) and STAMP.fullmatch(key):
+                yield stated | {"start": key, "value": inner}
             yield from _records(inner, stated, depth - 1)
 
 

@@ -13,7 +13,12 @@ from stoker.arrays import Array
 from stoker.clock import DAY_S
 from stoker.errors import CellError
 
-_MONTHS = "jan feb|fév|fev mar|mär|mrz|mrt apr|avr may|mai|mei jun|juin jul|juil aug|aoû sep oct|okt nov dec|dez|déc"
+_MONTHS = (
+    "jan|ene|gen feb|fév|fev mar|mär|mrz|mrt|maa apr|avr|abr may|mai|mei|maj|mag jun|juin|giu jul|juil|lug "
+    "aug|aoû|ago sep|set oct|okt|ott|out nov dec|dez|déc|dic"
+)
+_OFFSETS_H = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1}
+_OFFSETS_H |= {"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3}
 _MONTH = rf"(?:{_MONTHS.replace(' ', '|')})[a-zéû]*\.?"
 _DATE = rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?(?P<date>
     \d{{4}}(?P<a>[-./])\d\d?(?P=a)\d\d? | \d\d?(?P<b>[-./])\s?\d\d?(?P=b)\s?(?:\d{{4}}|\d\d)
@@ -21,11 +26,12 @@ _DATE = rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?(?P<date>
   | \d\d?(?:st|nd|rd|th|\.)?[-\s/]?{_MONTH}[-\s/,]*(?:\d{{4}}|\d\d) | {_MONTH}\s\d\d?(?:st|nd|rd|th)?,?\s\d{{4}})"""
 _CLOCK = r"""(?P<hour>\d\d?)(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?
     (?:\s*(?P<half>[ap])\.?m\.?)?(?:\s*Uhr)?"""
-_ZONE = r"(?:\s*\(?(?P<zone>Z|(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?|UTC|GMT|[CE]ES?T)\)?)?"
-_UNTIL = r"(?:(?:\s+(?:[-–]|to)\s+\d|/\d{4}-|\s*–\s*\d)(?:[^,;|\t]|,\s)*)?"  # an interval counts from its start
-STAMP = re.compile(rf"'?{_DATE}(?:(?:[T_:]|,?\s+(?:at\s+)?){_CLOCK}{_ZONE})?{_UNTIL}", re.I | re.X)
+OFFSET = r"(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?"
+_ZONE = rf"(?:\s*\(?(?P<zone>{OFFSET}|{'|'.join(_OFFSETS_H)})\)?(?:\[[\w/]+\])?)?"
+# An interval counts from its start.
+_UNTIL = r"(?:(?:\s+(?:[-–]|to|bis)\s+\d|/\d{4}-|\s*–\s*\d|-\d\d[./]\d\d[./])(?:[^,;|\t]|,\s)*)?"
+STAMP = re.compile(rf"'?{_DATE}(?:(?:[T_:]|,?\s+(?:(?:at|klo|kl\.?)\s+)?){_CLOCK}{_ZONE})?{_UNTIL}", re.I | re.X)
 CLOCK = re.compile(r"\d\d?(?:(?:[:h]\d\d|\s*[ap]m).*|\s*[-–]\s*\d\d?|\.\d\d\s*[-–]\s*\d\d?\.\d\d)", re.I)
-_OFFSETS_H = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _EPOCH = date(1970, 1, 1).toordinal()
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta, timezone, tzinfo
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +18,11 @@ from stoker.series.header import tidy
 from stoker.series.long_tables import IDENTIFIER, UNIT_COLUMN, split_rows
 from stoker.series.numbers import is_numeric, mark_shown, only_rises, parse_numbers
 from stoker.series.times import period_before, place_times, written_times
+from stoker.series.units import amount_in
 from stoker.series.zones import naive
 from stoker.settings import suggest
+
+_UNIT_CELL = re.compile(r"(.*\(|\S+/)?([kM]Wh?|Wh|[MG]J)\)?")  # a lone W may be a status or a wind
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,9 @@ class TimeTable:
             cells, texts, numeric, written.wall_s + written.elapsed_s - np.nan_to_num(written.offsets)
         )
         self._numeric = [index for index in numeric if index not in keys]
-        self._unit_column = next((index for index in texts if UNIT_COLUMN.fullmatch(cells.names[index])), None)
+        units = [index for index in texts if UNIT_COLUMN.fullmatch(cells.names[index])]
+        units += [index for index in texts if all(map(_UNIT_CELL.fullmatch, cells.samples[index]))]
+        self._unit_column = units[0] if units else None
         self._on_change = "last_changed" in map(str.lower, cells.names)
         self.ends = written.ends or (reading.period_end and not np.any(written.elapsed_s))
         self.times = place_times(cells, written, groups, reading.zone, self.ends)
@@ -182,24 +186,16 @@ class TimeTable:
 
     def _unit(self, column: int, rows: Array, name: str) -> str:
         """From the header, or else from a column of units, or else from the titles."""
-        cells = self.cells
-        unit = cells.units[column] or "".join(re.findall(r"[\[(]([^\[(]*)[\])]$", cells.names[column]))
-        if unit or self._unit_column is None:
-            return unit.strip("[]()") or self._titled_unit()
-        if len(units := sorted(set(self._texts(self._unit_column, rows)) - {""})) > 1:
+        cells, alone = self.cells, len(self._numeric) == 1
+        unit = (cells.units[column] or "".join(re.findall(r"[\[(]([^\[(]*)[\])]$", cells.names[column]))).strip("[]()")
+        if self._unit_column is None:
+            return unit or (cells.titled(UNIT_COLUMN.pattern) if alone else "")
+        if unit and (amount_in(unit) or not alone):  # otherwise it may be a remark, such as `(net)`
+            return unit
+        units = sorted(set(self._texts(self._unit_column, rows)) - {""})
+        if len(units) > 1:
             raise InputError(f"{self.path}: {name} mixes the units {' and '.join(units[:5])}")
-        return "".join(units)
-
-    def _titled_unit(self) -> str:
-        """As in `Unit: W`, or under `Unit` in a small table before the header. It is for a lone column of numbers."""
-        titles = [[part.strip() for cell in title if cell for part in cell.split(":")] for title in self.cells.titles]
-        for title, below in pairwise([*titles, []]) if len(self._numeric) == 1 else ():
-            if len(title) == 2 and UNIT_COLUMN.fullmatch(title[0]):
-                return title[1]
-            for name, value in zip(title, below, strict=False):
-                if len(title) == len(below) and UNIT_COLUMN.fullmatch(name):
-                    return value
-        return ""
+        return "".join(units) or unit
 
     @cached_property
     def _usual_mark(self) -> str | None:

@@ -12,20 +12,27 @@ from stoker.series.cells import Cells
 from stoker.series.stamps import CLOCK, STAMP, day_number, parse_clocks, parse_stamps
 
 _PARTS = {
-    "year": "year|yr|yyyy|jahr|jaar",
-    "month": "month|mo|monat|maand",
-    "day": "day|day.?(of.)?month|tag|dag",
-    "hour": "hours?|hr|hh|he|hour.?(of.)?day|hour.?(ending|beginning)|stunde|uur|hora|ora|heure|godzina",
+    "year": "year|yr|yyyy|jahr|jaar|år|vuosi|año|rok",
+    "month": "month|mo|monat|maand|månad|måned|kuukausi|mes",
+    "day": "day|day.?(of.)?month|tag|dag|päivä|día",
+    "hour": "hours?|hr|hh|he|hour.?(of.)?day|hour.?(ending|beginning)"
+    "|stunde|uur|hora|ora|heure|godzina|hodina|timme|tunti",
     "minute": "minutes?|min",
     "period": "(settlement|trading)?.?(period|interval|position|quarter|ptu|periodo)",
     "day_of_year": "day.?of.?year|doy",
     "second_of_day": "seconds?.?of.?day",
 }
-_START = re.compile(r"\b(start\w*|from|begin\w*|von|ab|van|d[ée]but|fra|desde|inizio)\b", re.I)
-_END = re.compile(r"\b(end|ending|ende|eind\w*|stop|to|until|till|bis|tot|fin|fine|til|hasta)\b|^HE$|endtime", re.I)
+_START = re.compile(r"\b(start\w*|from|begin\w*|anfang|von|ab|van|d[ée]but|fra|från|desde|in[ií][cz]io|od)\b", re.I)
+_END = re.compile(
+    r"\b((period|interval)?end(s|ing)?|(perioden|intervall)?ende|eind\w*|stop|(?<!ed )to|until|till?|bis|tot"
+    r"|fine?|fim|hasta|slut\w*|loppu\w*|päätty\w*|koni?ec|zakończenie)\b"
+    r"|end(time|date|zeit|datum)|^to(date|time)|\bdo$|^HE$",
+    re.I,
+)
 _MOMENT = re.compile(r"time|dat[eua]|epoch|unix|zeit|tijd|yyyy|\b(day|tag|period|interval|utc|ts?)\b|^column 1$", re.I)
 _COMPACT = re.compile(r"(?!1\d{9}$)((?:19|20)\d\d[01]\d[0-3]\d)((?:[0-2]\d(?:[0-5]\d){0,2})?)")  # not Unix time
 _PLAIN_NUMBER = re.compile(r"\d+([.,]\d*)?([eE]\+?\d\d?)?")
+_INTERVAL = re.compile(r"\s(?:[-–]|to|bis)\s\d")
 _EXCEL_1970 = 25_569  # days
 _FIRST_UNDATED_YEAR = 2001
 
@@ -52,8 +59,8 @@ def read_written(cells: Cells, order: str | None) -> Written:
     has_times = bool(clocks or counts.keys() & {"hour", "period"})
     written = _stamped(cells, order, has_times) or _numbered(cells, counts) or _counted(cells)
     if (written.wall_s % DAY_S == 0).all() and np.isnan(written.offsets).all():
-        if clocks:
-            written = _with_clock(written, cells, _earliest(cells, clocks))
+        if clocks and not ("hour" in counts and "25:00" in cells.packed[counts["hour"]]):
+            written = _with_clock(written, cells, _earliest(cells, clocks, _is_utc(cells, written.read[0])))
         elif "hour" in counts or "period" in counts:
             written = _with_count(written, cells, counts)
     used = [index for part, index in counts.items() if part != "period"]
@@ -64,9 +71,13 @@ def _is_end(cells: Cells, column: int) -> bool:
     return bool(_END.search(words := cells.words(column))) and not _START.search(words)
 
 
-def _earliest(cells: Cells, columns: list[int]) -> int:
-    """Of several columns of times, one that starts its periods is best, and then one in UTC."""
-    return min(columns, key=lambda index: (_is_end(cells, index), "utc" not in cells.names[index].lower()))
+def _is_utc(cells: Cells, column: int) -> bool:
+    return "utc" in cells.names[column].lower()
+
+
+def _earliest(cells: Cells, columns: list[int], utc: bool = True) -> int:
+    """Of several columns of times, one that starts its periods is best, and then one that is in UTC, or is not."""
+    return min(columns, key=lambda index: (_is_end(cells, index), _is_utc(cells, index) != utc))
 
 
 def _is_moment(cells: Cells, column: int) -> bool:
@@ -78,7 +89,8 @@ def _stamped(cells: Cells, order: str | None, has_times: bool) -> Written | None
     if not (dated := cells.mostly(STAMP) or compact):
         return None
     variety = {index: len(set(cells.column(index))) for index in dated} if len(dated) > 1 else {dated[0]: 1}
-    first = _earliest(cells, [index for index in dated if 2 * variety[index] > max(variety.values())])
+    # A column that hardly changes is not the rows' time, though the periods of a single day all start on one date.
+    first = _earliest(cells, [index for index in dated if 2 * (variety[index] + has_times) > max(variety.values())])
     texts = stamps = cells.column(first)
     if first in compact:
         stamps = [f"{found[1]}T{found[2] or 0}" if (found := _COMPACT.fullmatch(text)) else text for text in texts]
@@ -86,8 +98,8 @@ def _stamped(cells: Cells, order: str | None, has_times: bool) -> Written | None
     if cells.names[first].startswith("MTU") and " - " in texts[0]:  # ENTSO-E's
         order = order or "dmy"
     wall_s, offsets = parse_stamps(stamps, order, has_times, ends)
-    at_24 = " - " not in texts[0] and bool(re.search("[ T]24:00", cells.packed[first]))
-    return Written(wall_s, offsets, [first], dated, texts, _is_end(cells, first) or at_24)
+    named_end = _is_end(cells, first) or bool(re.search("[ T]24:00", cells.packed[first]))
+    return Written(wall_s, offsets, [first], dated, texts, named_end and not _INTERVAL.search(texts[0]))
 
 
 def _numbered(cells: Cells, parts: dict[str, int]) -> Written | None:
@@ -133,15 +145,24 @@ def _with_clock(dates: Written, cells: Cells, column: int) -> Written:
     seconds, offsets = parse_clocks(clocks)
     days = (re.sub(r"[T ]00:00(:00)?$", "", text) for text in dates.texts)  # a spreadsheet adds midnight to a date
     texts = [f"{day} {clock}" for day, clock in zip(days, clocks, strict=False)]
-    ends = _is_end(cells, column) or bool(seconds.max() == DAY_S and seconds.min() > 0)
+    as_24 = np.where(seconds == 0, DAY_S, seconds)  # a day's last period may end at 00:00, under that day's date
+    if _detour_s(dates.wall_s + as_24) < _detour_s(dates.wall_s + seconds) / 2:
+        seconds, texts = as_24, []
+    ends = _is_end(cells, column) or (dates.ends and not _START.search(cells.words(column)))
+    ends = (ends and not _INTERVAL.search(clocks[0])) or bool(seconds.max() == DAY_S and seconds.min() > 0)
     return Written(dates.wall_s + seconds, offsets, [*dates.read, column], dates.others, texts, ends)
+
+
+def _detour_s(wall_s: Array) -> float:
+    """How far the times go back and forth. It is zero if they are in order."""
+    return float(np.abs(np.diff(wall_s)).sum() - np.ptp(wall_s))
 
 
 def _with_count(dates: Written, cells: Cells, parts: dict[str, int]) -> Written:
     """The time of day as an hour and perhaps a minute, or as a period that is numbered from 1."""
     count = _numbers(cells, column := parts.get("hour", parts.get("period", 0)))
     read, others = [*dates.read, column], dates.others
-    if "hour" not in parts or count.max() == 25:
+    if "hour" not in parts or count.max() == 25 or _has_23_hours(dates.wall_s, count):
         if not (step_s := next((DAY_S / each for each in (24, 48, 96, 288) if 0.9 < count.max() / each < 1.05), 0)):
             raise CellError(
                 0, f"{cells.names[column]} counts to {count.max():g}, so the length of a period is not clear"
@@ -152,6 +173,13 @@ def _with_count(dates: Written, cells: Cells, parts: dict[str, int]) -> Written:
         seconds = 3600 * (count - from_one) + 60 * _numbers(cells, parts["minute"])
         return Written(dates.wall_s + seconds, dates.offsets, [*read, parts["minute"]], others)
     return Written(dates.wall_s + 3600 * count, dates.offsets, read, others, ends=from_one or _is_end(cells, column))
+
+
+def _has_23_hours(days_s: Array, hours: Array) -> bool:
+    """Whether the hours of a Sunday in March, when clocks go forward, are numbered from 1 to 23."""
+    months = days_s.astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1
+    sundays = np.unique(days_s[(months == 3) & (days_s // DAY_S % 7 == 3)])
+    return hours.min() == 1 and any(set(hours[days_s == day]) == set(range(1, 24)) for day in sundays)
 
 
 def _numbers(cells: Cells, column: int) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import timedelta, timezone, tzinfo
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from stoker.arrays import Array
 from stoker.clock import DAY_S
 from stoker.errors import CellError
 from stoker.series.cells import Cells
+from stoker.series.stamps import OFFSET, offset_s
 from stoker.series.time_columns import Written, read_written
 from stoker.series.zones import clocks_go_back, offsets_at, second_passes, wall_at, zone_in
 
-_ZONE_NAME = r"time ?zone|zeitzone|tijdzone|fuseau horaire|tz"
+_ZONE_NAME = r"time ?zone|zeitzone|tijdzone|fuseau horaire|tz|(?:utc|tz) offset"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ def place_times(cells: Cells, written: Written, groups: list[Array], zone: tzinf
     wall_s, offsets, again = written.wall_s, written.offsets.copy(), np.zeros(len(written.wall_s), bool)
     for rows in groups:
         again[rows] = second_passes((wall_s + written.elapsed_s)[rows])
+    labels = _zone_column(cells)
+    if labels and all(re.fullmatch(OFFSET, label) for label in set(labels)):
+        offsets = np.where(np.isnan(offsets), list(map(offset_s, labels)), offsets)
     own, bare = _stated_zone(cells, written, zone) or zone, np.isnan(offsets)
     if own and bare.any():
         # A time that ends a period may be on the clock from before a change, or on that from after it.
@@ -67,12 +71,16 @@ def period_before(utc_s: Array) -> Array:
     return np.where((before > 0) & (steady | (before <= 1.15 * usual_s)), before, usual_s)
 
 
+def _zone_column(cells: Cells) -> list[str]:
+    named = [index for index, name in enumerate(cells.names) if re.fullmatch(_ZONE_NAME, name.replace("_", " "), re.I)]
+    return cells.column(named[0]) if named else []
+
+
 def _stated_zone(cells: Cells, written: Written, given: tzinfo | None) -> tzinfo | None:
     """In the header of the times, in a column of its own, or in a title."""
-    texts = [cells.words(index) for index in written.read]
-    for index, name in enumerate(cells.names):
-        if re.fullmatch(_ZONE_NAME, name.replace("_", " "), re.I):
-            texts.append(cells.samples[index][0])
+    if re.fullmatch(r"-?\d{1,5}", seconds := cells.titled("utc_offset_seconds")) and abs(int(seconds)) < DAY_S:
+        return timezone(timedelta(seconds=int(seconds)))  # Open-Meteo's
+    texts = [*map(cells.words, written.read), ", ".join(dict.fromkeys(_zone_column(cells)))]
     for title in map(" ".join, cells.titles):
         texts += re.findall(rf"\b(?:{_ZONE_NAME}|times?(?: are| is)?(?: shown| given)? in)\b(.{{0,40}})", title, re.I)
     return next(filter(None, (zone_in(text, given) for text in texts)), None)

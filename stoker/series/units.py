@@ -34,12 +34,12 @@ _CODES = (
 )
 # For each word, the currencies that it may be of.
 _HUNDREDTHS = {
-    r"(?:euro ?|eur ?|€ ?)(?:cents?|cts?|c)|c€|snt|senti?t?i?[äa]|senti": ("EUR",),
-    r"pence|penny|gbx|p(?= ?(?:/|per))": ("GBP",),
+    r"(?:euro ?|eur ?|€ ?)(?:cents?|cts?|c)|c€|ceur|snt|senti?t?i?[äa]|senti": ("EUR",),
+    r"pence|penny|gbx|^p$|p(?= ?(?:/|per|kwh))": ("GBP",),
     r"[öø]re|oere|ore": _CROWNS,
     r"rp|rappen": ("CHF",),
     r"gr|grosz[ey]?": ("PLN",),
-    r"cents?|c[ée]ntimos?|centimes?|cts?|¢|c(?= ?(?:/|per))": ("EUR", "ZAR", *_DOLLARS),
+    r"c[eé]nts?|c[ée]ntimos?|centimes?|cts?|¢|c(?= ?(?:/|per|kwh))": ("EUR", "ZAR", *_DOLLARS),
 }
 _WHOLE = {code.lower(): (code,) for code in _CODES} | {
     "€|euros?": ("EUR",),
@@ -49,8 +49,11 @@ _WHOLE = {code.lower(): (code,) for code in _CODES} | {
     "zł|zl": ("PLN",),
     "kč": ("CZK",),
     "fr": ("CHF",),
+    "ft": ("HUF",),
+    "lei": ("RON",),
 }
-PRICE_WORDS = "price|preis|prijs|prix|pris|hinta|precio|prezzo|cena|rate|tariff?|cost|value"
+PRICE_NAMES = ("price", "preis", "prijs", "prix", "pris", "hinta", "precio", "preço", "prezzo", "cena")
+PRICE_WORDS = "|".join([*PRICE_NAMES, r"\brate|_rate|tarif|cost|value"])
 
 
 class Amount(NamedTuple):
@@ -79,13 +82,14 @@ def price_unit_in(words: str) -> PriceUnit:
     words = (
         re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", words).replace("GBp", "GBX").replace("_", " ").lower().replace(".", "")
     )
-    energy = re.search(r"([kmg]?)wh\b", re.sub(r"\b([kmg]) wh\b", r"\1wh", words))
+    energy = re.search(r"([kmg]?)whe?\b", re.sub(r"\b([kmg]) wh\b", r"\1wh", words))
     kwh = energy and {"": 1e-3, "k": 1.0, "m": 1e3, "g": 1e6}[energy[1]]
-    named = [each for each in (_currencies(words, _WHOLE), _currencies(words, _HUNDREDTHS)) if each]
-    if cents := _currencies(words, _HUNDREDTHS):
-        return PriceUnit(0.01, tuple(code for code in cents if code in named[0]) or cents, kwh)
-    if named:
-        return PriceUnit(1.0, named[0], kwh)
+    whole, cents = _currencies(words, _WHOLE), _currencies(words, _HUNDREDTHS)
+    shared = tuple(code for code in cents if code in whole)
+    if cents and (shared or not whole or kwh != 1e3):  # in `GR EUR/MWh`, GR is a country
+        return PriceUnit(0.01, shared or cents, kwh)
+    if whole:
+        return PriceUnit(1.0, whole, kwh)
     if (odd := re.search(r"([^\s(\[]+) ?/ ?[kmg]?wh\b", words)) and not re.search(f"{PRICE_WORDS}|currency", odd[1]):
         raise ValueError(f"{odd[1]!r} is no money that Stoker knows")
     return PriceUnit(None, (), kwh)

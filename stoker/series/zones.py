@@ -10,7 +10,7 @@ import numpy as np
 from stoker.arrays import Array
 from stoker.clock import DAY_S
 from stoker.errors import InputError
-from stoker.series.stamps import offset_s
+from stoker.series.stamps import OFFSET, offset_s
 from stoker.settings import suggest
 
 # Publishers write CET where they mean CET and CEST.
@@ -30,7 +30,7 @@ _ABBREVIATIONS = {
 
 def zone_named(name: str) -> tzinfo:
     try:
-        if re.fullmatch(r"(UTC|GMT)?[-+]\d\d?(:?\d\d)?", name, re.I):
+        if re.fullmatch(OFFSET, name, re.I):
             return timezone(timedelta(seconds=offset_s(name)))
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -46,7 +46,7 @@ def zone_in(words: str, given: tzinfo | None) -> tzinfo | None:
     for letters, name in _ABBREVIATIONS.items():
         if re.search(rf"\b({letters})\b", words.upper()):
             return given if isinstance(given, timezone) and given.utcoffset(None) else ZoneInfo(name)
-    if found := re.search(r"\b(?:UTC|GMT)\s?([-+]\d\d?(:?\d\d)?)?\b", words, re.I):
+    if found := re.search(r"(?:\b|time|date)(?:UTC|GMT|(?-i:TU))(?:time|date)*\s?([-+]\d\d?(:?\d\d)?)?\b", words, re.I):
         return zone_named(found[1] or "+0")
     return None
 

@@ -58,6 +58,15 @@ def assert_the_four_hours(series):
         ("time,kWh", "{t:%Y-%m-%d %H:%M}-{end:%H:%M},{v}"),
         ("Period end,Period start,kWh", "{end:%F %T},{t:%F %T},{v}"),
         ("Datum;Bis;Von;kWh", "{t:%d.%m.%Y};{end:%H:%M};{t:%H:%M};{v}"),
+        *((f"{name};kWh", "{end:%F %T};{v}") for name in ("Endzeit", "enddate", "ToDate", "Sluttid", "Data do")),
+        ("Time (converted to UTC);kWh", "{t:%F %R};{v}"),
+        ("End date;Time;kWh", "{end:%F;%R};{v}"),
+        ("Zeitraum bis;kWh", "{t:%d.%m.%Y %R} bis {end:%R};{v}"),
+        ("Periode;kWh", "{t:%d.%m.%Y %R}-{end:%d.%m.%Y %R};{v}"),
+        ("Aika;kWh", "{t:%d.%m.%Y} klo {t:%H.%M};{v}"),
+        ("Fecha;kWh", "15-ene-2025 {t:%R};{v}"),
+        ("Vuosi;Kuukausi;Päivä;Tunti;kWh", "{t:%Y;%m;%d;%H};{v}"),
+        ("Date;Local time;UTC time;kWh", "{t:%F;%R};23:{n}0;{v}"),
         ("Interval ending,kWh", "{end:%F %T},{v}"),
         ("end_time,kWh", "{end:%FT%TZ},{v}"),
         ("Date,Hour Ending,kWh", "{t:%F},{end:%H},{v}"),
@@ -89,6 +98,12 @@ def test_forms_of_times_and_headers(table, header, form):
         ("Time (GMT+03:00);kWh", "{t:%F %R};{v}", 3),
         ("Time [America/New_York];kWh", "{t:%F %R};{v}", -5),
         ("Time zone: Europe/Berlin\ntime;kWh", "{t:%F %R};{v}", 1),
+        ("DATETIMEUTC;kWh", "{t:%F %R};{v}", 0),
+        ("UTCTime;kWh", "{t:%F %R};{v}", 0),
+        ("time;kWh", "{t:%F %R} BST;{v}", 1),
+        ("time;kWh", "{t:%FT%R}+01:00[Europe/Berlin];{v}", 1),
+        ("time;UTC offset;kWh", "{t:%F %R};+02:00;{v}", 2),
+        ("latitude,utc_offset_seconds,timezone\n52.5,3600,Europe/Berlin\ntime,kWh", "{t:%FT%R},{v}", 1),
         ("time;timezone;kWh", "{t:%F %R};EST;{v}", -5),
     ],
 )
@@ -111,6 +126,38 @@ def test_ends_of_periods_pass_through_a_change_of_the_clocks(table, day, clock_o
         lines.append(f"{end:%F %R},{step % 5}")
     series = table("until,kWh", *lines, zone=BRUSSELS).series("kWh")
     assert [series.moment(step) for step in range(24)] == [start.astimezone(BRUSSELS).isoformat() for start in starts]
+
+
+@pytest.mark.parametrize("zones", [("GMT", "BST"), ("UTC+00:00", "UTC+01:00")])
+def test_a_column_of_zones_may_change_with_the_clocks(table, zones):
+    series = table("time,tz,kWh", f"2025-03-30 00:00,{zones[0]},1", f"2025-03-30 02:00,{zones[1]},2").series("kWh")
+    assert np.diff(series.utc_s) == [3600]
+
+
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        ("Van (datum);Van (tijdstip);Tot (datum);Tot (tijdstip);kWh", "{t:%F;%T};{end:%F;%T};{v}"),
+        ("Date;End time;kWh", "{t:%F};{end:%R};{v}"),
+        ("Date;Time;kWh", "{t:%F};{end:%R};{v}"),
+    ],
+)
+def test_a_days_last_period_stays_in_that_day(table, header, form):
+    hours = [HOURS[0] + timedelta(hours=hour) for hour in range(24)]
+    series = table(header, *rows(form, hours, [1] * 23 + [2])).series("kWh")
+    assert series.utc_s.tolist() == [hour.timestamp() for hour in hours] and series.values[-1] == 2
+
+
+@pytest.mark.parametrize(("day", "hours", "form"), [("03-30", 23, "{}"), ("10-26", 25, "{}"), ("10-26", 25, "{}:00")])
+def test_numbered_hours_count_on_through_a_change_of_the_clocks(table, day, hours, form):
+    lines = [f"2025-{day};{form.format(hour + 1)};1" for hour in range(hours)]
+    series = table("Fecha;Hora;kWh", *lines, zone=BRUSSELS).series("kWh")
+    assert set(np.diff(series.utc_s)) == {3600} and "T23:00" in series.moment(-1)
+
+
+def test_a_short_header_blames_commas_only_where_they_separate(table):
+    with pytest.raises(InputError, match="give each column a name"):
+        table("MARGINALPDBC;", *rows("{t:%Y;%m;%d};{n};{v};"))
 
 
 def test_numbered_periods_count_on_through_a_change_of_the_clocks(table):
@@ -197,6 +244,11 @@ def test_a_single_day_of_intervals_is_never_ambiguous(table, header):
         ("Heat", "500 Wh", 15),
         ("Heat,Unit", "2000,W", 15),
         ("Point,Debut,Unite|7,15/01/2025,W|Valeur", "2000", 30),
+        ("Point,Debut,Unite,Pas|7,15/01/2025,W,|Valeur", "2000", 30),
+        ("Heat (net),Unit", "0.002,MWh", 60),
+        ("Read Value,Read Type", "2,Active Import Interval (kW)", 30),
+        ("Määrä,Yksikkötyyppi", "1000,Wh", 30),
+        ("Heat,Status", "1,W", 30),
         ("Unit: Wh|Heat", "1000", 30),
         ("Heat", "1", 30),
     ],

@@ -42,6 +42,16 @@ def read(tmp_path):
         ("marketprice;unit", "0.5;Eur/MWh", 0.0005, "EUR"),
         ("Price [Currency/MWh];Currency", "12.5;PLN", 0.0125, "PLN"),
         ("Price per kWh", "0.25", 0.25, None),
+        ("Price per kWh", "12.5p", 0.125, "GBP"),
+        ("price_p_kwh", "12.5", 0.125, "GBP"),
+        ("Pris öre/kWh (SEK)", "12,5", 0.125, "SEK"),
+        ("Precio (cént. €/kWh)", "12,5", 0.125, "EUR"),
+        ("Price GR EUR/MWh", "12.5", 0.0125, "EUR"),
+        ("Price (EUR/MWhe)", "12.5", 0.0125, "EUR"),
+        ("Ár (Ft/kWh)", "12,5", 12.5, "HUF"),
+        ("price (incl. VAT);price_unit", "12.5;ct/kWh", 0.125, "EUR"),
+        ("price_ct_per_kwh;unit", "12.5;EUR/MWh", 0.125, "EUR"),
+        ("Generated (kWh);Cost (EUR);Spot (EUR/MWh)", "0.2;0.1;12.5", 0.0125, "EUR"),
     ],
 )
 def test_the_unit_comes_from_the_file(read, header, cell, price, currency):
@@ -61,6 +71,7 @@ def test_a_title_may_state_the_unit(read):
         ("price", "85"),
         ("price (EUR)", "0.9"),
         ("price per kWh", "25"),
+        ("Consumption (kWh)", "0.25"),
         ("price (agorot/kWh)", "0.9"),
     ],
 )
@@ -74,6 +85,28 @@ def test_without_a_unit_it_is_refused_until_one_is_given(read, header, cell):
 def test_a_given_unit_must_make_sense(read, unit, cause):
     with pytest.raises(InputError, match=cause):
         read("Price [EUR/MWh]", unit=unit)
+
+
+def test_cents_may_be_given_beside_a_column_of_currencies(read):
+    prices = read("price;unit;currency", "12.5;kWh;EUR", "ct/kWh")
+    assert prices.series.values[0] == pytest.approx(0.125) and prices.currencies == ("EUR",)
+
+
+CENTS = {f"2025-06-14T{hour:02d}:00+02:00": 12.5 for hour in range(24)}
+RECORDS = [{"hour": hour, "price": price} for hour, price in CENTS.items()]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"unit": "kWh", "currency": "DKK", "use_cent": True, "raw_today": RECORDS},
+        [{"state": "0.1", "last_changed": "2025-06-14T00:00Z", "attributes": {"unit": "ct/kWh", "prices": RECORDS}}],
+        {"unit_of_measurement": "ct/kWh", **CENTS},
+    ],
+)
+def test_prices_and_their_unit_are_found_among_attributes(tmp_path, message):
+    (tmp_path / "prices.json").write_text(json.dumps(message))
+    assert read_prices(tmp_path / "prices.json", Reading()).series.values == pytest.approx([0.125] * 24)
 
 
 def test_of_two_auctions_the_first_is_used(run, tmp_path):
