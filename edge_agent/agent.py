@@ -83,7 +83,7 @@ class Agent:
             readings=self._sensors.readings(samples),
             feeds=self._prices.feeds(tick.time_s) if self._prices else {},
             policy=policy,
-            paused=bool(self._assistant and self._assistant.paused),
+            paused=self._paused,
         )
         outcome = self._role.decide(situation)
         self._connections.rest()
@@ -91,11 +91,15 @@ class Agent:
         if self._role.must_save(tick):
             self._save()
 
+    @property
+    def _paused(self) -> bool:
+        return bool(self._assistant and self._assistant.paused)
+
     def _keep_alive(self, stop: threading.Event, last_s: float, next_s: float) -> None:
         """Write what lapses between two ticks. This thread runs the ticks too, so a hung agent still loses control."""
         clock, until_s = self._clock, next_s - NEAR_TICK_S
         while last_s + (after_s := self._role.next_refresh_s()) < until_s and clock.monotonic() < until_s:
-            if clock.wait_until(last_s + after_s, stop):
+            if clock.wait_until(last_s + after_s, stop) or self._paused:
                 return
             self._connections.begin((next_s - clock.monotonic()) / clock.speed / 2)
             self._role.refresh(max(after_s, clock.monotonic() - last_s))

@@ -84,12 +84,13 @@ def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
         readable = points_of(*(each for each, _ in (inputs | extras).values()))
         readable += [output.point for output in outputs.values() if output.readback]
         samples, until_s = connections.read(readable), time.monotonic() + wait_s
-        while (awaited := [p for p in readable if p.pushed and samples[p].fault]) and time.monotonic() < until_s:
+        unasked = [point for point in readable if point.pushed or point.reported]
+        while (awaited := [point for point in unasked if samples[point].fault]) and time.monotonic() < until_s:
             time.sleep(0.2)
             samples |= connections.read(awaited)
         unanswered = [name for name, driver in connections.driver_of.items() if name in driver.unanswered]
         points = {name: _look(connections, samples, each, signal) for name, (each, signal) in (inputs | extras).items()}
-    held = {name: _held(samples.get(output.point, Sample())) for name, output in outputs.items()}
+    held = {name: _held(site, output, samples.get(output.point, Sample())) for name, output in outputs.items()}
     faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
     price, price_faults = _prices(site) if site.model.feeds else ({}, [])
     faults += price_faults
@@ -145,8 +146,13 @@ def _look(connections: Connections, samples: Samples, wired: Input, signal: Sign
     return {"raw": _finite(sample.raw), "value": _finite(sample.value), "fault": sample.fault, "hints": hints}
 
 
-def _held(sample: Sample) -> dict[str, Any]:
-    return {"value": _finite(sample.value), "fault": sample.fault if sample.raw in (None, math.inf) else ""}
+def _held(site: Site, output: Output, sample: Sample) -> dict[str, Any]:
+    fault = sample.fault if sample.raw in (None, math.inf) else ""
+    # A quantity may be cut to the device's range. A code that is cut becomes another command.
+    release = output.release if site.task.choices and not (output.map or output.needs) else None
+    if release is not None and not sample.lowest <= output.point.raw_for(release) <= sample.highest:
+        fault = f"`release` is outside the device's range, which is {sample.lowest:g} to {sample.highest:g}"
+    return {"value": _finite(sample.value), "fault": fault}
 
 
 def _finite(value: float | None) -> float | None:

@@ -80,7 +80,8 @@ def _question(name: str, outputs: list[Output], command: float) -> str:
 
 def _drive(connections: Connections, outputs: list[Output], command: float, hold: Callable[[float], object]) -> str:
     connections.begin()
-    outcome, samples = "ok", connections.read(point for output in outputs for point in output.needs)
+    shown = [output.point for output in outputs if output.readback]  # a device may report a change only once
+    outcome, samples = "ok", connections.read([*shown, *(point for output in outputs for point in output.needs)])
     try:
         for output in outputs:
             put(connections, output, output.limited(output.value_for(command), samples))

@@ -60,6 +60,10 @@ class Driver(ABC, Generic[D]):
     def write(self, point: Point, value: float) -> None:
         """Raises DriverError if the device did not take the value. NaN relinquishes a point that can be."""
 
+    def is_bit(self, point: Point) -> bool:
+        """Whether it takes only 0 and 1. With some protocols, only the device knows."""
+        return point.is_bit
+
     def offers(self, name: str, wait_s: float) -> dict[str, str]:
         """What a device has, as the keys of each point, with what it shows now. Raises DriverError."""
         raise DriverError("this protocol has no list of points; see the device's manual, or `stoker-agent profiles`")

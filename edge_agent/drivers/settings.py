@@ -31,6 +31,7 @@ class Point(Table):
 
     location_keys: ClassVar[tuple[str, ...]]  # the keys that tell one point of a device from another
     pushed: ClassVar[bool] = False  # the device sends it when it likes, so it can grow old
+    reported: ClassVar[bool] = False  # an output that cannot be asked, so what it last said may no longer be true
     device: str
     scale: Number = 1.0
     offset: Number = 0.0

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Hashable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
 from edge_agent.drivers.driver import DriverError
@@ -53,6 +53,8 @@ class EventLoop:
         except TimeoutError:
             result.cancel()
             raise DriverError(f"no reply within {timeout_s:g} s") from None
+        except CancelledError:  # a library cancels the requests that are under way when its connection ends
+            raise DriverError("the connection broke") from None
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)

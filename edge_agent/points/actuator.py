@@ -42,6 +42,7 @@ class Actuator:
     sources: list[Source] = field(default_factory=list)
     state: ActuatorState = field(default_factory=ActuatorState)
     sent: float | None = None  # the value of the last write, if that succeeded
+    unconfirmed: float | None = None  # that of the last write, if it failed; the device may yet apply it
     actual: float = math.nan  # what the actuator has, as far as that is known
     held_back: bool = False  # in this tick, by a minimum time or the rate
     trouble: str = ""
@@ -57,9 +58,12 @@ class Actuator:
 
     def holds(self, value: float, samples: Samples) -> bool:
         point = self.output.point
-        if self.output.readback:
-            return point.holds(samples[point], value)
-        return self.sent is not None and (self.sent == value or (math.isnan(self.sent) and math.isnan(value)))
+        if self.unconfirmed is not None and not _same(self.unconfirmed, value):
+            return False
+        sent = self.sent is not None and _same(self.sent, value)
+        if not self.output.readback:
+            return sent
+        return point.holds(samples[point], value) and (sent or not point.reported)
 
     def switched(self, on: bool) -> None:
         if on != self.state.on:
@@ -75,3 +79,7 @@ class Actuator:
             step = output.max_change_per_s * period_s
             return min(max(wanted, start - step), start + step)
         return wanted
+
+
+def _same(first: float, second: float) -> bool:
+    return first == second or (math.isnan(first) and math.isnan(second))

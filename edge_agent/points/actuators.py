@@ -1,6 +1,5 @@
 """Drives a site's outputs: combined over dwellings, held to minimum times and rates, written on change, read back."""
 
-import contextlib
 import logging
 import math
 
@@ -11,6 +10,7 @@ from edge_agent.drivers.driver import DriverError
 from edge_agent.drivers.settings import Point, Sample
 from edge_agent.points.actuator import Actuator, Source
 from edge_agent.points.applied import commands_held
+from edge_agent.points.heartbeat import Heartbeat
 from edge_agent.points.settings import Dwelling, Output, in_order_of_release, points_of
 from edge_agent.points.writing import put
 from stoker.arrays import Array, Arrays
@@ -22,13 +22,15 @@ log = logging.getLogger(__name__)
 LAST_ATTEMPTS = 3
 WATCHDOG_PERIODS = 2.5  # after a longer silence, a plant that watches the heartbeat may have taken over
 RETRY_SHARE = 0.2  # of `refresh_s`, after which a refresh that failed is tried again
+_EARLIER_STEP = "an earlier step failed"
 
 
 class Actuators:
     def __init__(
         self, task: type[Task], dwellings: dict[str, Dwelling], watchdog: Output | None, connections: Connections
     ) -> None:
-        self._connections, self._watchdog, self._period_s = connections, watchdog, task.period_s
+        self._connections, self._period_s = connections, task.period_s
+        self._heartbeat = Heartbeat(watchdog, connections) if watchdog else None
         self._dwellings = len(dwellings)
         self.by_point: dict[Point, Actuator] = {}
         for index, dwelling in enumerate(dwellings.values()):
@@ -48,12 +50,11 @@ class Actuators:
         self.driven = np.zeros(self._dwellings, bool)  # whose outputs all took the last tick's commands
         self.budget_spent = False
         self._released: set[Point] = set()
-        self._beats, self._since_beat_s = 0, 0.0
+        self._kept_alive: list[Actuator] = []  # until the next tick
 
     def age(self, elapsed_s: float) -> None:
         """Advance the timers. Once a write budget is spent, the plant has control until half of it has come back."""
         shares = [0.0]
-        self._since_beat_s += elapsed_s
         for actuator in self.by_point.values():
             state, budget = actuator.state, actuator.output.writes_per_day
             state.held_s += elapsed_s
@@ -65,7 +66,7 @@ class Actuators:
 
     def handover(self, task: Task, readings: Arrays, samples: Samples, elapsed_s: float) -> Handover | None:
         """Find out what the actuators have. None if all of them still have the last tick's commands."""
-        lapsed = bool(self._watchdog) and elapsed_s > WATCHDOG_PERIODS * self._period_s
+        lapsed = bool(self._heartbeat) and elapsed_s > WATCHDOG_PERIODS * self._period_s
         foreign = ~self.driven | lapsed
         for point, actuator in self.by_point.items():
             output, sample, last = actuator.output, samples.get(point, Sample()), actuator.state.value
@@ -80,7 +81,7 @@ class Actuators:
             if not math.isnan(measured):
                 actuator.actual = measured
             elif last is not None and unchanged:  # without a heartbeat, the plant ignores the output's value
-                actuator.actual = math.nan if self._watchdog and (lapsed or actuator.trouble) else last
+                actuator.actual = math.nan if self._heartbeat and (lapsed or actuator.trouble) else last
             else:
                 actuator.found(sample.value)
         return Handover(foreign, commands_held(task, self.by_point.values(), readings)) if foreign.any() else None
@@ -97,45 +98,59 @@ class Actuators:
             self._connections.retry_now()
         self.driven = np.ones(self._dwellings, bool)
         written, broken = set[str](), set[str]()  # sequences
+        stranded = set[Point]()  # outputs that would keep an old command, on a device that may well answer
         for actuator in self._in_order(commands):
             output, dwellings = actuator.output, [source.dwelling for source in actuator.sources]
             writes, wanted = actuator.state.writes, actuator.wanted(commands, parts)
             try:
                 if output.sequence in broken:
-                    raise DriverError("an earlier step failed")
+                    raise DriverError(_EARLIER_STEP)
                 value = output.limited(wanted, samples)
                 if not urgent[dwellings].all():
                     value = actuator.restrained(value, self._start(actuator, taken_over, parts), self._period_s)
                 self._put(actuator, value, samples, again=output.sequence in written)
             except DriverError as error:
                 self._note_trouble(actuator, str(error))
+                stranded.add(output.point)
             if actuator.trouble:
                 self.driven[dwellings], actuator.actual = False, math.nan
             else:
                 actuator.state.value = actuator.actual = value
                 actuator.held_back = value != wanted and output.shows_command
                 actuator.switched(value == 1)
-            if output.sequence and (actuator.trouble or actuator.state.writes > writes):
-                (broken if actuator.trouble else written).add(output.sequence)
+            if output.sequence and actuator.trouble:
+                broken.add(output.sequence)
+            if output.sequence and actuator.state.writes > writes:
+                written.add(output.sequence)
+        for actuator in self._in_order_of_release():
+            if actuator.output.point in stranded or actuator.output.sequence in broken:
+                trouble = actuator.trouble
+                self._release(actuator, samples, again=actuator.output.sequence in written)
+                actuator.trouble = trouble or actuator.trouble
         self._last_commands = commands.copy()
+        self._kept_alive = [each for each in self.by_point.values() if self._needs_keeping_alive(each)]
         self._beat(0.0)
         return self.driven
 
     def next_refresh_s(self) -> float:
         """When, counted from this tick, the next set point or heartbeat must be written again."""
-        times_s = [each.output.refresh_s - each.state.since_write_s for each in self._lapsing()]
-        if self._watchdog and self._watchdog.refresh_s and self.driven.any():
-            times_s.append(self._watchdog.refresh_s - self._since_beat_s)
-        return min(times_s, default=math.inf)
+        times_s = [each.output.refresh_s - each.state.since_write_s for each in self._kept_alive]
+        return min([*times_s, self._heartbeat.due_s if self._heartbeat else math.inf])
 
     def refresh(self, after_s: float) -> None:
         """Write all that is due at this time after the tick."""
-        for actuator in self._lapsing():
-            state, refresh_s = actuator.state, actuator.output.refresh_s
-            if refresh_s - state.since_write_s <= after_s and state.value is not None:
-                self._write(actuator, state.value)
-                state.since_write_s = (1 - RETRY_SHARE) * refresh_s * bool(actuator.trouble) - after_s
-        if self._watchdog and self._watchdog.refresh_s > 0 and self._watchdog.refresh_s - self._since_beat_s <= after_s:
+        broken = set[str]()  # sequences
+        for actuator in self._kept_alive:
+            state, output = actuator.state, actuator.output
+            if output.refresh_s - state.since_write_s <= after_s and state.value is not None:
+                if output.sequence in broken:
+                    self._note_trouble(actuator, _EARLIER_STEP)
+                else:
+                    self._write(actuator, state.value)
+                state.since_write_s = (1 - RETRY_SHARE) * output.refresh_s * bool(actuator.trouble) - after_s
+            if output.sequence and actuator.trouble:
+                broken.add(output.sequence)
+        if self._heartbeat and self._heartbeat.due_s <= after_s:
             self._beat(after_s)
 
     def applied(self, task: Task, readings: Arrays, decided: Array) -> Array:
@@ -159,20 +174,16 @@ class Actuators:
     def hand_back(self, samples: Samples, overdraft: float = 1) -> list[str]:
         """Write each release value once, so as not to fight whoever takes over. Returns what failed."""
         self.driven = np.zeros(self._dwellings, bool)
-        self._last_commands[:] = np.nan
-        for output in in_order_of_release([actuator.output for actuator in self.by_point.values()]):
-            actuator, point, budget = self.by_point[output.point], output.point, output.writes_per_day
-            if (release := output.release_value(samples)) is None:  # a step that can stay as it is
-                actuator.state.value, actuator.sent, actuator.trouble = None, None, ""
-                continue
-            if point in self._released or (budget and actuator.state.writes_owed > budget + overdraft):
-                continue
-            self._put(actuator, release, samples)
-            if not actuator.trouble:
-                self._released.add(point)
-                actuator.state.value = None
-                actuator.found(release)
-                actuator.switched(release == 1)
+        self._last_commands[:], self._kept_alive = np.nan, []
+        if self._heartbeat:
+            self._heartbeat.due_s = math.inf
+        for actuator in self._in_order_of_release():
+            point, budget = actuator.output.point, actuator.output.writes_per_day
+            overdrawn = budget and actuator.state.writes_owed > budget + overdraft and actuator.output.can_be_released
+            if point not in self._released and not overdrawn:
+                self._release(actuator, samples)
+                if not actuator.trouble:
+                    self._released.add(point)
         return self.troubles
 
     @property
@@ -184,6 +195,20 @@ class Actuators:
         early = [high for low, high in self._windows if (commands[:, low] > self._last_commands[:, high]).any()]
         return sorted(self.by_point.values(), key=lambda actuator: actuator.sources[0].command not in early)
 
+    def _in_order_of_release(self) -> list[Actuator]:
+        outputs = in_order_of_release([actuator.output for actuator in self.by_point.values()])
+        return [self.by_point[output.point] for output in outputs]
+
+    def _release(self, actuator: Actuator, samples: Samples, again: bool = False) -> None:
+        if (release := actuator.output.release_value(samples)) is None:  # a step that can stay as it is
+            actuator.state.value, actuator.sent, actuator.trouble = None, None, ""
+            return
+        self._put(actuator, release, samples, again)
+        if not actuator.trouble:
+            actuator.state.value = None
+            actuator.found(release)
+            actuator.switched(release == 1)
+
     def _start(self, actuator: Actuator, taken_over: Array | None, parts: Arrays) -> float:
         """What a rate limit counts from."""
         output = actuator.output
@@ -192,13 +217,15 @@ class Actuators:
             return actuator.wanted(taken_over, parts)
         return actuator.actual
 
-    def _lapsing(self) -> list[Actuator]:
-        """The outputs with a value that expires, among those of the dwellings that are under control."""
-        return [
-            each
-            for each in self.by_point.values()
-            if each.output.refresh_s and each.state.value is not None and self.driven[each.sources[0].dwelling]
-        ]
+    def _needs_keeping_alive(self, actuator: Actuator) -> bool:
+        """A value that expires is left to do so if another output of its dwellings failed on the same device."""
+        if not actuator.output.refresh_s or actuator.state.value is None:
+            return False
+        dwellings = {source.dwelling for source in actuator.sources}
+        for point, other in self.by_point.items():
+            if other.trouble and point.device == actuator.output.point.device:
+                dwellings -= {source.dwelling for source in other.sources}
+        return bool(dwellings)
 
     def _put(self, actuator: Actuator, value: float, samples: Samples, again: bool = False) -> None:
         """Make the device hold a value. Comparing with what it holds now also mends a device that rebooted."""
@@ -216,6 +243,7 @@ class Actuators:
             state.since_write_s, actuator.sent = 0.0, value
         except DriverError as error:
             trouble = str(error)
+        actuator.unconfirmed = value if trouble else None
         if not (was_silent and device in self._connections.silent):  # an outage wears nothing out
             state.writes, state.writes_owed = state.writes + 1, state.writes_owed + 1
         self._note_trouble(actuator, trouble)
@@ -227,12 +255,6 @@ class Actuators:
 
     def _beat(self, after_s: float) -> None:
         """The heartbeat vouches for the outputs on its device, so it stops while one of them cannot be driven."""
-        if not self._watchdog:
-            return
-        beat, self._since_beat_s = self._watchdog.point, -after_s
-        if any(each.trouble for point, each in self.by_point.items() if point.device == beat.device):
-            return
-        self._beats += 1
-        raw = self._beats % 2 if beat.is_bit else 1 + self._beats % 32_767
-        with contextlib.suppress(DriverError):  # the driver has logged it, and the plant will take over
-            put(self._connections, self._watchdog, beat.scaled(raw))
+        if beat := self._heartbeat:
+            troubled = any(each.trouble for point, each in self.by_point.items() if point.device == beat.device)
+            beat.beat(after_s, vouch=not troubled)

@@ -151,6 +151,35 @@ def test_set_points_and_the_heartbeat_are_kept_alive_between_ticks_until_the_age
     assert 6 <= refreshes <= 12 and 3 <= beats <= 6 and hung.is_set()  # on a busy machine some come late
 
 
+@pytest.mark.parametrize(("failing", "writes"), [("other", [100, 200]), ("d", [])])
+def test_a_failed_output_ends_the_keep_alive_only_on_its_own_device(tank, failing, writes):
+    heartbeat = '{ device = "d", table = "holding", register = 200, refresh_s = 25 }'
+    device, site = tank(output=", refresh_s = 25", watchdog=heartbeat)
+    text = site.path.read_text().replace("charge = {", "charge = [{").rstrip()
+    text += f', {{ device = "{failing}", table = "holding", register = 7, release = 9 }}]\n'
+    site.path.write_text(f'{text}[devices.other]\naddress = "{site.devices["d"].address}"\nunit = 2\n')
+    running = Running(load_site(site.path))
+    running.tick()
+    device.writes.clear()
+    assert running.agent._role.next_refresh_s() == 25
+    running.agent._role.refresh(25)
+    assert [write[0] for write in device.writes] == writes
+    running.stop()
+
+
+def test_a_write_that_has_not_shown_yet_is_handed_back_too(tank):
+    device, site = tank()
+    answer = device.answer
+    device.answer = lambda pdu: (answer(pdu), device.holding.update({100: 9}))[0]  # it goes on showing the release
+    ticks(site, 1)
+    assert device.writes[0] != (100, 9) and device.writes[-1] == (100, 9)
+
+
+def test_a_heartbeat_that_is_refused_is_logged_once(tank, caplog):
+    ticks(tank(watchdog='{ device = "d", table = "holding", register = 7 }')[1], 2)
+    assert caplog.text.count("watchdog d holding 7: Modbus exception 2") == 1
+
+
 def test_check_lists_nothing_for_modbus_and_says_why(run, tank):
     _, site = tank()
     assert "no list of points" in run("agent", "check", site.path, "--list", "d", status=2).stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,10 +11,17 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
+from asyncua import ua
+from bacpypes3.local.analog import AnalogValueObject
 
 from edge_agent.commands import check
+from edge_agent.commands.output_test import drive_each
 from edge_agent.drivers.connections import Connections
+from edge_agent.drivers.driver import Rejected
 from edge_agent.drivers.logins import BrokerLogin
+from edge_agent.drivers.settings import Sample
+from edge_agent.points.actuators import Actuators
+from edge_agent.points.heartbeat import Heartbeat
 from edge_agent.points.writing import put
 from edge_agent.site_reader import load_site
 from hil_tests.needs import need
@@ -121,6 +129,29 @@ def test_a_command_is_never_retained_and_is_repeated_if_it_cannot_be_read(site_w
     assert (output.readback, output.refresh_s) == (False, 300)
 
 
+def test_a_hand_back_is_sent_whatever_an_old_state_message_says(site_with, broker):
+    charge = 'topic = "charge/set", state_topic = "charge", release = 9'
+    site = site_with(f"mqtt://127.0.0.1:{broker}", 'topic = "tank"', charge=charge)
+    point = site.dwellings[""].commands["charge"][0].point
+    with listener(broker, heard := {}) as link, closing(Connections(site.devices, 300)) as connections:
+        assert link.publish("charge", b"9", retain=True)
+        wait_for(lambda: connections.read([point])[point].value == 9, "the retained state")
+        Actuators(site.task, site.dwellings, None, connections).hand_back_for_good()
+        wait_for(lambda: heard.get("charge/set") == b"9", "the hand-back")
+
+
+def test_an_output_is_tested_on_a_device_that_reports_each_change_once(site_with, broker):
+    charge = 'topic = "charge/set", state_topic = "charge", release = 9'
+    site = site_with(f"mqtt://127.0.0.1:{broker}", 'topic = "tank"', charge=charge)
+    site.devices["d"] = site.devices["d"].model_copy(update={"timeout_s": 2})
+    device = Link([("127.0.0.1", broker)], BrokerLogin(), lambda _, payload: device.publish("charge", payload))
+    device.subscribe(["charge/set"])
+    device.start()
+    with closing(device):
+        wait_for(lambda: device.deliver("probe", b"", 5), "the broker")
+        assert drive_each(site, None, 2, lambda _: True, lambda _: None) == {"charge": "ok"}
+
+
 def test_a_wrong_password_is_named(site_with, broker, tmp_path):
     (tmp_path / "password").write_text("wrong\n")
     site = site_with(f"mqtt://127.0.0.1:{broker}", 'topic = "tank"', 'username = "stoker"\npassword_file = "password"')
@@ -144,6 +175,59 @@ def test_one_wire_thermometers(site_with, tmp_path, content, fault):
     site = site_with(f"file://{tmp_path}", 'path = "28-0000075a/temperature", scale = 0.001')
     sample = top_of(site, Connections(site.devices, 300))
     assert any(word in sample.fault for word in fault.split("|")) if fault else sample.value == 52.5
+
+
+def test_broken_thermometers_do_not_silence_the_others(site_with, tmp_path):
+    site = site_with(f"file://{tmp_path}", 'path = "a"')
+    point = site.dwellings[""].signals["tank_top_c"].point
+    for name, content in zip("abcd", ("", "", "", "52"), strict=True):
+        (tmp_path / name).write_text(content)
+    points = [type(point)(device="d", path=name) for name in "abcd"]
+    connections = Connections(site.devices, 300)
+    assert connections.read(points)[points[-1]].value == 52 and not connections.silent
+
+
+def test_check_finds_a_release_code_that_an_entity_would_turn_into_a_command(site_with):
+    charge = 'entity = "input_number.charge", release = 9'
+    site = site_with("homeassistant://127.0.0.1", 'entity = "sensor.a"', 'token_file = "t"', charge)
+    (output,) = site.dwellings[""].commands["charge"]
+    faults = [check._held(site, output, Sample(0, raw=0, lowest=0, highest=most))["fault"] for most in (3, 9)]
+    assert faults == ["`release` is outside the device's range, which is 0 to 3", ""]
+
+
+def test_an_opc_ua_boolean_takes_a_heartbeat_and_no_value_that_does_not_fit(tmp_path):
+    bench = Bench("opc.tcp", tmp_path)
+    node = bench.server.call(lambda: bench.server.wire._server.get_node("ns=2;s=Plant.1.tank_top_c"))
+    attributes = bench.server.wire._server.iserver.aspace[node.nodeid].attributes
+    attributes[ua.AttributeIds.Value].value = ua.DataValue(ua.Variant(False))
+    for level in (ua.AttributeIds.AccessLevel, ua.AttributeIds.UserAccessLevel):
+        attributes[level].value = ua.DataValue(ua.Variant(3, ua.VariantType.Byte))  # read and write
+    site = bench.site(lambda text: text.replace("Plant.1.charge", "Plant.1.tank_top_c"))
+    (output,) = site.dwellings[""].commands["charge"]
+    with closing(Connections(site.devices, 300)) as connections:
+        with pytest.raises(Rejected, match="9 does not fit the node, whose type is Boolean"):
+            put(connections, output, 9)
+        heartbeat = Heartbeat(output, connections)
+        for shown in (1, 0, 1):
+            heartbeat.beat(0, vouch=True)
+            assert connections.read([output.point])[output.point].value == shown
+    bench.end()
+
+
+def test_a_bacnet_object_that_could_not_be_relinquished_is_not_written(tmp_path):
+    bench = Bench("bacnet", tmp_path)
+
+    def add():
+        plain = AnalogValueObject(objectIdentifier=("analog-value", 5), objectName="Plain", presentValue=9.0)
+        bench.server.wire._application.add_object(plain)
+        return plain
+
+    plain = bench.server.call(add)
+    site = bench.site(lambda text: re.sub(r"analog-value,1\d\d", "analog-value,5", text))
+    with closing(Connections(site.devices, 300)) as connections, pytest.raises(Rejected, match="no priorities"):
+        put(connections, site.dwellings[""].commands["charge"][0], 2)
+    assert plain.presentValue == 9
+    bench.end()
 
 
 def test_opc_ua_is_encrypted_and_keeps_to_the_server_that_it_first_met(tmp_path):

@@ -229,6 +229,30 @@ def test_a_sequence_stops_at_a_step_that_fails(tmp_path):
     device.stop()
 
 
+@pytest.mark.parametrize(("table", "register"), [("inputs", 5627), ("holding", 13051)])  # the rating, and the power
+def test_a_forced_charge_ends_when_its_sequence_can_no_longer_be_written(table, register, tmp_path):
+    home = Home(device := Sungrow(), tmp_path)
+    assert home.tick(battery_least_kw=3, battery_most_kw=5) == (3, 5)
+    del getattr(device, table)[register]
+    with pytest.raises(AssertionError):
+        home.tick(battery_least_kw=-5, battery_most_kw=5)
+    assert (device.get(13049), device.get(13050)) == (0, 0xCC) and home.actuators.troubles
+    device.stop()
+
+
+def test_a_refresh_stops_at_a_step_that_fails(tmp_path):
+    home = Home(device := Keba(), tmp_path)
+    home.tick(0, car_set_kw=5)
+    del device.holding[5004]  # the current
+    device.writes.clear()
+    home.actuators.refresh(60)
+    assert not device.writes
+    device.holding[5004] = 16_000
+    home.actuators.refresh(home.actuators.next_refresh_s())
+    assert [write[0] for write in device.writes] == [5004, 5014] and not home.actuators.troubles
+    device.stop()
+
+
 @pytest.mark.parametrize("file", sorted(SITES.glob("*.toml")), ids=lambda file: file.stem)
 def test_every_example_site_loads_when_active_and_says_that_it_is_unchecked(file, tmp_path):
     (tmp_path / "site.toml").write_text(file.read_text().replace('"shadow"', '"active"'))

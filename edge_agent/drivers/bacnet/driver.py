@@ -31,12 +31,15 @@ class Bacnet(Driver[BacnetDevice]):
         super().__init__(devices, period_s, speed)
         self._loop = EventLoop("bacnet")
         self._ends: dict[str, NormalApplication] = {}  # by our own address
+        self._commandable: set[Point] = set()
 
     def read(self, points: list[Point]) -> dict[Point, Sample]:
         return self.read_each(cast(list[BacnetObject], points), self._sample)
 
     def write(self, point: Point, value: float) -> None:
         assert isinstance(point, CommandedObject)
+        if point.priority and point not in self._commandable:  # any other would take the value, and keep it for good
+            self.ask(point.device, partial(self._slot, point))
         raw = Null(()) if math.isnan(value) else point.raw_for(value)
         arguments = point.object, "present-value", raw, None, point.priority
         self.ask(point.device, partial(self._request, point.device, "write_property", *arguments))
@@ -79,11 +82,22 @@ class Bacnet(Driver[BacnetDevice]):
             raise Rejected("its present value is no number")
         sample = point.sample_of(float(present))
         if isinstance(point, CommandedObject):
-            return _at_priority(sample, read("priority-array", point.priority)) if point.priority else sample
+            return _at_priority(sample, self._slot(point)) if point.priority else sample
         with suppress(Rejected):  # not every device has flags
             if (flags := read("status-flags"))[_FAULT] or flags[_OUT_OF_SERVICE]:
                 return Sample(fault="it is faulty" if flags[_FAULT] else "it is out of service", raw=sample.raw)
         return sample
+
+    def _slot(self, point: CommandedObject) -> Any:
+        """What the object has at our priority."""
+        try:
+            slot = self._request(point.device, "read_property", point.object, "priority-array", point.priority)
+        except Rejected as error:
+            if "unknown-property" in str(error):
+                raise Rejected("the object has no priorities; give `release` in place of `priority`") from error
+            raise
+        self._commandable.add(point)
+        return slot
 
     def _request(self, name: str, service: str, *arguments: object) -> Any:
         device, timeout_s = self.devices[name], self.timeouts_s[name]

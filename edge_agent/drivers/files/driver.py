@@ -52,11 +52,11 @@ class Files(Driver[Folder]):
 
     def _sample(self, point: File) -> Sample:
         text, changed_s = self._use(point, _read)
-        if not text.strip():  # it is being written, or the thermometer did not answer
-            raise DriverError("the file is empty")
+        if _garbled(text) and self.has_time(self.timeouts_s[point.device]):
+            text, changed_s = self._use(point, _read)
+        if fault := _garbled(text):  # this says nothing about the folder's other files
+            raise Rejected(fault)
         if "crc=" in text:  # w1_slave
-            if "YES" not in text:
-                raise DriverError("the thermometer's checksum is wrong")
             text = text.rpartition("t=")[2]
         try:
             raw = point.number_in(text)
@@ -72,6 +72,12 @@ class Files(Driver[Folder]):
             return self._threads.call(file, partial(use, file), self.timeouts_s[point.device])
         except OSError as error:
             raise Rejected(f"{file}: {error.strerror}") from error
+
+
+def _garbled(text: str) -> str:
+    if not text.strip():  # it is being written, or the thermometer did not answer
+        return "the file is empty"
+    return "the thermometer's checksum is wrong" if "crc=" in text and "YES" not in text else ""
 
 
 def _read(file: Path) -> tuple[str, float]:

@@ -63,11 +63,15 @@ class Mqtt(Driver[Broker]):
         payload = msgspec.json.encode(content) if point.key else str(content).encode()
         with self._news:
             self._news.wait_for(lambda: link.connected, self.timeouts_s[point.device] * (link.state == "connecting"))
-        if not link.deliver(point.topic, payload, self.timeouts_s[point.device]):
+        if not link.connected:
             self.errors += 1
-            raise DriverError(
-                "the broker did not take the message" if link.connected else f"the broker is {link.state}"
-            )
+            raise DriverError(f"the broker is {link.state}")
+
+        def deliver() -> None:
+            if not link.deliver(point.topic, payload, self.timeouts_s[point.device]):
+                raise DriverError("the broker did not take the message")
+
+        self.ask(point.device, deliver)
 
     def offers(self, name: str, wait_s: float) -> dict[str, str]:
         self._listed = listed = dict[str, bytes]()
@@ -108,8 +112,8 @@ class Mqtt(Driver[Broker]):
             link.subscribe(filter(None, self._points[name]))
 
     def _sample(self, point: Point) -> Sample:
-        if not (heard := self._heard.get(point)):
-            link = self._links[point.device]
+        link = self._links[point.device]
+        if not (heard := self._heard.get(point)) or (point.reported and not link.connected):
             return Sample(fault="no message with it has come" if link.connected else f"the broker is {link.state}")
         return heard.sample._replace(age_s=max(time.monotonic() - heard.at_s, 0) * self.speed)
 

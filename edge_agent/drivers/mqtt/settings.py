@@ -23,6 +23,7 @@ class InputTopic(TopicPoint):
 
 
 class OutputTopic(TopicPoint):
+    reported = True
     state_topic: Topic | None = None  # where the device shows what it has
     state_key: Key | None = None  # by default `key`
 

@@ -19,6 +19,13 @@ from edge_agent.drivers.settings import Point, Sample
 from edge_agent.drivers.waiting import EventLoop
 
 NODES_A_REQUEST, MOST_LISTED, LISTING_S = 100, 2000, 60.0
+_RANGES = {
+    "Boolean": range(2),
+    "SByte": range(-(2**7), 2**7),
+    "Byte": range(2**8),
+    **{f"Int{bits}": range(-(2 ** (bits - 1)), 2 ** (bits - 1)) for bits in (16, 32, 64)},
+    **{f"UInt{bits}": range(2**bits) for bits in (16, 32, 64)},
+}
 
 T = TypeVar("T")
 
@@ -53,10 +60,10 @@ class OpcUa(Driver[OpcServer]):
         if point not in self._types and (fault := self.read([point])[point].fault) and point not in self._types:
             raise DriverError(fault)
         raw, kind = point.raw_for(value), self._types[point]
-        if kind == ua.VariantType.Boolean:
-            raw = bool(round(raw) % 2)  # so a heartbeat's count toggles it
-        elif kind not in (ua.VariantType.Float, ua.VariantType.Double):
-            raw = round(raw)
+        if kind.name in _RANGES:
+            if round(raw) not in _RANGES[kind.name]:
+                raise Rejected(f"{value:g} does not fit the node, whose type is {kind.name}")
+            raw = bool(round(raw)) if kind == ua.VariantType.Boolean else round(raw)
 
         async def write(client: Client) -> None:
             data = ua.DataValue(ua.Variant(raw, kind), SourceTimestamp=None)  # PLCs refuse a write with a time
@@ -65,6 +72,11 @@ class OpcUa(Driver[OpcServer]):
                 raise Rejected(f"the server answers {status.name}")
 
         self.ask(point.device, partial(self._request, point.device, write))
+
+    def is_bit(self, point: Point) -> bool:
+        if point not in self._types:
+            self.read([point])
+        return self._types.get(point) == ua.VariantType.Boolean
 
     def offers(self, name: str, wait_s: float) -> dict[str, str]:
         return self._request(name, _variables, LISTING_S)
