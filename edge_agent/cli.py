@@ -17,7 +17,7 @@ from edge_agent.commands import (
 )
 from stoker.commands import new_app, run_app
 
-app = new_app("Controls one site's plant over Modbus. Commission it with init, check, test-output and run.")
+app = new_app("Controls one site's plant. Commission it with init, check, test-output and run.")
 app.command()(init.init)
 app.command()(profiles.profiles)
 app.command()(check.check)

@@ -1,7 +1,9 @@
 """`test-output`: drive outputs by hand, while no agent runs."""
 
-from collections.abc import Callable
-from contextlib import closing
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from typing import Annotated
 
 import typer
@@ -10,6 +12,7 @@ from edge_agent.commands.arguments import SiteArgument
 from edge_agent.commands.check import named_outputs
 from edge_agent.drivers.connections import Connections
 from edge_agent.drivers.driver import DriverError
+from edge_agent.points.heartbeat import Heartbeat
 from edge_agent.points.settings import Output, in_order_of_release
 from edge_agent.points.writing import put
 from edge_agent.site import Site
@@ -63,7 +66,7 @@ def drive_each(
     with closing(Connections(site.devices, site.task.period_s)) as connections:
         for name, command in plan.items():
             if confirm(_question(name, groups[name], command)):
-                outcomes[name] = _drive(connections, groups[name], command, hold)
+                outcomes[name] = _drive(site, connections, groups[name], command, hold)
             else:
                 outcomes[name] = "skipped"
     return outcomes
@@ -78,14 +81,18 @@ def _question(name: str, outputs: list[Output], command: float) -> str:
     return f"Write {output.value_for(command):g} to {name} ({device}, {' '.join(place)}){least}, then {then}?"
 
 
-def _drive(connections: Connections, outputs: list[Output], command: float, hold: Callable[[float], object]) -> str:
+def _drive(
+    site: Site, connections: Connections, outputs: list[Output], command: float, hold: Callable[[float], object]
+) -> str:
     connections.begin()
     shown = [output.point for output in outputs if output.readback]  # a device may report a change only once
     outcome, samples = "ok", connections.read([*shown, *(point for output in outputs for point in output.needs)])
     try:
-        for output in outputs:
-            put(connections, output, output.limited(output.value_for(command), samples))
-        hold(max(output.min_on_s for output in outputs))
+        values = [(output, output.limited(output.value_for(command), samples)) for output in outputs]
+        for output, value in values:
+            put(connections, output, value)
+        with _kept_alive(connections, values, site.watchdog, site.task.period_s):
+            hold(max(output.min_on_s for output in outputs))
     except DriverError as error:
         outcome = f"failed: {error}"
     finally:
@@ -98,6 +105,35 @@ def _drive(connections: Connections, outputs: list[Output], command: float, hold
             except DriverError as error:
                 outcome = f"failed, and NOT released: {error}"
     return outcome
+
+
+@contextmanager
+def _kept_alive(
+    connections: Connections, values: list[tuple[Output, float]], watchdog: Output | None, tick_s: float
+) -> Iterator[None]:
+    """Refresh what expires, and beat the heartbeat, without which a plant ignores its outputs. Raises DriverError."""
+    heartbeat, done = Heartbeat(watchdog, connections) if watchdog else None, threading.Event()
+    expiring = [(output, value) for output, value in values if output.refresh_s]
+    periods_s = [output.refresh_s for output, _ in expiring] + [watchdog.refresh_s if watchdog else 0]
+    every_s = min([tick_s, *filter(None, periods_s)])
+
+    def repeat() -> None:
+        while True:
+            if heartbeat:
+                heartbeat.beat(0.0, vouch=True)
+            if done.wait(every_s):
+                return
+            connections.begin()
+            for output, value in expiring:
+                put(connections, output, value)
+
+    with ThreadPoolExecutor(1) as thread:
+        repeating = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+    repeating.result()
 
 
 def _test_command(site: Site, name: str, outputs: list[Output], value: float | None) -> float:

@@ -15,7 +15,10 @@ def release(site: SiteArgument) -> None:
     """Hand control back after a crash. The systemd unit runs this whenever the agent ends."""
     loaded = load_site(site)
     failures = []
-    with exclusive(loaded.state_dir), closing(Connections(loaded.devices, loaded.model.period_s)) as connections:
+    with (
+        exclusive(loaded.state_dir),
+        closing(Connections(loaded.devices, loaded.model.period_s, need_all=False)) as connections,
+    ):
         if loaded.active:
             failures = Actuators(loaded.task, loaded.dwellings, loaded.watchdog, connections).hand_back_for_good()
     print("\n".join(failures) or ("The plant has control." if loaded.active else "Shadow mode: nothing was written."))

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
-from edge_agent.drivers.driver import Driver
-from edge_agent.drivers.protocols import PROTOCOLS, protocol_for
+from edge_agent.drivers.driver import Driver, Unavailable
+from edge_agent.drivers.protocols import PROTOCOLS, Protocol, protocol_for
 from edge_agent.drivers.settings import Device, Point, Sample
 from stoker.errors import InputError
 
@@ -16,19 +16,20 @@ Samples = dict[Point, Sample]
 
 
 class Connections:
-    def __init__(self, devices: Mapping[str, Device], period_s: float, speed: float = 1.0) -> None:
-        """Raises InputError if a library or a secret is lacking."""
+    def __init__(
+        self, devices: Mapping[str, Device], period_s: float, speed: float = 1.0, need_all: bool = True
+    ) -> None:
+        """Raises InputError if a library or a secret is lacking. Without `need_all`, those devices' requests fail."""
         self._drivers: list[Driver[Any]] = []
         self.driver_of: dict[str, Driver[Any]] = {}  # by the device's name
         for protocol in PROTOCOLS:
             if served := {name: device for name, device in devices.items() if protocol_for(device.address) is protocol}:
-                if protocol.library and not find_spec(protocol.library):
-                    cause = (
-                        f"it needs {protocol.library}; run deploy/install.sh with --protocols, or install it with pip"
-                    )
-                    raise InputError(f"devices.{next(iter(served))}: {cause}")
-                kind = resolve_name(f"edge_agent.drivers.{protocol.folder}.driver:{protocol.driver}")
-                self._drivers.append(kind(served, period_s, speed))
+                try:
+                    self._drivers.append(_driver(protocol, served, period_s, speed))
+                except InputError as error:
+                    if need_all:
+                        raise
+                    self._drivers.append(Unavailable(served, period_s, str(error)))
                 self.driver_of |= dict.fromkeys(served, self._drivers[-1])
         self.begin()
 
@@ -61,3 +62,10 @@ class Connections:
     def close(self) -> None:
         for driver in self._drivers:
             driver.close()
+
+
+def _driver(protocol: Protocol, devices: Mapping[str, Device], period_s: float, speed: float) -> Driver[Any]:
+    if protocol.library and not find_spec(protocol.library):
+        cause = f"it needs {protocol.library}; run deploy/install.sh with --protocols, or install it with pip"
+        raise InputError(f"devices.{next(iter(devices))}: {cause}")
+    return resolve_name(f"edge_agent.drivers.{protocol.folder}.driver:{protocol.driver}")(devices, period_s, speed)

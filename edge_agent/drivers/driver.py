@@ -146,3 +146,17 @@ class Driver(ABC, Generic[D]):
         self.silent[name], self._failures[name] = cause, 1
         self._silences[name] += 1
         self._retry_s[name] = time.monotonic() + min(2 ** min(self._silences[name], 10), LONGEST_BACKOFF) * timeout_s
+
+
+class Unavailable(Driver[Device]):
+    """Stands in for a driver that lacks its library or a secret."""
+
+    def __init__(self, devices: Mapping[str, Device], period_s: float, cause: str) -> None:
+        super().__init__(devices, period_s)
+        self._cause = cause
+
+    def read(self, points: list[Point]) -> dict[Point, Sample]:
+        return dict.fromkeys(points, Sample(fault=self._cause))
+
+    def write(self, point: Point, value: float) -> None:
+        raise DriverError(self._cause)

@@ -49,7 +49,12 @@ def check(python: str, folder: Path, processes: Processes) -> None:
     (folder / "broker.conf").write_text(f"listener {broker_port} 127.0.0.1\nallow_anonymous true\n")
     processes.start("broker", "mosquitto", "-c", folder / "broker.conf")
     processes.start("home-assistant", python, "-P", Path(__file__).with_name("serve.py"), folder, port, broker_port)
-    wait_for(lambda: processes.check() or (folder / "token").exists(), "Home Assistant")
+
+    def has_started() -> bool:
+        processes.check()
+        return (folder / "token").exists()
+
+    wait_for(has_started, "Home Assistant")
 
     def api(path: str, **data: object) -> Any:
         headers = {"Authorization": f"Bearer {(folder / 'token').read_text()}"}

@@ -8,9 +8,11 @@ import pytest
 
 from edge_agent.agent import Agent
 from edge_agent.commands import check
+from edge_agent.commands.output_test import drive_each
 from edge_agent.drivers.connections import Connections
 from edge_agent.drivers.modbus.settings import InputRegister, ModbusDevice
 from edge_agent.site_reader import load_site
+from hil_tests.wired.processes import wait_for
 from stoker.clock import Clock
 from tests.agent.quirks import Device
 from tests.agent.stepped import Running
@@ -165,6 +167,27 @@ def test_a_failed_output_ends_the_keep_alive_only_on_its_own_device(tank, failin
     running.agent._role.refresh(25)
     assert [write[0] for write in device.writes] == writes
     running.stop()
+
+
+def test_an_output_under_test_is_kept_alive_too(tank):
+    heartbeat = '{ device = "d", table = "holding", register = 200 }'
+    device, site = tank(output=", refresh_s = 0.05", watchdog=heartbeat)
+
+    def hold(least_s):
+        wait_for(lambda: device.writes.count((100, 2)) > 2 and (200, 4) in device.writes, "refreshes and beats")
+
+    assert drive_each(site, None, 2, lambda _: True, hold) == {"charge": "ok"}
+    assert device.writes[-1] == (100, 9)
+
+
+def test_a_lost_secret_does_not_keep_other_devices_from_being_released(tank, run):
+    device, site = tank()
+    device.holding[100] = 2
+    text = site.path.read_text().replace("charge = {", "charge = [{").rstrip()
+    text += ', { device = "ha", entity = "number.charge", release = 9 }]\n'
+    site.path.write_text(f'{text}[devices.ha]\naddress = "homeassistant://127.0.0.1:1"\ntoken_file = "lost"\n')
+    assert "devices.ha.token_file" in run("agent", "release", site.path, status=1).stdout
+    assert device.holding[100] == 9
 
 
 def test_a_write_that_has_not_shown_yet_is_handed_back_too(tank):

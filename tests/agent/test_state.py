@@ -101,7 +101,7 @@ def test_a_long_run_leaves_memory_and_disk_flat(site, device):
     poll = driver.read_words(point.place for point in agent._points)
     agent._writer._folder.mkdir()
     for tick in range(5 * fifth):
-        driver.read_words = lambda places, tick=tick: {
+        driver.read_words = lambda places, spans=(), tick=tick: {
             place: [words[0] + tick % 7, *words[1:]] for place, words in poll.items()
         }
         agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
