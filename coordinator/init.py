@@ -1,11 +1,12 @@
 """Makes a new fleet's folder."""
 
+import random
 import secrets
 import shutil
 import socket
 import tomllib
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -21,6 +22,7 @@ from stoker.policy.folder import Policy
 from stoker.settings import validate
 from stoker.wire import certificates
 
+SPARE_PORTS = range(20_000, 32_000)
 USUAL_PORTS = {"mqtt": 8883, "enrolment": 8443, "web": 8080, "cluster": 6222}
 
 _TEMPLATE = """# See docs/operator.md for every setting. The coordinator reads this file when it starts.
@@ -115,8 +117,9 @@ def _fill(root: Path, name: str, settings: str, policies: Sequence[Policy]) -> N
 
 
 def _reserve(held: ExitStack, wanted: int) -> int:
-    try:
-        listener = socket.create_server(("127.0.0.1", wanted))
-    except OSError:
-        listener = socket.create_server(("127.0.0.1", 0))
-    return held.enter_context(listener).getsockname()[1]
+    """Another port comes from below the range for outgoing connections, any of which might take it meanwhile."""
+    for port in filter(None, [wanted, *random.sample(SPARE_PORTS, 100)]):
+        with suppress(OSError):
+            held.enter_context(socket.create_server(("127.0.0.1", port)))
+            return port
+    raise InputError("no free port was found on 127.0.0.1")

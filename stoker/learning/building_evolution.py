@@ -100,7 +100,7 @@ def evolve(
             rate = settings.rate * (1 - 0.9 * generation / settings.generations)
             evolution.tell(plus - minus, building_of_pair, rate, emphasis[:, None])
             means.append(evolution.mean)
-            results.append((saving[:, 0], discomfort[:, 0]))
+            results.append((saving[:, 0] - trials.rbc_scores[0], discomfort[:, 0]))
         saved, ratio = np.mean(results, axis=0)
         price = np.clip(price * np.exp(np.clip(ratio - goals.comfort, -0.2, 0.2)), LOWEST_PRICE, HIGHEST_PRICE)
         averaged = space.actor(np.mean(means[-settings.averaged :], axis=0))

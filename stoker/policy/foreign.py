@@ -72,14 +72,19 @@ def inputs_of(graph: GraphProto) -> list[onnx.ValueInfoProto]:
     return [each for each in graph.input if each.name not in constants]
 
 
+def width_of(graph: GraphProto) -> int:
+    """How many features it reads."""
+    return int(inputs_of(graph)[0].type.tensor_type.shape.dim[-1].dim_value)
+
+
 def _check_input(graph: GraphProto, task: type[Task]) -> None:
     inputs = inputs_of(graph)
     if len(inputs) != 1 or not graph.output:
         raise ValueError(f"it has {len(inputs)} inputs and {len(graph.output)} outputs; it needs one of each")
     tensor = inputs[0].type.tensor_type
     shape = [dim.dim_value or "any" for dim in tensor.shape.dim]
-    width = len(task.features)
-    if tensor.elem_type != TensorProto.FLOAT or shape not in ([1, width], ["any", width]):
+    width, allowed = len(task.features), [[rows, count] for rows in (1, "any") for count in task.feature_counts()]
+    if tensor.elem_type != TensorProto.FLOAT or shape not in allowed:
         kind = TensorProto.DataType.Name(tensor.elem_type).lower()
         names = ", ".join(span.name for span in task.features)
         raise ValueError(f"its input is {kind} of shape {shape}, and {task.name} gives float of [1, {width}]: {names}")
@@ -89,7 +94,7 @@ def fit_to_runtime(model: ModelProto, task: type[Task], features: Array) -> byte
     """A graph with Stoker's input and outputs. Raises ValueError unless it acts on all of these features."""
     graph, opset = compose.add_prefix_graph(model.graph, "imported/"), _opset(model)
     picks_choice = graph.output[0].type.tensor_type.elem_type in _WHOLE_NUMBERS
-    as_it_came = policy_model([_for_each_row(graph, "outputs")], {}, len(task.features), "width", opset)
+    as_it_came = policy_model([_for_each_row(graph, "outputs")], {}, width_of(graph), "width", opset)
     given = run_graph(Runtime(as_it_came), features)
     if not np.isfinite(given).all():
         raise ValueError("its output is not finite for some features between -1 and 1")
@@ -109,7 +114,7 @@ def fit_to_runtime(model: ModelProto, task: type[Task], features: Array) -> byte
             raise ValueError(f"it gives {given.shape[1]} {kind}, and {task.name} needs a float for each of: {wanted}")
         constants = {"widen": np.eye(len(names), task.outputs(), dtype=np.float32)}  # a command's log spread is 0
         nodes = [helper.make_node("MatMul", ["given", "widen"], ["outputs"])]
-    return policy_model([_for_each_row(graph, "given"), *nodes], constants, len(task.features), task.outputs(), opset)
+    return policy_model([_for_each_row(graph, "given"), *nodes], constants, width_of(graph), task.outputs(), opset)
 
 
 def _for_each_row(graph: GraphProto, result: str) -> NodeProto:

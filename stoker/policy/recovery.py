@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from stoker.arrays import Array, Arrays
 from stoker.policy.distribution import best
-from stoker.policy.foreign import inputs_of
+from stoker.policy.foreign import inputs_of, width_of
 from stoker.policy.network import forward
 from stoker.tasks.task import Task
 
@@ -25,7 +25,7 @@ def recover_actor(graph: GraphProto, task: type[Task], features: Array, outputs:
     width = len(task.choices or task.commands)
     mask = np.ones(outputs.shape, bool) if task.choices else None
     wanted = best(outputs, mask)
-    for chain in _chains(graph, _constants(graph), inputs_of(graph)[0].name, len(task.features)):
+    for chain in _chains(graph, _constants(graph), inputs_of(graph)[0].name, width_of(graph)):
         weight, bias = chain[-1]
         if len(bias) != width:
             continue

@@ -130,6 +130,11 @@ class Model(ABC):
         return bool(cls.twin_learner) and not (explores and cls.learner)
 
     @classmethod
+    def feature_counts(cls) -> tuple[int, ...]:
+        """How many of the features a policy may read."""
+        return *cls.earlier_feature_counts, len(cls.features)
+
+    @classmethod
     def spec(cls) -> Spec:
         earlier = {cls._hash(count): count for count in cls.earlier_feature_counts}
         return Spec(cls.name, cls._hash(len(cls.features)), cls.period_s * cls.round_ticks, earlier)

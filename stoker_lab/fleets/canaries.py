@@ -13,6 +13,7 @@ from coordinator.fleet import Fleet
 from coordinator.init import create_fleet
 from coordinator.releases import actions
 from coordinator.releases.rollout import REPORTS_IN_S, judge_if_due
+from coordinator.releases.verdict import Rollout
 from edge_agent.fleet.daily_metrics import DailyMetrics
 from edge_agent.fleet.releases import LoadedPolicy, admit, channel_for
 from stoker.arrays import Array
@@ -25,6 +26,8 @@ from stoker.policy.runtime import CPU
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.wire.messages import Health, Orders, Release, StandingChannel, open_down, seal
 from stoker_lab.fleets.devices import BareDevice, enrol_devices
+
+LONGEST_DAYS = 42
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,11 @@ class _Building:
         return policy
 
 
-def run_trial(stable: Policy, candidate: Policy, canaries: int, controls: int, seed: int, days: int = 42) -> Trial:
+def run_trial(
+    stable: Policy, candidate: Policy, canaries: int, controls: int, seed: int, rollout: Rollout | None = None
+) -> Trial:
     """Buildings of 6 to 20 dwellings. The first `canaries` of them say that they learn."""
-    random = np.random.default_rng(seed)
+    random, days = np.random.default_rng(seed), LONGEST_DAYS
     span = range(first := int(random.integers(273, 320)), first + days)
     sizes: Array = random.integers(6, 21, canaries + controls)
     buildings = [_Building(int(size), int(random.integers(1000, 2**31)), span) for size in sizes]
@@ -73,6 +78,7 @@ def run_trial(stable: Policy, candidate: Policy, canaries: int, controls: int, s
     with tempfile.TemporaryDirectory() as scratch:
         create_fleet(Path(scratch), [stable], usual_ports=False)
         with closing(Fleet(Path(scratch))) as fleet:
+            fleet.config = fleet.config.model_copy(update={"rollout": rollout or Rollout()})
             devices, intake = enrol_devices(fleet, [f"building-{n}" for n in range(len(sizes))]), Intake(fleet)
             on_trial = actions.publish(fleet, candidate)
             for elapsed in range(days):

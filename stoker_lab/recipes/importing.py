@@ -39,7 +39,7 @@ def imported_policy(task: type[Task], file: Path) -> Policy:
         raise InputError(f"{file}: {error}") from error
     about = {"imported_from": file.name}
     if actor:
-        critic = new_network("critic", (len(task.features), *task.hidden, 1), random)
+        critic = new_network("critic", (len(actor["actor.0.weight"]), *task.hidden, 1), random)
         policy = finish(task, actor | critic, probes, about)
     else:
         policy = Policy(task.spec(), {}, onnx, probes, about)

@@ -66,7 +66,7 @@ def test_a_policy_that_names_one_choice_keeps_its_choices(tmp_path, activation):
         assert_acts_like_the_original(policy, "ppo-choices")
     else:
         reference, features = onnx.reference.ReferenceEvaluator(model), policy.probes["features"][:40]
-        chosen = [reference.run(None, {"input": row[None]})[0].item() for row in features]
+        chosen = [reference.run(None, {"input": row[None, :23]})[0].item() for row in features]
         assert Runtime(policy.onnx)(features).argmax(axis=1).tolist() == chosen and len(set(chosen)) > 1
 
 

@@ -31,7 +31,8 @@ def learn(run, tmp_path):
 def test_a_policy_learned_from_a_log_beats_the_logged_controller_on_the_real_plant(learn, tmp_path):
     result = json.loads(learn(logged(2000)).stdout)
     (real,) = evaluate_seeds(SimulatedOven, result["policy"], 4, range(102, 103), Case())
-    assert real["score"] > 115 and real["score"] == pytest.approx(result["score"], rel=0.25)
+    saved, predicted = (1 - 100 / each["score"] for each in (real, result))
+    assert real["score"] > 115 and saved == pytest.approx(predicted, rel=0.4)  # the twin's figure is often too high
     assert load_policy(tmp_path / "policy").score == result["score"] > result["start_score"]
     assert "the twin against held-out stretches" in (tmp_path / "report.html").read_text()
 

@@ -14,7 +14,8 @@ def test_a_bad_policy_reaches_only_the_canaries_and_is_rolled_back(policy, lean,
 
 
 def test_a_good_policy_is_promoted(policy):
-    trial = run_trial(leaning(policy, -1000), policy, 2, 2, seed=101)
+    """It halves the cold minutes, and keeps the circuit hot for about a tenth longer."""
+    trial = run_trial(leaning(policy, -1000), policy, 2, 2, seed=101, rollout=Rollout(tolerance=0.3))
     assert (trial.outcome, trial.exposed) == ("promoted", {0, 1})
 
 

@@ -40,7 +40,9 @@ def test_extreme_values_do_not_saturate_the_integer_product():
 
 def test_a_huge_weight_does_not_crowd_out_the_others(policy):
     weights = {name: array.copy() for name, array in policy.weights.items()}
-    probes = policy.probes | {"features": policy.probes["features"] * (np.arange(23) != 5)}
+    probes = policy.probes | {
+        "features": policy.probes["features"] * (np.arange(policy.probes["features"].shape[1]) != 5)
+    }
     weights["actor.0.weight"][5] = 1e4  # a feature that is always 0 takes the whole range of the first digit
     assert agreement(weights, build_onnx(weights), probes) >= 0.99
     weights["actor.0.weight"][5] = 1e12  # and now of every digit
@@ -123,12 +125,12 @@ def with_network(policy, weights):
     ("spoil", "message"),
     [
         (lambda p: replace(p, onnx=b"not a graph"), "policy.onnx: ONNX Runtime cannot load"),
-        (lambda p: replace(p, onnx=build_onnx(network(5, 2))), "policy.onnx: the graph does not run"),
+        (lambda p: replace(p, onnx=build_onnx(network(50, 2))), "policy.onnx: the graph does not run"),
         (with_fixed_batch, "policy.onnx: the graph does not run"),
         (lambda p: replace(p, onnx=build_onnx(network(23, 3))), "policy.onnx: the graph gives outputs of shape"),
         (contrary, "policy.onnx: the graph acts like weights.safetensors on only"),
         (lambda p: with_network(p, network(23, 3)), "weights.safetensors: the weights give 3 outputs"),
-        (lambda p: with_network(p, network(5, 2)), "weights.safetensors: the weights are no network for 23"),
+        (lambda p: with_network(p, network(5, 2)), "weights.safetensors: the weights are no network for 29"),
         (lambda p: replace(p, probes={"mask": p.probes["mask"]}), "probes.safetensors: it needs `features`"),
         (lambda p: replace(p, probes={k: v[:0] for k, v in p.probes.items()}), "probes.safetensors: it needs"),
         (lambda p: replace(p, probes={"features": p.probes["features"]}), "probes.safetensors: its `mask`"),

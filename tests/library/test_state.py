@@ -22,9 +22,10 @@ TANK = """
     thermometer_smooth_c thermometer_step_k thermometer_ticks
 """
 HOT_WATER = """
-    cold_l cool_s drawn_l habit_hot habit_litres habit_slot habit_visits last_supply_c lately_l outlook slot_hot_s
-    slot_litres slot_seen_s supply_rise_k warm_s was_rising week_cold_l week_draws week_l week_long_draws
-    week_neighbour_starts week_own_starts week_s
+    cold_l cool_s drawn_l habit_hot habit_litres habit_slot habit_visits last_supply_c lately_l outlook
+    sizes_charge_gap_k sizes_charge_rise_k sizes_fall_k sizes_idle_s sizes_metered_fall_k sizes_metered_l
+    sizes_start_rise_k sizes_starts slot_hot_s slot_litres slot_seen_s supply_rise_k warm_s was_rising week_cold_l
+    week_draws week_l week_long_draws week_neighbour_starts week_own_starts week_s
 """
 HOME = """
     appliance_due_s appliance_left_s battery_unseen_pct boost_held_s boosted car_anchor_kw car_due_s car_unseen_kwh
@@ -86,6 +87,7 @@ def test_forked_copies_of_a_building_go_on_alike():
     assert (features[firsts] != features[seconds]).any()
     before_c = plant.readings()["tank_top_c"]
     control.fork(plant.align_copies())
+    plant.start_scoring()
     np.testing.assert_equal(plant.readings()["tank_top_c"][seconds], before_c[firsts])
     for _ in range(200):
         done = control.step(plant.readings(), plant.now, lambda x: x[:, :2])

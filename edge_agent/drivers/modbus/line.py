@@ -53,7 +53,8 @@ class Line:
         if not (reused := self.client.connected):
             if not self._threads.call("connect", self.client.connect, timeout_s + 0.5):
                 raise DriverError("the serial port cannot be opened" if self._serial else "cannot connect")
-            time.sleep(device.connect_delay_s)
+            if device.connect_delay_s:
+                time.sleep(device.connect_delay_s)
         if (quiet_s := max(self._quiet_until_s, self._last_s + device.request_gap_s) - time.monotonic()) > 0:
             time.sleep(quiet_s)
         try:
