@@ -54,7 +54,8 @@ class PlantServer:
 
     def begin(self, at_s: float | None = None) -> None:
         """Start the plant's time: now, or when the clock shows `at_s`. Until then it stands still."""
-        self._origin = int((self._clock.time() if at_s is None else at_s) / self.rig.task.period_s + _EARLY)
+        at_s = self._clock.time() if at_s is None else at_s
+        self._origin = int(at_s / self.rig.task.period_s + _EARLY) - self.rig.steps
 
     def call(self, function: Callable[[], T]) -> T:
         """Run a function between requests, for a consistent look at the rig."""

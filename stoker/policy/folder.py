@@ -144,7 +144,7 @@ def _check_weights(weights: Arrays, probes: Arrays, model: type[Model] | None) -
         outputs = forward(weights, probes["features"][:1]).shape[-1]
     except (KeyError, IndexError, ValueError) as error:
         raise ValueError(f"the weights are no network for {probes['features'].shape[1]} features") from error
-    if model and model.features and len(weights["actor.0.weight"]) not in model.feature_counts():
+    if model and "lstm.input" not in weights and len(weights["actor.0.weight"]) not in model.feature_counts():
         raise ValueError(f"the weights are no network for {len(model.features)} features")
     if model and outputs != model.outputs():
         raise ValueError(f"the weights give {outputs} outputs, and {model.name} needs {model.outputs()}")

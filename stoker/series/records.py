@@ -11,6 +11,7 @@ from stoker.series.stamps import STAMP
 
 DEEPEST = 10  # levels of JSON
 SHORTEST_LIST = 12  # an entry that holds this many records is only their wrapper
+HUNDREDTHS = {"SEK": "öre", "NOK": "øre", "DKK": "øre", "GBP": "pence", "PLN": "groszy", "CHF": "Rappen"}
 EXAMPLE = '[{"start": "2030-01-01T00:00+01:00", "value": 0.1}]'
 
 
@@ -36,7 +37,7 @@ def _records(value: object, stated: dict[str, object], depth: int) -> Iterator[d
     elif isinstance(value, dict) and depth:
         unit, currency = value.get("unit_of_measurement") or value.get("unit"), value.get("currency")
         if value.get("price_in_cents") is True or value.get("use_cent") is True:
-            unit = "cents/kWh"
+            unit = f"{HUNDREDTHS.get(str(currency), 'cents')}/kWh"
         stated = stated | {
             name: text for name, text in (("unit", unit), ("currency", currency)) if isinstance(text, str)
         }
