@@ -1,6 +1,5 @@
 """Reads a TOML settings file into a pydantic model. Errors name the file, the key and the cause."""
 
-import difflib
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,7 +46,11 @@ def validate(model: type[T], values: Any, source: object, *within: str) -> T:
 
 
 def suggest(word: str, known: Any) -> str:
-    close = difflib.get_close_matches(word, list(known), 1)
+    import difflib  # only a wrong setting needs it
+
+    close = sorted(name for name in known if name.startswith(f"{word}_")) or difflib.get_close_matches(
+        word, list(known), 1
+    )
     return f"; did you mean {close[0]!r}?" if close else ""
 
 

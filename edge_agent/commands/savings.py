@@ -13,7 +13,6 @@ import typer
 
 from edge_agent.commands.arguments import SiteArgument
 from edge_agent.commands.new_file import new_text_file
-from edge_agent.commands.savings_report import report_html
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
 from edge_agent.storage.verify_days import VerifyLog
@@ -45,6 +44,8 @@ def savings(
     with ExitStack() as files:  # if one cannot be made, none is
         if out:
             out.mkdir(parents=True, exist_ok=True)
+            from edge_agent.commands.savings_report import report_html  # imported here, to save the service the memory
+
             files.enter_context(new_text_file(out / "report.html")).write(report_html(saving, days, loaded))
         for path in {each.absolute() for each in (csv, out / "days.csv" if out else None) if each}:
             _write_days(days, files.enter_context(new_text_file(path)))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -11,13 +11,15 @@ from edge_agent.fleet.budget import SPENT, Budget
 from edge_agent.fleet.identity import load_identity
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.releases import LoadedPolicy
-from edge_agent.fleet.training import Training
-from edge_agent.fleet.uplink import Uplink
 from edge_agent.site import Site
 from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Array, Arrays
 from stoker.clock import Clock
 from stoker.wire.messages import Day, Period, VerifyDay
+
+if TYPE_CHECKING:
+    from edge_agent.fleet.training import Training
+    from edge_agent.fleet.uplink import Uplink
 
 log = logging.getLogger(__name__)
 
@@ -59,13 +61,17 @@ class Member:
         }
         self._obstacle = next((why for why, stands in obstacles.items() if stands), "")
         if identity:
+            from edge_agent.fleet import uplink  # imported here, to save a lone device the memory
+
             learns = not self._obstacle
-            self._uplink = Uplink(site, identity, clock, writer, learns, judges=learns and in_twin)
+            self._uplink = uplink.Uplink(site, identity, clock, writer, learns, judges=learns and in_twin)
             if self._budget.epsilon == 0:  # noise has just been turned on, and what is waiting has none
                 self._uplink.discard_unsent()
         if not self._obstacle:
+            from edge_agent.fleet import training  # likewise
+
             terms = dict if self._among_peers else self._budget.terms  # a private room model is never sent at all
-            self._training = Training(site, clock, self._base, terms, learned or self.deliver, self._uplink)
+            self._training = training.Training(site, clock, self._base, terms, learned or self.deliver, self._uplink)
 
     @property
     def joined(self) -> bool:

@@ -56,7 +56,7 @@ class Forecast(Model):
         return 2 * cls.horizon
 
     @classmethod
-    def new_weights(cls, random: np.random.Generator) -> Arrays:
+    def new_weights(cls, random: "np.random.Generator") -> Arrays:
         """Make untrained weights, whose forecast is close to `base`."""
         return new_network("actor", (len(cls.features), *cls.hidden, cls.outputs()), random, 0.01)
 
@@ -66,7 +66,7 @@ class Forecast(Model):
         """Make a window for each origin. Its features, base and scale may use only steps before that origin."""
 
     @classmethod
-    def datasets(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
+    def datasets(cls, history: Arrays, most: int, random: "np.random.Generator") -> tuple[Windows, Windows]:
         """Windows to train on, and others to validate on. No step is a target in both."""
         day = (history["local_s"] // 86_400).astype(int)
         origins = np.flatnonzero(~np.isnan(history[cls.signals[0].name]))

@@ -49,7 +49,7 @@ class HeatLoad(Forecast):
     rate, batch = 0.001, 32
 
     @classmethod
-    def datasets(cls, history: Arrays, most: int, random: np.random.Generator) -> tuple[Windows, Windows]:
+    def datasets(cls, history: Arrays, most: int, random: "np.random.Generator") -> tuple[Windows, Windows]:
         """Remove every doubted zero first, so that even the first hours of an outage are not trained on."""
         load = np.where(np.isinf(doubted_from(history["heat_kwh"])), history["heat_kwh"], np.nan)
         return super().datasets(history | {"heat_kwh": load}, most, random)

@@ -42,7 +42,7 @@ class RoomTemperature(Forecast):
     rate, batch, among_peers = 0.01, 64, True
 
     @classmethod
-    def new_weights(cls, random: np.random.Generator) -> Arrays:
+    def new_weights(cls, random: "np.random.Generator") -> Arrays:
         return new_lstm(len(_INPUTS), WIDTH, random) | new_network("actor", (WIDTH, cls.outputs()), random, 0.01)
 
     @classmethod

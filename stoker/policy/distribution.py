@@ -28,7 +28,7 @@ def best(outputs: Array, mask: Array | None) -> Array:
     return outputs[..., : outputs.shape[-1] // 2] if mask is None else np.where(mask, outputs, -np.inf).argmax(axis=-1)
 
 
-def sample(outputs: Array, mask: Array | None, random: np.random.Generator) -> Array:
+def sample(outputs: Array, mask: Array | None, random: "np.random.Generator") -> Array:
     if mask is not None:
         return best(outputs + random.gumbel(size=outputs.shape), mask)
     mean, log_spread = _gaussian(outputs)
