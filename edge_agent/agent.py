@@ -8,7 +8,6 @@ from functools import partial
 from itertools import islice
 
 from edge_agent.drivers.connections import Connections
-from edge_agent.home_assistant.link import HomeAssistantLink
 from edge_agent.points.sensors import Sensors
 from edge_agent.roles.control import ControlRole
 from edge_agent.roles.role import Outcome, Role, Situation
@@ -19,6 +18,7 @@ from edge_agent.storage.status import Run, write_status
 from edge_agent.ticker import Tick, ticks
 from stoker.clock import Clock
 from stoker.notify import notify
+from stoker.tasks.home.task import HomeEnergy
 from stoker.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -39,12 +39,19 @@ class Agent:
             from edge_agent.roles.forecast import ForecastRole  # imported here, to save other sites the memory
 
             self._role = ForecastRole(site, clock, self._writer)
-        self._prices = None
-        if site.model.feeds:
-            from edge_agent.price_feed import PriceFeed  # likewise
+        self._assistant = self._feeds = self._reporter = None
+        if site.file.home_assistant:
+            from edge_agent.home_assistant.link import HomeAssistantLink  # likewise
 
-            self._prices = PriceFeed(site, self._writer)
-        self._assistant = HomeAssistantLink(site, self._writer) if site.file.home_assistant else None
+            self._assistant = HomeAssistantLink(site, self._writer)
+        if site.model.feeds:
+            from edge_agent.feeds.feeds import Feeds  # likewise
+
+            self._feeds = Feeds(site, self._writer)
+        if isinstance(self._role, ControlRole) and isinstance(self._role.task, HomeEnergy):
+            from edge_agent.home_report import HomeReporter
+
+            self._reporter = HomeReporter(site, self._role.task, self._writer, self._assistant)
         self._points = self._sensors.points + self._role.points
         self._policy = self._role.own_policy
         self._errors_counted = 0
@@ -57,8 +64,8 @@ class Agent:
         # For systemd, three missed ticks, and never less than a minute, count as a hang.
         hang_us = int(max(3 * model.period_s / self._clock.speed, 60) * 1e6)
         with ExitStack() as stack:
-            for part in (self._prices, self._writer, self._role.member, self._assistant):  # each has its own threads
-                if part:
+            for part in (self._feeds, self._writer, self._role.member, self._assistant, self._reporter):
+                if part:  # each has its own threads
                     part.start()
                     stack.callback(part.close)
             stack.callback(self._finish)
@@ -81,7 +88,7 @@ class Agent:
             now=datetime.fromtimestamp(tick.time_s, self._site.zone),
             samples=samples,
             readings=self._sensors.readings(samples),
-            feeds=self._prices.feeds(tick.time_s) if self._prices else {},
+            feeds=self._feeds.values(tick.time_s) if self._feeds else {},
             policy=policy,
             paused=self._paused,
         )
@@ -117,9 +124,11 @@ class Agent:
         days, periods, verify_days = list(self._role.days), list(self._role.periods), list(self._role.verify_days)
         member.report(self._policy.version, self._alarms, days, periods, verify_days)
         faults = [f"{name}: {why}" for name, why in (self._connections.silent | failed).items()] + outcome.faults
-        if self._prices:
-            faults += self._prices.faults(situation.tick.time_s)
-            outcome.status |= self._prices.status(situation.tick.time_s)
+        if self._feeds:
+            faults += self._feeds.faults(situation.tick.time_s)
+            outcome.status |= self._feeds.status(situation.tick.time_s)
+        if self._reporter:
+            self._reporter.add(outcome.entries, situation.policy.runtime)
         if self._assistant:
             self._assistant.tell(outcome.entries, self._alarms, outcome.handed_back)
             faults += self._assistant.faults()

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field
 from edge_agent.controller import new_control
 from edge_agent.drivers.settings import Device
 from edge_agent.points.settings import Dwelling, Input, Output
-from edge_agent.site_tables import HomeAssistant, LocalBroker, PriceSource, Privacy, Verify
+from edge_agent.site_tables import ForecastSource, HomeAssistant, LocalBroker, PriceSource, Privacy, Verify
 from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.policy.folder import means_classical
@@ -54,6 +54,8 @@ class SiteFile(Wiring):
     verify: Verify | None = None
     privacy: Privacy = Privacy()
     prices: PriceSource | None = None
+    solar_forecast_kw: ForecastSource | None = None
+    outdoor_forecast_c: ForecastSource | None = None
     local_broker: LocalBroker | None = None
     home_assistant: HomeAssistant | None = None
     limits: dict[str, Any] = Field(default_factory=dict)

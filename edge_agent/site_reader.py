@@ -11,6 +11,7 @@ from edge_agent.drivers.settings import Device
 from edge_agent.point_reader import PointReader
 from edge_agent.points.settings import Dwelling, Input, Output
 from edge_agent.site import Site, SiteFile, Wiring
+from edge_agent.site_tables import FeedSource
 from stoker.errors import InputError
 from stoker.forecasts import find_model
 from stoker.policy.folder import means_classical
@@ -30,6 +31,7 @@ class _Reader:
             self._task = find_model(self._file.task, path.parent)
         except InputError as error:
             self._refuse("task", str(error))
+        self._limits = validate(self._task.limits_type, self._file.limits, path, "limits")
         self._profiles: dict[str, Profile] = {}
         self._devices = {name: self._device(name, values) for name, values in self._file.devices.items()}
         self._points = PointReader(path, self._task.period_s, self._devices, self._profiles)
@@ -45,10 +47,11 @@ class _Reader:
                 self._refuse(key, f"{self._task.name} is a forecast for one meter or room, and has no use for this")
         if not self._task.commands and means_classical(file.policy, self._path.parent):
             self._refuse("policy", f"{self._task.name} is a forecast, and has no classical controller")
-        if file.prices and not self._task.feeds:
-            self._refuse("prices", f"{self._task.name} uses none")
-        if (file.home_assistant or (file.prices and file.prices.topic)) and not file.local_broker:
-            self._refuse("local_broker", "this table is required for [home_assistant], and for a price topic")
+        if getattr(self._limits, "time_of_use", None) and file.timezone is None:
+            self._refuse("timezone", 'this key is required with limits.time_of_use: "Europe/Brussels", say')
+        self._check_feeds()
+        if file.home_assistant and not file.local_broker:
+            self._refuse("local_broker", "this table is required for [home_assistant]")
         self._check_shared_addresses()
         shared = self._wiring(file, "")
         dwellings = {name: self._wiring(own, f"dwellings.{name}.", shared) for name, own in file.dwellings.items()}
@@ -60,12 +63,11 @@ class _Reader:
             self._check_unshared(watchdog, "watchdog")
         override = None if file.override is None else self._points.input(file.override, "override")
         meter = None if file.report_meter is None else self._points.input(file.report_meter, "report_meter", "_kwh")
-        limits = validate(self._task.limits_type, file.limits, self._path, "limits")
         return Site(
             path=self._path,
             file=file,
             model=self._task,
-            limits=limits,
+            limits=self._limits,
             zone=self._zone(),
             devices=self._devices,
             dwellings=dwellings,
@@ -75,6 +77,18 @@ class _Reader:
             verify_meter=self._verify_point("meter"),
             outdoor=self._verify_point("outdoor_c"),
         )
+
+    def _check_feeds(self) -> None:
+        for key, source in self._file:
+            if not isinstance(source, FeedSource):
+                continue
+            if key not in [feed.name for feed in self._task.feeds]:
+                self._refuse(key, f"{self._task.name} uses none")
+            if source.topic and not self._file.local_broker:
+                self._refuse("local_broker", f"this table is required for {key}.topic")
+            device = self._devices.get(source.device or "")
+            if source.entity and not (device and device.address.startswith("homeassistant")):
+                self._refuse(f"{key}.device", "name a device whose address begins with homeassistant://")
 
     def _verify_point(self, key: str) -> Input | None:
         if not self._file.verify or (values := getattr(self._file.verify, key)) is None:
@@ -194,10 +208,14 @@ class _Reader:
             if not signal.optional and signal.name not in dwelling.signals:
                 self._refuse(f"{prefix}signals.{signal.name}", "this key is required")
         wired, commands = dwelling.signals.keys() | dwelling.commands.keys(), [s.name for s in self._task.commands]
+        stood_in = {name: other for name, other in self._task.stand_ins.items() if other in wired and name not in wired}
+        wired |= stood_in.keys()
         absent = {name for group in self._task.equipment if wired.isdisjoint(group) for name in group}
         for group in self._task.equipment:
             for name in sorted(set(group) - wired - absent - set(commands)):
-                self._refuse(f"{prefix}signals.{name}", f"this key is required with {min(wired.intersection(group))}")
+                given = min(stood_in.get(each, each) for each in wired.intersection(group))
+                self._refuse(f"{prefix}signals.{name}", f"this key is required with {given}")
+        absent -= self._limits.needed_commands()
         for name in commands:
             if self._file.mode == "active" and not dwelling.commands.get(name) and name not in absent:
                 self._refuse(f"{prefix}commands.{name}", "this key is required when active")

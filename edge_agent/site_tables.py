@@ -1,8 +1,8 @@
-"""The site file's `[privacy]`, `[verify]`, `[local_broker]`, `[home_assistant]` and `[prices]`."""
+"""The site file's `[privacy]`, `[verify]`, `[local_broker]`, `[home_assistant]`, `[prices]` and forecasts."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from stoker.errors import InputError
 from stoker.series.units import given_unit
@@ -11,6 +11,7 @@ from stoker.settings import Table
 from stoker.verification.schedule import ONE_DAY_IN
 
 _TOPIC = r"^[^+#\x00$][^+#\x00]{0,199}\Z"
+_Entity = Annotated[str, Field(pattern=r"^[a-z0-9_]+\.[a-z0-9_]+\Z", max_length=255)]
 
 
 class Privacy(Table):
@@ -42,7 +43,7 @@ class HomeAssistant(Table):
     discovery_prefix: str = Field("homeassistant", pattern=_TOPIC)
 
 
-class PriceSource(Table):
+class FeedSource(Table):
     file: str | None = None  # relative to the site file; it is read again when it changes
     column: str | None = None
     unit: str | None = None
@@ -53,18 +54,42 @@ class PriceSource(Table):
     encoding: str = "utf-8"
     period_end: bool = False
     topic: str | None = Field(None, pattern=_TOPIC)
+    device: str | None = None  # a Home Assistant
+    entity: _Entity | Annotated[list[_Entity], Field(min_length=1, max_length=8)] | None = None
+    attribute: str | None = None  # that holds the list; by default all that hold one
 
-    @field_validator("unit", "timezone")
+    @property
+    def entities(self) -> list[str]:
+        return [self.entity] if isinstance(self.entity, str) else self.entity or []
+
+    @field_validator("timezone")
     @classmethod
-    def _known(cls, text: str, info: ValidationInfo) -> str:
+    def _known_zone(cls, text: str) -> str:
         try:
-            (given_unit if info.field_name == "unit" else zone_named)(text)
+            zone_named(text)
         except InputError as error:
-            raise ValueError(str(error).removeprefix("--unit: ")) from None
+            raise ValueError(str(error)) from None
         return text
 
     @model_validator(mode="after")
     def _one(self) -> Self:
-        if (self.file is None) == (self.topic is None):
-            raise ValueError("give either `file` or `topic`")
+        if sum(each is not None for each in (self.file, self.topic, self.entity)) != 1:
+            raise ValueError("give one of `file`, `topic` and `entity`")
+        if (self.device is None) != (self.entity is None) or (self.attribute and not self.entity):
+            raise ValueError("`device` and `entity` go together, and `attribute` needs them")
         return self
+
+
+class PriceSource(FeedSource):
+    @field_validator("unit")
+    @classmethod
+    def _known_unit(cls, text: str) -> str:
+        try:
+            given_unit(text)
+        except InputError as error:
+            raise ValueError(str(error).removeprefix("--unit: ")) from None
+        return text
+
+
+class ForecastSource(FeedSource):
+    unit: Literal["W", "kW", "°C", "°F"] | None = None

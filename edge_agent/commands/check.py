@@ -112,12 +112,11 @@ def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
 
 def _prices(site: Site) -> tuple[dict[str, Any], list[str]]:
     """What the agent would know now, and the faults."""
-    from edge_agent.price_feed import PriceFeed  # imported here, to save the service the memory
+    from edge_agent.feeds.feeds import Feeds  # imported here, to save the service the memory
 
-    with closing(PriceFeed(site)) as feed:
-        feed.start()
-        faults = feed.faults(time.time()) if site.file.prices else ["give a [prices] table, or only the rules will act"]
-        return feed.status(time.time()), [f"prices: {fault}" for fault in faults]
+    with closing(Feeds(site)) as feeds:
+        feeds.start()
+        return feeds.status(time.time()), feeds.faults(time.time())
 
 
 def _ask_task(site: Site, readings: Arrays) -> tuple[Arrays, list[str]]:

@@ -33,8 +33,9 @@ _EXPLORE = "learning needs it, say 0.02"
 _EXPLORE_FOR_TWIN = "used only while the log says too little"
 _EXPLORE_FOR_EITHER = "at 0 it learns in a twin, which is better"
 _PRICES = """
+# A tariff with limits.import_price and limits.export_price needs no [prices].
 [prices]
-file = "prices.csv"    # such as an ENTSO-E export; or topic = "..." on a [local_broker]
+file = "prices.csv"    # such as an ENTSO-E export; or a `topic`, or a `device` and an `entity`
 # unit = "EUR/MWh"     # or such as "ct/kWh", if the prices do not state theirs
 """
 

@@ -7,7 +7,7 @@ import msgspec
 from edge_agent.commands.arguments import SiteArgument
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
-from edge_agent.storage.status import Run, Stamp, is_running, price_text, read_status
+from edge_agent.storage.status import Run, Stamp, is_running, plan_text, price_text, read_home_reports, read_status
 from stoker.clock import DAY_S
 from stoker.commands import Json, show
 
@@ -30,6 +30,9 @@ def report(site: Site) -> dict[str, Any]:
         }
         for entry in saved.pop("entries", [])
     }
+    for name, home in read_home_reports(site.state_dir).items():
+        if name in dwellings:
+            dwellings[name]["home"] = home
     never_ran: dict[str, Any] = {
         "readings": {},
         "decision": None,
@@ -105,6 +108,18 @@ def _policy_text(policy: dict[str, Any]) -> str:
     return release or "from the disk"
 
 
+def _home_lines(home: dict[str, Any]) -> list[str]:
+    lines, currency = [], home["currency"]
+    if home["import_price"] is not None:
+        sold = "" if home["export_price"] is None else f", and one sold earns {home['export_price']:g}"
+        lines.append(f"tariff    a kWh bought costs {home['import_price']:g} {currency}{sold}")
+    lines.append("plan      " + plan_text(home["plan"]).replace("; ", "\n          "))
+    if saving := home["saving"]:
+        money = f"{saving['today']:.2f} {currency} today, and {saving['total']:.2f} since {saving['since']}"
+        lines.append(f"saving    {'it would have saved ' if saving['shadow'] else ''}{money}, against self-consumption")
+    return lines + [f"          {note}" for note in home["notes"]]
+
+
 def as_text(result: dict[str, Any]) -> str:
     lines = [
         f"{result['task']}, {result['mode']} mode; the agent is {'running' if result['running'] else 'not running'}",
@@ -127,6 +142,8 @@ def as_text(result: dict[str, Any]) -> str:
             lines.append(f"because   {decision['reason']} (source: {decision['source']})")
         else:
             lines.append(f"forecast  at {decision['time']}: {decision['reason']}")
+        if "home" in dwelling:
+            lines += _home_lines(dwelling["home"])
     policy, learning, verify = result["policy"], result["learning"], result.get("verify")
     lines += [
         *([f"price     {price_text(result)}"] if "price" in result else []),

@@ -27,7 +27,7 @@ _CHARGES = """\
 # 0 off, 1 ask for heat, 2 charge if the supply is hot, 3 disinfect. For a valve and a relay, see docs/site-file.md."""
 
 
-def usual_points(model: type[Model], protocol: Protocol = MODBUS) -> tuple[Points, Points]:
+def usual_points(model: type[Model], protocol: Protocol = MODBUS, unusual: bool = False) -> tuple[Points, Points]:
     """The signals and the commands, on a device that is named "plant"."""
     tank = issubclass(model, Tank)
     kind, words, release = ("uint16", 1, 9) if tank else ("float32", 2, -9999)
@@ -42,6 +42,8 @@ def usual_points(model: type[Model], protocol: Protocol = MODBUS) -> tuple[Point
     for index, span in enumerate(model.commands):
         at = COMMANDS + index * words
         commands[span.name] = {"device": "plant", "table": "holding", "register": at, "type": kind, "release": release}
+    if not unusual:
+        signals, commands = ({n: each[n] for n in each if n not in model.unusual} for each in (signals, commands))
     if protocol is not MODBUS:
         for number, (name, keys) in enumerate([*signals.items(), *commands.items()]):
             kept = {key: keys[key] for key in ("counter", "release") if key in keys}
@@ -71,10 +73,14 @@ def example_device(protocol: Protocol) -> dict[str, Any]:
 
 def example_points(protocol: Protocol, model: type[Model]) -> str:
     signals, commands = usual_points(model, protocol)
+    for points, all_points in zip((signals, commands), usual_points(model, protocol, unusual=True), strict=True):
+        points |= {name: keys for name, keys in all_points.items() if name not in points}
     lines = {name: f"{name} = {_inline(keys)}" for name, keys in signals.items()}
-    outputs = [f"{name} = {_inline(keys)}" for name, keys in commands.items()]
+    outputs = [f"{'# ' * (name in model.unusual)}{name} = {_inline(keys)}" for name, keys in commands.items()]
     for signal in model.signals:
-        if signal.optional:
+        if signal.name in model.unusual:
+            lines[signal.name] = "# " + lines[signal.name]
+        elif signal.optional:
             lines[signal.name] += "    # optional"
     if issubclass(model, Tank):
         lines["drawn_l"] = _FLOW_METER + lines["drawn_l"]

@@ -7,6 +7,8 @@ from typing import Any
 
 from edge_agent.site import Site
 from edge_agent.storage.decisions import Entry
+from edge_agent.storage.status import plan_text
+from stoker.tasks.home.limits import HomeLimits
 
 LONGEST_STATE = 255  # characters, as Home Assistant allows
 _UNITS = {
@@ -20,6 +22,22 @@ _UNITS = {
     "l": ("L", None),
     "m3": ("m³", None),
     "h": ("h", None),
+}
+# Where the words of a name would say too little, or the same as another's.
+_HOME_ENTITIES: dict[str, tuple[str, dict[str, str | None]]] = {
+    "grid_kw": ("grid power", {}),
+    "solar_kw": ("solar power", {}),
+    "heat_pump_kw": ("heat pump power", {}),
+    "battery_kw": ("battery power", {}),
+    "battery_pct": ("battery charge", {"device_class": "battery"}),
+    "battery_kwh": ("battery size", {"device_class": "energy_storage"}),
+    "battery_least_kw": ("battery least power", {}),
+    "battery_most_kw": ("battery most power", {}),
+    "battery_sell_kw": ("battery selling power", {}),
+    "car_kw": ("car power", {}),
+    "car_set_kw": ("car set power", {}),
+    "car_need_kwh": ("car need", {"device_class": "energy_storage"}),
+    "car_session_kwh": ("car session", {"device_class": "energy", "state_class": "total_increasing"}),
 }
 
 
@@ -37,6 +55,10 @@ class Discovery:
         )
         self.birth_topic = f"{prefix}/status"
         self.modes = ["shadow", "active"] if site.active else ["shadow"]
+        self._currency = site.limits.currency if isinstance(site.limits, HomeLimits) else ""  # only a home has one
+
+    def plan_topic(self, dwelling: str) -> str:
+        return self.state_topic.removesuffix("state") + _key(dwelling, "plan")
 
     def configs(self) -> dict[str, dict[str, Any]]:
         """By topic."""
@@ -47,15 +69,19 @@ class Discovery:
         if self._site.model.commands:
             switch = {"command_topic": self.command_topic, "options": self.modes, "entity_category": "config"}
             entities += [("select", "mode", "Mode", switch), ("sensor", "control", "In control", {})]
+        titles = _HOME_ENTITIES if self._currency else {}
         for dwelling, wiring in self._site.dwellings.items():
             numbers = [name for name, signal in wiring.signals.items() if signal.point] + list(wiring.commands)
             for name in (*numbers, "source", "reason"):
                 unit, kind = _UNITS.get(name.rpartition("_")[2], (None, None))
                 keys = {"unit_of_measurement": unit, "device_class": kind, "state_class": "measurement"}
-                words = name.rpartition("_")[0] if unit else name
-                title = f"{dwelling} {words.replace('_', ' ')}".strip().capitalize()
-                given = {key: value for key, value in keys.items() if value and name in numbers}
-                entities.append(("sensor", _key(dwelling, name), title, given))
+                words, own_keys = titles.get(name) or (name.rpartition("_")[0] if unit else name, {})
+                if name not in titles and sum(other.rpartition("_")[0] == words for other in numbers) > 1:
+                    words = f"{words} {kind or unit}" if unit else words
+                given = {key: value for key, value in (keys | own_keys).items() if value and name in numbers}
+                entities.append(("sensor", _key(dwelling, name), _title(dwelling, words), given))
+            for name, words, given in self._report_entities(dwelling):
+                entities.append(("sensor", _key(dwelling, name), _title(dwelling, words), given))
         shared = {
             "state_topic": self.state_topic,
             "availability_topic": self.availability_topic,
@@ -69,7 +95,28 @@ class Discovery:
             for component, key, title, keys in entities
         }
 
-    def state(self, entries: list[Entry], alarms: list[str], handed_back: str, paused: bool) -> dict[str, Any]:
+    def _report_entities(self, dwelling: str) -> list[tuple[str, str, dict[str, Any]]]:
+        if not self._currency:
+            return []
+        price = {"unit_of_measurement": f"{self._currency}/kWh", "state_class": "measurement"}
+        money = {"unit_of_measurement": self._currency, "device_class": "monetary"}
+        saved = "saved" if self._site.active else "would have saved"
+        return [
+            ("import_price", "import price", price),
+            ("export_price", "export price", price),
+            ("saved_today", f"{saved} today", money),
+            ("saved_total", f"{saved} so far", money | {"state_class": "total"}),
+            ("plan", "plan", {"json_attributes_topic": self.plan_topic(dwelling)}),
+        ]
+
+    def state(
+        self,
+        entries: list[Entry],
+        alarms: list[str],
+        handed_back: str,
+        paused: bool,
+        reports: dict[str, dict[str, Any]],
+    ) -> dict[str, Any]:
         state: dict[str, Any] = {
             "alarm": "ON" if alarms else "OFF",
             "alarms": ", ".join(alarms)[:LONGEST_STATE] or "none",
@@ -80,8 +127,25 @@ class Discovery:
             numbers = (entry.readings | entry.commands).items()
             values: dict[str, Any] = {name: v if v is not None and math.isfinite(v) else None for name, v in numbers}
             values |= {"source": entry.source, "reason": entry.reason[:LONGEST_STATE]}
+            if self._currency:
+                values |= _report_values(reports.get(entry.dwelling, {}))
             state |= {_key(entry.dwelling, name): value for name, value in values.items()}
         return state
+
+
+def _report_values(report: dict[str, Any]) -> dict[str, Any]:
+    saving = report.get("saving") or {}
+    return {
+        "import_price": report.get("import_price"),
+        "export_price": report.get("export_price"),
+        "saved_today": saving.get("today"),
+        "saved_total": saving.get("total"),
+        "plan": plan_text(report.get("plan"))[:LONGEST_STATE],
+    }
+
+
+def _title(dwelling: str, words: str) -> str:
+    return f"{dwelling} {words.replace('_', ' ')}".strip().capitalize()
 
 
 def _key(dwelling: str, name: str) -> str:

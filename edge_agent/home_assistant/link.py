@@ -2,6 +2,7 @@
 
 import json
 import threading
+from typing import Any
 
 import msgspec
 
@@ -27,6 +28,7 @@ class HomeAssistantLink:
         self._store = ABStore(site.state_dir / "switch", Switch)
         self.paused = (self._store.load() or Switch(paused=False)).paused
         self._latest: tuple[list[Entry], list[str], str] | None = None
+        self._reports: dict[str, dict[str, Any]] = {}
         self._announce, self._changed, self._closing = threading.Event(), threading.Event(), threading.Event()
         self._link = local_link(site, self._on_message, self._announce.set, self._discovery.availability_topic)
         self._link.subscribe([self._discovery.command_topic, self._discovery.birth_topic])
@@ -45,6 +47,11 @@ class HomeAssistantLink:
 
     def tell(self, entries: list[Entry], alarms: list[str], handed_back: str) -> None:
         self._latest = entries, alarms, handed_back
+        self._changed.set()
+
+    def tell_reports(self, by_dwelling: dict[str, dict[str, Any]]) -> None:
+        """A home's prices, plan and saving."""
+        self._reports = by_dwelling
         self._changed.set()
 
     def _on_message(self, topic: str, data: bytes) -> None:
@@ -68,5 +75,8 @@ class HomeAssistantLink:
                 self._changed.set()
             if link.connected and self._changed.is_set() and self._latest:
                 self._changed.clear()
-                state = discovery.state(*self._latest, self.paused)
+                state = discovery.state(*self._latest, self.paused, self._reports)
                 link.publish(discovery.state_topic, json.dumps(state).encode(), retain=True)
+                for dwelling, report in self._reports.items():
+                    plan = msgspec.json.encode(report["plan"] or {})
+                    link.publish(discovery.plan_topic(dwelling), plan, retain=True)

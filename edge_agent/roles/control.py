@@ -38,7 +38,7 @@ class ControlRole(Role[Remembered]):
         self._site, self._clock, self._writer, self._names = site, clock, writer, list(site.dwellings)
         self.member = Member(site, clock, writer)
         self._control = site.new_control()
-        self._task = task = self._control.task
+        self.task = task = self._control.task
         self._urgent = np.array([rule.urgent for rule in task.rules] + [False])  # index -1: no rule
         self._duty = np.array([rule.duty for rule in task.rules] + [False])
         self._on_duty = np.zeros(task.agents, bool)
@@ -64,7 +64,7 @@ class ControlRole(Role[Remembered]):
     def decide(self, situation: Situation) -> Outcome:
         tick, samples, readings = situation.tick, situation.samples, situation.readings
         self._actuators.age(tick.elapsed_s)
-        handover = self._actuators.handover(self._task, readings, samples, tick.elapsed_s)
+        handover = self._actuators.handover(self.task, readings, samples, tick.elapsed_s)
         trouble = "the deadline was missed" if self._clock.monotonic() > tick.deadline_s else ""
         now, actor = Moment.of(situation.now), situation.policy.runtime
         self._control.explore = self._rounds.explore()
@@ -104,7 +104,7 @@ class ControlRole(Role[Remembered]):
     def snapshot(self) -> Remembered:
         actuators = self._actuators.by_point.items()
         return Remembered(
-            task=self._task.name,
+            task=self.task.name,
             dwellings=self._names,
             arrays=pack(self._control.arrays()),
             outputs={"/".join(point.location): msgspec.structs.replace(each.state) for point, each in actuators},
@@ -153,7 +153,7 @@ class ControlRole(Role[Remembered]):
 
     def _drive(self, step: Step, handed_back: str, samples: Samples) -> Array:
         """Write the commands, or hand back. Returns what acts on the plant from now on."""
-        task, actuators, observation = self._task, self._actuators, step.observation
+        task, actuators, observation = self.task, self._actuators, step.observation
         if handed_back:
             actuators.hand_back(samples)
         else:
@@ -171,7 +171,7 @@ class ControlRole(Role[Remembered]):
         feeds = {name: values[0].round(5).tolist() for name, values in situation.feeds.items()}
         for index, name in enumerate(self._names):
             decision = Decision.of(self._control, step, index)
-            faults = zip(self._task.signals, step.observation.faults[:, index].tolist(), strict=True)
+            faults = zip(self.task.signals, step.observation.faults[:, index].tolist(), strict=True)
             entry = Entry(
                 time=time,
                 dwelling=name,
@@ -185,9 +185,9 @@ class ControlRole(Role[Remembered]):
                 frozen=[signal.name for signal, fault in faults if fault == FROZEN],
             )
             if handover and handover.which[index]:
-                entry.held = dict(by_name(self._task, handover.held[index]))
+                entry.held = dict(by_name(self.task, handover.held[index]))
             if applied is not None and not (entry.written and (applied[index] == step.commands[index]).all()):
-                entry.applied = dict(by_name(self._task, applied[index]))
+                entry.applied = dict(by_name(self.task, applied[index]))
             entries.append(entry)
         return entries
 
@@ -197,10 +197,10 @@ class ControlRole(Role[Remembered]):
             self.counters[entry.source] += 1
             for signal, word in self._control.failed_sensors(step.observation, index).items():
                 outcome.failed_sensors[qualified(entry.dwelling, signal)] = f"the reading is {word}"
-            outcome.faults += self._task.advice(index)
+            outcome.faults += self.task.advice(index)
         outcome.faults += self._actuators.troubles
         if self._site.active:  # in shadow mode the plant does not answer the commands, so these would be false
-            outcome.alarms = {name: bool(which.any()) for name, which in self._task.alarms().items()}
+            outcome.alarms = {name: bool(which.any()) for name, which in self.task.alarms().items()}
         outcome.alarms |= {
             "clock_wrong": self._control.clock_wrong,
             "fallback": bool(step.fell_back.any()),

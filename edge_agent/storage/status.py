@@ -57,10 +57,22 @@ def write_status(state_dir: Path, run: Run, status: dict[str, object]) -> None:
     write_atomic(state_dir / "status.json", msgspec.json.encode(content), sync=False)
 
 
+def write_home_reports(state_dir: Path, by_dwelling: dict[str, dict[str, Any]]) -> None:
+    write_atomic(state_dir / "home.json", msgspec.json.encode({"format": 1, "dwellings": by_dwelling}), sync=False)
+
+
+def read_home_reports(state_dir: Path) -> dict[str, dict[str, Any]]:
+    return _read(state_dir / "home.json").get("dwellings", {})
+
+
 def read_status(state_dir: Path) -> dict[str, object]:
+    return _read(state_dir / "status.json")
+
+
+def _read(file: Path) -> dict[str, Any]:
     """Empty if the agent has not run, or a power cut spoiled the file."""
     try:
-        return msgspec.json.decode((state_dir / "status.json").read_bytes(), type=dict)
+        return msgspec.json.decode(file.read_bytes(), type=dict)
     except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
         return {}
 
@@ -69,6 +81,12 @@ def price_text(status: dict[str, Any]) -> str:
     if status["price"] is None:
         return "not known for now"
     return f"{status['price']:g} {status['price_unit']} now; known until {status['prices_until']}"
+
+
+def plan_text(plan: dict[str, Any] | None) -> str:
+    if not plan:
+        return "not known"
+    return "; ".join(plan["steps"]) or "nothing to do in the next 24 hours"
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The end of the stored decision log, as the rows that a twin is fitted to. Only the learner process holds them.
 
 A row has a tick's signals, and then the commands in force from that tick on. `stoker.twins.log` describes the form.
-For a twin that lives days, the local time follows.
+For a twin that lives days, `Task.twin_extras` follow.
 """
 
 import math
@@ -21,10 +21,12 @@ OFF_GRID = 0.1  # of a period; the first tick after a start falls anywhere
 
 
 class TwinRows:
-    def __init__(self, task: type[Task], log: DecisionLog, dwellings: Sequence[str], ticks: int) -> None:
-        """It keeps the last `ticks` rows of each dwelling."""
-        self._task, self._log, self._ticks = task, log, ticks
-        self._width = len(task.signals) + len(task.commands) + task.twin_lives_days + 1  # with the version
+    def __init__(
+        self, task: type[Task], log: DecisionLog, dwellings: Sequence[str], ticks: int, every_tick: bool = False
+    ) -> None:
+        """It keeps the last `ticks` rows of each dwelling. `every_tick` adds overrides, and ticks off the grid."""
+        self._task, self._log, self._ticks, self._every_tick = task, log, ticks, every_tick
+        self._width = len(task.signals) + len(task.commands) + len(task.twin_extras()) + 1  # with the version
         self._values = {name: array("d") for name in dwellings}  # one row after another
         self._last_tick: dict[str, int] = {}
         self._place = log.start_of_last(ticks * len(dwellings))
@@ -41,10 +43,19 @@ class TwinRows:
         return np.where(ticks[..., None], rows[..., :-1], np.nan), periods
 
     def _read(self) -> Array:
+        self.catch_up()
+        return self.rows()
+
+    def catch_up(self, until: str = "") -> None:
+        """Take in what was logged since the last call, or only what comes before an entry of that time."""
         for entry, place in self._log.after(self._place):
+            if entry.time == until:
+                return
             self._place = place
-            if entry.dwelling in self._values:
-                self._add(entry)
+            self.add(entry)
+
+    def rows(self) -> Array:
+        """All that it holds. The last column has the release that drove the plant, or NaN."""
         for values in self._values.values():
             del values[: -self._ticks * self._width]
         rows = np.full((len(self._values), max(map(len, self._values.values()))), np.nan)
@@ -52,7 +63,9 @@ class TwinRows:
             own[len(own) - len(values) :] = values
         return rows.reshape(len(rows), -1, self._width)
 
-    def _add(self, entry: Entry) -> None:
+    def add(self, entry: Entry) -> None:
+        if entry.dwelling not in self._values:
+            return
         now = Moment.of(datetime.fromisoformat(entry.time))
         periods = now.utc_s / self._task.period_s
         tick, values = round(periods), self._values[entry.dwelling]
@@ -60,13 +73,15 @@ class TwinRows:
         if not 0 <= missed <= LONGEST_BRIDGE:  # a long gap, or the clock was set back: a twin must not join the ends
             missed = LONGEST_BRIDGE + 1
         self._last_tick[entry.dwelling] = tick
-        row = self._row(entry, now) if abs(periods - tick) <= OFF_GRID else None
+        on_grid, row = abs(periods - tick) <= OFF_GRID, None
+        if on_grid or self._every_tick:
+            row = self._row(entry, now.local_s - (not on_grid) * (now.utc_s % self._task.period_s))
         values.extend([math.nan] * (missed * self._width))
         values.extend(row or [math.nan] * self._width)
 
-    def _row(self, entry: Entry, now: Moment) -> list[float] | None:
+    def _row(self, entry: Entry, local_s: float) -> list[float] | None:
         """None for a tick that must not be learned from. An optional signal that has failed spoils only itself."""
-        if entry.override or entry.mistimed:
+        if (entry.override and not self._every_tick) or entry.mistimed:
             return None
         row = []
         for signal in self._task.signals:
@@ -81,7 +96,11 @@ class TwinRows:
             command = entry.in_force.get(span.name)
             if command is None and not self._task.twin_lives_days:
                 return None
-            row.append(math.nan if command is None else command)
+            row.append(_known(command))
         if self._task.twin_lives_days:
-            row.append(now.local_s)
+            row += [_known(entry.feeds.get(name, [None])[0]) for name in self._task.twin_extras()[:-1]] + [local_s]
         return [*row, entry.version if entry.written else math.nan]
+
+
+def _known(value: float | None) -> float:
+    return math.nan if value is None else value

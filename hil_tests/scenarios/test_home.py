@@ -21,6 +21,7 @@ from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
 from stoker.clock import Clock, SteppedClock
 from stoker.plants.home.homes import Homes
+from stoker.plants.home.households import households
 from stoker.plants.home.world import made_up
 from stoker.tasks.home.task import HomeEnergy
 from stoker.wire.link import Link
@@ -32,7 +33,9 @@ def full_home(start):
     """One with every device, and a car to charge on its first night."""
     for seed in range(101, 200):
         random = np.random.default_rng(seed)
-        plant = Homes(1, made_up(start.timetuple().tm_yday + np.arange(4)[None], random), random, start=start)
+        plant = Homes(
+            households(1, made_up(start.timetuple().tm_yday + np.arange(4)[None], random), random), start=start
+        )
         home = plant.home
         if home.heat_pump_max_kw[0] and home.battery_kwh[0] and home.window.any() and home.arrival_kwh[0, :96].any():
             return plant

@@ -108,7 +108,7 @@ class Rig:
         commands, external = self._own_commands.copy(), np.zeros(len(self.units), bool)
         for index, unit in enumerate(self.units):
             if given := self._given(unit):
-                commands[index], external[index] = given, True
+                commands[index, : len(given)], external[index] = given, True
         return Sample(self._readings, commands, external)
 
     def _given(self, unit: Unit) -> list[float] | None:
@@ -140,5 +140,5 @@ class Rig:
             for unit, value in zip(self.units, values.tolist(), strict=True):
                 unit.inputs += point.words(value)
         for unit, commands in zip(self.units, self._in_force().commands.tolist(), strict=True):
-            for output, value in zip(self._outputs, commands, strict=True):
+            for output, value in zip(self._outputs, commands, strict=False):
                 unit.inputs += output.words(value)

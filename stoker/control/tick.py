@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Control:
         """`constants` are the agents and signals that are given as fixed values."""
         self.task = task
         self.explore: Array | float = explore  # the share of ticks; it may be set for each agent
-        self.random = np.random.default_rng(seed)
+        self._seed = seed
         self._time, self._exploration = Timekeeper(task.agents), _Exploration(task.agents)
         self._screen = Screen(task.signals, task.agents, constants)
         self._required = np.array([[not signal.optional] for signal in task.signals])
@@ -71,6 +72,11 @@ class Control:
         self._nobody = np.zeros(task.agents, bool)
         spans = np.array([(span.low, span.high) for span in task.features], np.float32)
         self._centre, self._gain = spans.mean(axis=1, keepdims=True), 2 / np.diff(spans)
+
+    @cached_property
+    def random(self) -> "np.random.Generator":
+        """Made on first use, since loading numpy's generators takes 2.4 MiB that most agents have no use for."""
+        return np.random.default_rng(self._seed)
 
     def step(
         self, readings: Arrays, now: Moment, actor: Actor | None, trouble: str = "", handover: Handover | None = None
@@ -114,7 +120,7 @@ class Control:
         values, faults = screen.unfrozen(task, values, faults, time.elapsed_s)
         trusted = screen.by_name(values)
         for feed in task.feeds:
-            given = np.broadcast_to(readings.get(feed.name, np.nan), (task.agents, feed.length))
+            given = np.broadcast_to(readings.get(feed.name, np.float32("nan")), (task.agents, feed.length))
             trusted[feed.name] = np.where((given >= feed.low) & (given <= feed.high), given, np.nan)
 
         task.advance(trusted, time.now, time.elapsed_s)
@@ -181,7 +187,11 @@ class Control:
         task, observation = self.task, step.observation
         faults = zip(task.signals, observation.faults[:, agent].tolist(), strict=True)
         causes = [f"{signal.name} is {FAULT_WORDS[fault]}" for signal, fault in faults if fault and not signal.optional]
-        lacking = [f"no {f.name} are known" for f in task.feeds if np.isnan(observation.readings[f.name][agent, 0])]
+        lacking = [
+            f"no {f.name} are known"
+            for f in task.feeds
+            if not f.optional and np.isnan(observation.readings[f.name][agent, 0])
+        ]
         if cause := ", ".join(causes or lacking) or step.trouble:
             return cause
         return "the policy's output is not finite" if observation.mask[agent].any() else "the mask is empty"

@@ -19,7 +19,7 @@ TWINS = ("q1", "q2")
 
 
 def new_twins(task: type[Task], random: np.random.Generator) -> Arrays:
-    actions = 0 if task.choices else len(task.commands)
+    actions = 0 if task.choices else len(task.actions())
     sizes = (len(task.features) + actions, *task.hidden, len(task.choices) or 1)
     return {name: array for twin in TWINS for name, array in new_network(twin, sizes, random, 0.1).items()}
 

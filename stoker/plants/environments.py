@@ -36,7 +36,7 @@ class FleetEnv(ParallelEnv):
     def _new_action_space(self) -> spaces.Space[Any]:
         if self.task.choices:
             return spaces.Discrete(len(self.task.choices))
-        return spaces.Box(-1, 1, (len(self.task.commands),), np.float32)
+        return spaces.Box(-1, 1, (len(self.task.actions()),), np.float32)
 
     def observation_space(self, agent: str) -> spaces.Box:
         return self._observations

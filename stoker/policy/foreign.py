@@ -108,7 +108,7 @@ def fit_to_runtime(model: ModelProto, task: type[Task], features: Array) -> byte
             helper.make_node("Cast", ["chosen"], ["outputs"], to=TensorProto.FLOAT),
         ]
     else:
-        names = task.choices or [span.name for span in task.commands]
+        names = task.actions()
         if picks_choice or given.shape[1] != len(names):
             kind, wanted = "whole numbers" if picks_choice else "values", ", ".join(names)
             raise ValueError(f"it gives {given.shape[1]} {kind}, and {task.name} needs a float for each of: {wanted}")

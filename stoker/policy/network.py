@@ -13,7 +13,7 @@ from stoker.arrays import Array, Arrays
 from stoker.tasks.task import Task
 
 
-def new_network(name: str, sizes: tuple[int, ...], random: np.random.Generator, last_gain: float = 1.0) -> Arrays:
+def new_network(name: str, sizes: tuple[int, ...], random: "np.random.Generator", last_gain: float = 1.0) -> Arrays:
     weights = {}
     for index, (inputs, outputs) in enumerate(pairwise(sizes)):
         gain = last_gain if index == len(sizes) - 2 else 1.0
@@ -22,7 +22,7 @@ def new_network(name: str, sizes: tuple[int, ...], random: np.random.Generator, 
     return weights
 
 
-def new_weights(task: type[Task], random: np.random.Generator) -> Arrays:
+def new_weights(task: type[Task], random: "np.random.Generator") -> Arrays:
     """Make a critic, and an actor whose outputs start near zero, so that it prefers no action."""
     body = (len(task.features), *task.hidden)
     return new_network("actor", (*body, task.outputs()), random, 0.01) | new_network("critic", (*body, 1), random)
@@ -47,7 +47,13 @@ def forward(weights: Arrays, x: Array) -> Array:
     return x
 
 
-def new_lstm(inputs: int, width: int, random: np.random.Generator) -> Arrays:
+def with_features(weights: Arrays, count: int) -> Arrays:
+    """An earlier policy gets weights of 0 for the features that it lacks."""
+    first_layers = [name for name in weights if name.endswith(".0.weight")]
+    return weights | {name: np.pad(weights[name], ((0, count - len(weights[name])), (0, 0))) for name in first_layers}
+
+
+def new_lstm(inputs: int, width: int, random: "np.random.Generator") -> Arrays:
     """A first stage that reads the features as a sequence. Its gates are in ONNX's order: in, out, forget, cell."""
     sizes = {"lstm.input": inputs, "lstm.state": width}
     weights = {name: random.normal(0, size**-0.5, (size, 4 * width)).astype(np.float32) for name, size in sizes.items()}

@@ -22,7 +22,7 @@ TOLERANCE = 1e-4  # of an action in -1..1, for sums that are taken in another or
 
 def recover_actor(graph: GraphProto, task: type[Task], features: Array, outputs: Array) -> Arrays | None:
     """`outputs` are those of the fitted graph for these features."""
-    width = len(task.choices or task.commands)
+    width = len(task.actions())
     mask = np.ones(outputs.shape, bool) if task.choices else None
     wanted = best(outputs, mask)
     for chain in _chains(graph, _constants(graph), inputs_of(graph)[0].name, width_of(graph)):

@@ -63,10 +63,10 @@ class Prices:
 
 
 def read_prices(path: Path, reading: Reading, column: str | None = None, unit: str | None = None) -> Prices:
-    return prices_in(price_table(path, reading), column, unit)
+    return prices_in(table_in_file(path, reading), column, unit)
 
 
-def price_table(path: Path, reading: Reading) -> TimeTable:
+def table_in_file(path: Path, reading: Reading) -> TimeTable:
     return TimeTable(path, reading, record_cells(path, read_text(path)) if path.suffix.lower() == ".json" else None)
 
 

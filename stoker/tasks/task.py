@@ -32,12 +32,13 @@ class Signal:
 
 @dataclass(frozen=True)
 class Feed:
-    """Values for the coming periods that do not come over Modbus. Without the first, the policy does not act."""
+    """Values for the coming periods that are not read from a point, such as prices."""
 
     name: str
     length: int
     low: float
     high: float
+    optional: bool = False  # a forecast, which the task can do without
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,10 @@ class Spec:
 class Limits(Table):
     """The `[limits]` table of a site file."""
 
+    def needed_commands(self) -> set[str]:
+        """Those that a site may otherwise lack."""
+        return set()
+
 
 class Model(ABC):
     """What a device runs and a fleet trains: a control task, or a forecast."""
@@ -99,6 +104,9 @@ class Model(ABC):
     choices: ClassVar[tuple[str, ...]] = ()  # the policy's actions; without any, it gives -1..1 for each command
     feeds: ClassVar[tuple[Feed, ...]] = ()  # among the readings, as (agents, length)
     equipment: ClassVar[tuple[tuple[str, ...], ...]] = ()  # commands and signals that a site has together, or lacks
+    acted_commands: ClassVar[int | None] = None  # if the policy gives only so many, and the others follow by rule
+    stand_ins: ClassVar[dict[str, str]] = {}  # for a signal of some equipment, another that a site may have instead
+    unusual: ClassVar[tuple[str, ...]] = ()  # signals and commands that `init` leaves in comments
     limit_pairs: ClassVar[tuple[tuple[str, str], ...]] = ()  # commands that are the two ends of one window
     parts: ClassVar[tuple[str, ...]] = ()  # see `Task.split`
     # Its simulator is one of these two, if it has one.
@@ -111,7 +119,7 @@ class Model(ABC):
     # The "module:name" of a device's `Learner`: one that learns on the plant, one that learns in a twin, or both.
     learner: ClassVar[str] = ""
     twin_learner: ClassVar[str] = ""
-    twin_lives_days: ClassVar[bool] = False  # its log rows end with the local time, and their commands may be unknown
+    twin_lives_days: ClassVar[bool] = False  # see `twin_extras`. The commands in its log may be unknown
     tuning: ClassVar[Tuning] = {}  # learner settings that differ from the defaults, for training afresh
     twin_tuning: ClassVar[dict[str, Any]] = {}  # the same for the twin learner
     refinement: ClassVar[float] = 1.0  # the share of that learning rate for a trained model; a twin learner ignores it
@@ -120,6 +128,16 @@ class Model(ABC):
     @abstractmethod
     def outputs(cls) -> int:
         """The width of the network's last layer."""
+
+    @classmethod
+    def actions(cls) -> tuple[str, ...]:
+        """What the policy chooses among, or the commands that it gives."""
+        return cls.choices or tuple(span.name for span in cls.commands[: cls.acted_commands])
+
+    @classmethod
+    def twin_extras(cls) -> list[str]:
+        """What follows the signals and commands in a row of a twin's log: present values of feeds, and the time."""
+        return [feed.name for feed in cls.feeds if not feed.optional] + ["local_s"] if cls.twin_lives_days else []
 
     @classmethod
     def learns_in_twin(cls, explores: bool = False) -> bool:
@@ -141,7 +159,10 @@ class Model(ABC):
 
     @classmethod
     def _hash(cls, features: int) -> bytes:
-        spans = [(span.name, float(span.low), float(span.high)) for span in (*cls.features[:features], *cls.commands)]
+        spans = [
+            (span.name, float(span.low), float(span.high))
+            for span in (*cls.features[:features], *cls.commands[: cls.acted_commands])
+        ]
         return hashlib.sha256(repr((cls.name, float(cls.period_s), spans, cls.choices)).encode()).digest()[:16]
 
 
@@ -167,7 +188,7 @@ class Task(Model):
     @classmethod
     def outputs(cls) -> int:
         """A logit for each choice, or a mean and a spread for each command."""
-        return len(cls.choices) or 2 * len(cls.commands)
+        return len(cls.choices) or 2 * len(cls.actions())
 
     def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
         """For each signal, how much the last period counts towards its `frozen_s` if it has not changed.

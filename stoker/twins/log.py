@@ -6,6 +6,7 @@ A value that is not known is NaN, and so is the whole row of a tick that is miss
 import numpy as np
 
 from stoker.arrays import Array, Arrays
+from stoker.clock import Moment
 from stoker.tasks.task import Task
 
 LEAST_STEPS, LEAST_REPLAYED_STEPS = 400, 32  # to fit a twin, and to replay in one
@@ -76,6 +77,13 @@ def stretches(steps: Array) -> tuple[Array, Array]:
     """The number of each step's stretch of the log, and whether that stretch is held out of every fit."""
     stretch = np.arange(len(steps)) * STRETCHES // len(steps)
     return stretch, stretch % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
+
+
+def logged_row(task: type[Task], readings: Arrays, commands: Array, now: Moment) -> Array:
+    """A simulated tick's row, for each agent."""
+    given = readings | {"local_s": np.full((len(commands), 1), now.local_s)}
+    extras = [given[name][:, 0] for name in task.twin_extras()]
+    return np.column_stack([*(readings[signal.name] for signal in task.signals), commands, *extras])
 
 
 def readings_of(task: type[Task], rows: Array) -> Arrays:

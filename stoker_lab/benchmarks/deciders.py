@@ -41,15 +41,16 @@ def by_users(name: str) -> Decider:
     def decide(control: Control, readings: Arrays, now: Moment) -> tuple[Array, Array]:
         observation, task = control.perceive(readings, now), control.task
         proposed = task.fallback(observation.readings, now)
+        names = [span.name for span in task.commands[: task.acted_commands]]
         try:
             if not controllers:
                 controllers.extend(found() if isinstance(found, type) else found for _ in range(task.agents))
             for site in np.flatnonzero(observation.usable):
                 own_readings = {signal: values[site].tolist() for signal, values in observation.readings.items()}
                 given = controllers[site](own_readings)
-                proposed[site] = [given[span.name] for span in task.commands] if isinstance(given, Mapping) else given
+                proposed[site, : len(names)] = [given[each] for each in names] if isinstance(given, Mapping) else given
         except Exception as error:  # it is the user's code
-            wanted = ", ".join(span.name for span in task.commands)
+            wanted = ", ".join(names)
             raise InputError(f"{name}, which must return {wanted}, failed: {type(error).__name__}: {error}") from error
         return task.filter(observation.readings, proposed)[0], observation.reward
 

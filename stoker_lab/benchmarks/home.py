@@ -17,6 +17,7 @@ from stoker.control.tick import Actor, Control
 from stoker.errors import InputError
 from stoker.plants import Plant
 from stoker.plants.home.homes import LIMITS, Homes
+from stoker.plants.home.households import households
 from stoker.plants.home.world import held_out_days, made_up, with_files
 from stoker.policy.network import forward
 from stoker.series.prices import read_prices
@@ -65,7 +66,7 @@ def _street(homes: int, seed: int, case: Case) -> Homes:
     zone = zone_named(case.timezone) if case.timezone else None
     prices = read_prices(case.prices, Reading(zone), case.column, case.unit) if case.prices else None
     weather = read_epw(case.weather) if case.weather else None
-    return Homes(homes, with_files(made_up(days[None], random), days, prices, case.year, weather), random)
+    return Homes(households(homes, with_files(made_up(days[None], random), days, prices, case.year, weather), random))
 
 
 def settle(grid_kw: Array, price: Array) -> Array:
@@ -106,9 +107,18 @@ def _run(street: Homes, decide: Decider) -> Figures:
         spent_s += time.process_time() - began_s
         plant.step(commands)
         readings = plant.readings()
-        records.append((readings["grid_kw"], plant.room_c))
+        records.append((readings["grid_kw"], plant.state.room_c))
     grid_kw, room_c = np.transpose(records, (1, 2, 0))
     return _figures(plant, grid_kw, room_c) | {"decision_ms": 1000 * spent_s / grid_kw.size}
+
+
+def run_policy(plant: Homes, actor: Actor | None) -> Array:
+    """The power at each home's meter in each period. Without an actor, the rules act."""
+    control, grid_kw = Control(HomeEnergy(plant.agents, plant.limits)), []
+    while plant.steps_left:
+        plant.step(control.step(plant.readings(), plant.now, actor).commands)
+        grid_kw.append(plant.state.flows_kw[:, 0])
+    return np.transpose(grid_kw)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import typer
 from stoker.commands import Json, show
 from stoker.errors import InputError
 from stoker.series.numbers import only_rises
-from stoker.series.prices import price_table, prices_in
+from stoker.series.prices import prices_in, table_in_file
 from stoker.series.regular import growth, usual_step_s
 from stoker.series.table import Reading, TimeTable
 from stoker.series.zones import zone_named
@@ -48,7 +48,7 @@ def inspect(
     """Show how a file of time series is understood, before any resampling."""
     if unit and not prices:
         raise InputError("--unit is for --prices")
-    table = (price_table if prices else TimeTable)(file, reading(timezone, date_order, decimal, encoding, period_end))
+    table = (table_in_file if prices else TimeTable)(file, reading(timezone, date_order, decimal, encoding, period_end))
     cells, result = table.cells, dict[str, Any]()
     if prices or column or len(table.names) == 1:
         if prices:

@@ -17,6 +17,8 @@ from stoker.policy.runtime import Runtime
 from stoker.series.logs import Columns, SiteLog, read_log
 from stoker.series.table import Reading
 from stoker.tasks import TASKS, find_task
+from stoker.tasks.home.limits import HomeLimits
+from stoker.tasks.home.task import HomeEnergy
 from stoker.tasks.process import Process
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.tasks.task import Limits, Task
@@ -42,7 +44,7 @@ def learn(
     ] = None,
     limit: Limit = None,
     rounds: Annotated[
-        int | None, typer.Option(min=1, max=10_000, help="Of improvement in the twins; by default 36, or 75 for tanks.")
+        int | None, typer.Option(min=1, max=10_000, help="Of improvement in the twins; by default 36 to 75.")
     ] = None,
     dwellings: Dwellings = None,
     equipped: Equipped = None,
@@ -58,8 +60,8 @@ def learn(
 ) -> None:
     """Fit twins to logs of real plant, and learn a policy in them. The task needs no simulator."""
     kind, options = find_task(task), reading(timezone, date_order, decimal, encoding)
-    if kind is not HotWaterTank and not issubclass(kind, Process):
-        raise InputError(f"learn is for process tasks and {HotWaterTank.name} so far, not for {kind.name}")
+    if kind not in (HotWaterTank, HomeEnergy) and not issubclass(kind, Process):
+        raise InputError(f"learn is for process tasks, {HotWaterTank.name} and {HomeEnergy.name}, not for {kind.name}")
     weights, out = None, out or Path("out") / kind.name
     if start or task in TASKS:
         weights = weights_to_refine(kind.spec(), None if start == "shipped" else start)
@@ -69,9 +71,18 @@ def learn(
         show(_learn_for_building(flats, question, weights, rounds, seed, out), as_json)
     elif dwellings or equipped or heat_pump_kw or weather:
         raise InputError(f"--dwellings, --equipped, --heat-pump-kw and --weather are for {HotWaterTank.name}")
+    elif isinstance(limits := limits_from(kind, limit), HomeLimits) and weights:
+        from stoker_lab.commands.learn_home import learn_for_homes, read_homes
+
+        show(learn_for_homes(_few(read_homes(logs, limits, options)), limits, weights, rounds, seed, out), as_json)
     else:
-        limits = limits_from(kind, limit)
         show(_learn_for_process(kind, limits, logs, options, weights, rounds or PROCESS_ROUNDS, seed, out), as_json)
+
+
+def _few(sites: Arrays) -> Arrays:
+    if len(sites) > MOST_SITES:
+        raise InputError(f"the logs hold {len(sites)} sites, and learn takes at most {MOST_SITES}")
+    return sites
 
 
 def _learn_for_building(
@@ -119,8 +130,7 @@ def _learn_for_process(
         for log in dict.fromkeys(logs)
         for site, each in read_log(log, columns, kind.period_s, options).items()
     }
-    if len(sites) > MOST_SITES:
-        raise InputError(f"the logs hold {len(sites)} sites, and learn takes at most {MOST_SITES}")
+    _few(sites)
 
     from stoker_lab.logs import learning
     from stoker_lab.logs.report import write_report

@@ -12,7 +12,18 @@ from stoker_lab.commands import Out
 def study(
     name: Annotated[
         Literal[
-            "hot-water", "estimate", "savings", "fppo", "season", "canaries", "twins", "fedric", "tuning", "heat-load"
+            "hot-water",
+            "estimate",
+            "savings",
+            "fppo",
+            "season",
+            "canaries",
+            "twins",
+            "fedric",
+            "tuning",
+            "heat-load",
+            "homes",
+            "citylearn",
         ],
         typer.Argument(
             help="hot-water: rules and the shipped policy. estimate: its predictions against the truth. "
@@ -20,7 +31,8 @@ def study(
             "fppo: that paper's methods. season: learning in unfamiliar "
             "buildings. canaries: false rollbacks. twins: learning in twins. "
             "fedric: that paper's experiments. tuning: the classical "
-            "controllers. heat-load: forecasts on the Białogard meters."
+            "controllers. heat-load: forecasts on the Białogard meters. "
+            "homes: a year of batteries, and shadow savings. citylearn: its measured homes."
         ),
     ],
     seeds: Annotated[int | None, typer.Option(min=1, max=100, help="By default as many as the docs report.")] = None,
@@ -30,9 +42,9 @@ def study(
     only: Annotated[str, typer.Option(help="Run only the rows whose names match this regular expression.")] = "",
     draws: Annotated[list[Path] | None, typer.Option(help="hot-water: also try these draw files.")] = None,
     start: Annotated[
-        Path | None, typer.Option("--from", help="season: a policy folder, in place of the shipped one.")
+        Path | None, typer.Option("--from", help="season, homes, citylearn: a policy in place of the shipped one.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(help="heat-load: the folder with the data set.")] = None,
+    data: Annotated[Path | None, typer.Option(help="heat-load, citylearn: the folder with the data set.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default one for each core.")] = None,
     ray: Annotated[
         str | None, typer.Option(help="Use Ray instead: a cluster's address, or `local`. Needs the ray extra.")

@@ -13,6 +13,7 @@ from stoker.arrays import Array
 from stoker.errors import InputError
 from stoker.policy.network import Layout
 from stoker.privacy.sums import SMALLEST
+from stoker.tasks.home.limits import HomeLimits
 from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.task import Limits, Task
 from stoker.wire import codec
@@ -126,6 +127,11 @@ class Experiment:
 
                 tank_settings = tank_twin_learner.Settings(**self.tuning)
                 return tank_twin_learner.TankTwinLearner(limits, layout, agents, tank_settings)
+            if isinstance(limits, HomeLimits):
+                from stoker.learning import home_twin_learner
+
+                home_settings = home_twin_learner.Settings(**self.tuning)
+                return home_twin_learner.HomeTwinLearner(limits, layout, agents, home_settings)
             if not task.twin_learner:
                 raise InputError(f"--learner twin: {task.name} has no twin")
             twin_settings = twin_learner.Settings(**task.twin_tuning | self.tuning)

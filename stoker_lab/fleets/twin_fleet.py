@@ -20,6 +20,7 @@ from stoker.learning.learner import Learned
 from stoker.learning.twin_learner import LOG_TICKS
 from stoker.plants import Plant
 from stoker.tasks.tank.base import Tank
+from stoker.twins.log import logged_row
 from stoker.wire.messages import Period, Vote
 from stoker.wire.trials import OBJECTION, period_length_s, vote_percent
 from stoker_lab.fleets.exchange import Exchange, agent_name
@@ -90,7 +91,7 @@ class TwinFederation(Federation):
         self._random, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
         for fleet in self._fleets:
             fleet.exchange.start_episode(self._random)
-        log = np.zeros((plant.agents, 0, len(self.task.signals) + len(self.task.commands) + self.task.twin_lives_days))
+        log = np.zeros((plant.agents, 0, len([*self.task.signals, *self.task.commands, *self.task.twin_extras()])))
         for period in range(experiment.rounds):
             log = np.hstack([log, self._run_period(plant, control, period)])[:, -LOG_TICKS:]
             start = self.candidate[:1] if experiment.method == "central" else self.candidate
@@ -123,8 +124,7 @@ class TwinFederation(Federation):
             readings, now = plant.readings(), plant.now
             step = control.step(readings, now, actor)
             plant.step(step.commands)
-            local_s = np.full((plant.agents, int(task.twin_lives_days)), now.local_s)
-            rows.append(np.column_stack([*(readings[signal.name] for signal in task.signals), step.commands, local_s]))
+            rows.append(logged_row(type(task), readings, step.commands, now))
             figures.append(compared_figures(task, step))
         means = {
             name: np.nanmean([tick[name] for tick in figures], axis=0).reshape(-1, sites).mean(axis=1)

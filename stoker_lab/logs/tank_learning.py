@@ -14,6 +14,7 @@ from stoker.arrays import Array, Arrays
 from stoker.learning.building_evolution import COMFORT, HIGHEST_PRICE, LOWEST_PRICE, SETTLING, Goals, Settings, evolve
 from stoker.learning.tank_actor import actor_of, sharpened, sharpness, warmer
 from stoker.plants.heating.building import Building
+from stoker.policy.network import with_features
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.twins.heating.fitting import FittedBuilding
 from stoker.twins.heating.trials import GENERATION_DAYS, TrialBuildings
@@ -41,7 +42,7 @@ class Outcome:
 def learn(
     fitted: FittedBuilding, start: Arrays, generations: int, random: np.random.Generator, update: Update
 ) -> Outcome:
-    question, weights = fitted.question, _with_all_features(start)
+    question, weights = fitted.question, with_features(start, len(HotWaterTank.features))
     scale = sharpness(weights)
     actor = sharpened(actor_of(weights), 1 / scale)
 
@@ -90,10 +91,3 @@ def _at_comfort(saving: Array, discomfort: Array) -> tuple[float, Point, float]:
     price = np.clip(np.polyfit(discomfort[near], saving[near], 1)[0], LOWEST_PRICE, HIGHEST_PRICE)
     point = Point(100 * float(np.interp(reached, discomfort, saving)), float(reached))
     return float(np.interp(reached, discomfort, warmths_k)), point, float(price)
-
-
-def _with_all_features(weights: Arrays) -> Arrays:
-    """An earlier policy gets weights of 0 for the features that it lacks."""
-    lacking = len(HotWaterTank.features) - len(weights["actor.0.weight"])
-    first_layers = [name for name in weights if name.endswith(".0.weight")]
-    return weights | {name: np.pad(weights[name], ((0, lacking), (0, 0))) for name in first_layers}

@@ -50,7 +50,7 @@ def finish(
         raise InputError(f"no policy can be saved for {task.name}: {error}") from error
     facts = {
         "features": [span.name for span in task.features],
-        "actions": list(task.choices or (span.name for span in task.commands)),
+        "actions": list(task.actions()),
         "parameters": sum(array.size for array in weights.values()),
         "int8_agreement": round(agreement(weights, onnx, probes), 4),
     }

@@ -14,7 +14,7 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.control.tick import Control
 from stoker.plants.home.homes import LIMITS, Homes
-from stoker.tasks.home.limits import SLOTS
+from stoker.tasks.home.limits import ACTIONS, SLOTS
 from stoker.tasks.home.task import HomeEnergy
 from stoker_lab.rivals.programme import Known, plan
 
@@ -45,7 +45,7 @@ class Mpc:
                 known = self._known(task, index, at, float(task.state.limit_kw[index]))
                 kept = self._plans[index] = [situation, plan(self._homes[index], known), 0]
                 self.solves_s.append(time.process_time() - began_s)
-            proposed[index] = _commands(self._homes[index], *kept[1:])
+            proposed[index, :ACTIONS] = _commands(self._homes[index], *kept[1:])
             kept[-1] += 1
         return task.filter(observation.readings, proposed)[0], observation.reward
 
@@ -60,7 +60,7 @@ class Mpc:
         car = (0, min(max(car_slots - 1, 0), SLOTS - 1), at["car_need_kwh"])
         run = (0, min(max(start_slots, 0), SLOTS - LIMITS.appliance_slots))
         return Known(
-            price=ahead.price[index].astype(float),
+            price=ahead.buy[index].astype(float) - LIMITS.buy_fee,
             net_kw=net_kw,
             limit_kw=np.where(slots < 8, limit_kw, np.nan),
             outdoor_c=ahead.outdoor_c[index].astype(float),
@@ -89,5 +89,5 @@ def foresee(plant: Homes, index: int) -> dict[str, Any]:
     cars = [(at, at + int(home.stay[at]) - 1, home.arrival_kwh[at]) for at in np.flatnonzero(home.arrival_kwh).tolist()]
     runs = [(at, at + int(home.window[at]) - LIMITS.appliance_slots) for at in np.flatnonzero(home.window).tolist()]
     curves = {name: getattr(home, name) for name in ("price", "limit_kw", "outdoor_c", "gains_kw")}
-    present = {"room_c": plant.room_c[index], "battery_pct": plant.battery_pct[index]}
+    present = {"room_c": plant.state.room_c[index], "battery_pct": plant.state.battery_pct[index]}
     return plan(home, Known(**curves, **present, net_kw=home.load_kw - home.solar_kw, cars=cars, runs=runs), bound=True)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from edge_agent.drivers.logins import BrokerLogin
-from edge_agent.price_feed import PriceFeed
+from edge_agent.feeds.prices import PriceFeed
 from edge_agent.site_reader import load_site
 from hil_tests.needs import need
 from hil_tests.wired.processes import Processes, wait_for
@@ -41,7 +41,8 @@ def records(start="start", value="value", price=0.25, starts=STARTS):
 
 
 def feed_after(folder, message, keys=""):
-    feed = PriceFeed(site_with(folder, f'topic = "prices"\n{keys}'))
+    site = site_with(folder, f'topic = "prices"\n{keys}')
+    feed = PriceFeed(site, site.file.prices)
     feed._take_message("prices", json.dumps(message).encode())
     return feed
 
@@ -77,6 +78,13 @@ def test_the_forms_of_home_assistants_integrations(tmp_path, message):
     assert datetime.fromisoformat(status["prices_until"]).timestamp() == HOUR_S + 6 * 3600
 
 
+def test_nord_pools_flag_for_cents_keeps_the_currency(tmp_path):
+    message = {"price_in_cents": True, "currency": "NOK", "unit": "kWh", "raw_today": records(price=25)}
+    feed = feed_after(tmp_path, message, '[limits]\ncurrency = "NOK"\nbuy_fee = 1')
+    assert feed.status(HOUR_S)["price"] == 0.25 and not feed.faults(HOUR_S)
+    assert "the prices are in" in feed_after(tmp_path, message).faults(HOUR_S)[0]
+
+
 def test_cents_are_refused_until_the_site_file_names_them(tmp_path):
     refused = feed_after(tmp_path, records(price=25))
     assert refused.status(HOUR_S)["price"] is None and "give prices.unit" in refused.faults(HOUR_S)[0]
@@ -100,7 +108,7 @@ def test_a_bad_message_leaves_the_earlier_prices(tmp_path, message):
         ("price [EUR/MWh]", 0, "", None),
         ("price [EUR/MWh]", 2, "", "no prices are known for now"),
         ("price [SEK/MWh]", 0, "", "the prices are in SEK, and the fees in EUR"),
-        ("price [SEK/MWh]", 0, '[limits]\ncurrency = "SEK"', None),
+        ("price [SEK/MWh]", 0, '[limits]\ncurrency = "SEK"\nbuy_fee = 1', None),
         ("price", 0, "", "give prices.unit"),
     ],
 )

@@ -12,6 +12,7 @@ from edge_agent.site_reader import load_site
 from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.plants.home.homes import LIMITS, Homes
+from stoker.plants.home.households import households
 from stoker.plants.home.world import made_up
 from stoker.series.prices import read_prices
 from stoker.series.table import Reading
@@ -35,7 +36,7 @@ def test_trading_costs_no_home_anything_and_the_money_adds_up(grid_kw, price):
 @pytest.mark.parametrize("action", [-1, 1, None])
 def test_guarantees_hold_under_a_small_fuse_whatever_the_policy_does(action):
     random = np.random.default_rng(101)
-    plant = Homes(40, made_up(random.integers(365, size=(40, 1)) + np.arange(5), random), random)
+    plant = Homes(households(40, made_up(random.integers(365, size=(40, 1)) + np.arange(5), random), random))
     plant.home.fuse_kw = np.where(plant.home.car_min_kw > 4, 14.0, 12.0)  # just room for each charger
     control = Control(HomeEnergy(40))
     while plant.steps_left:
@@ -47,7 +48,7 @@ def test_guarantees_hold_under_a_small_fuse_whatever_the_policy_does(action):
 def test_the_plant_notices_broken_guarantees():
     random = np.random.default_rng(101)
     for commands in ([0, -30, 30, 22, 1], [0, 0, 0, 0, 1], [0, 0, 0, 22, 0]):
-        plant = Homes(6, made_up(np.arange(3)[None], random), random)
+        plant = Homes(households(6, made_up(np.arange(3)[None], random), random))
         while plant.steps_left:
             plant.step(np.tile(commands, (6, 1)))
         assert plant.unsafe_commands > 0
@@ -139,8 +140,8 @@ def test_a_charger_gets_its_minimum_or_nothing_and_the_car_is_full_in_time(given
 
 def test_a_household_that_passes_the_reserve_overloads_the_fuse_once_and_is_then_allowed_for():
     random = np.random.default_rng(101)
-    assert Homes(100, made_up(np.arange(60)[None], random), random).home.load_kw.max() > LIMITS.reserve_kw
-    plant = Homes(40, made_up(np.arange(6)[None], random), random)
+    assert Homes(households(100, made_up(np.arange(60)[None], random), random)).home.load_kw.max() > LIMITS.reserve_kw
+    plant = Homes(households(40, made_up(np.arange(6)[None], random), random))
     plant.home.load_kw[:, 80::96] = 9.0  # cooking, at eight each evening
     plant.home.fuse_kw, control, overloads = np.full(40, 19.5), Control(HomeEnergy(40)), []
     while plant.steps_left:

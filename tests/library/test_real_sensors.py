@@ -13,6 +13,7 @@ from stoker.plants.heating.building import Equipment, reference
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.plants.heating.rules import ReferenceRule
 from stoker.plants.home.homes import Homes
+from stoker.plants.home.households import households
 from stoker.plants.home.world import made_up
 from stoker.policy.folder import policy_for
 from stoker.policy.runtime import Runtime
@@ -132,7 +133,7 @@ def test_a_frozen_grid_meter_is_noticed_and_leaves_the_fuse_room():
 
 def street(homes=24, days=4):
     random = np.random.default_rng(101)
-    return Homes(homes, made_up(random.integers(365, size=(homes, 1)) + np.arange(days), random), random)
+    return Homes(households(homes, made_up(random.integers(365, size=(homes, 1)) + np.arange(days), random), random))
 
 
 @pytest.mark.parametrize(("signals", "slack_pct"), [(["battery_pct"], 0.1), (["battery_pct", "battery_kw"], 5)])
@@ -143,7 +144,7 @@ def test_a_frozen_state_of_charge_does_not_run_the_battery_past_its_limits(signa
         readings = plant.readings()
         frozen = frozen or ({name: readings[name] for name in signals} if plant.ticks == 150 else {})
         plant.step(control.step(readings | frozen, plant.now, runtime).commands)
-        levels.append(plant.battery_pct)
+        levels.append(plant.state.battery_pct)
     assert np.min(levels) > 10 - slack_pct and np.max(levels) < 95 + slack_pct
 
 

@@ -17,7 +17,8 @@ from stoker.tasks import TASKS
 FOLDER = Path(__file__).parent
 TICKS = {"hot-water-tank": 2400, "home-energy": 400, "thermal-process": 600, "assembly-line": 300, "smart-grid": 600}
 AGENTS = 2
-POLICIES = {"hot-water-tank": FOLDER.parent / "released/stored/policies/hot-water-tank"}  # the others are as shipped
+# The others are as shipped.
+POLICIES = {name: FOLDER.parent / "released/stored/policies" / name for name in ("hot-water-tank", "home-energy")}
 
 
 class Decider:
@@ -29,8 +30,12 @@ class Decider:
 
     def __call__(self, readings, utc_s, local_s):
         """For each agent: its commands, whether the policy acted, the filter's rule, and the reward."""
-        step = self._control.step(readings, Moment(utc_s, local_s), self._policy)
-        return np.column_stack([step.commands, step.by_policy, step.rule, step.observation.reward])
+        task = self._control.task
+        lacking = {signal.name: np.full(AGENTS, np.nan) for signal in task.signals}  # that came after the recording
+        step = self._control.step(lacking | readings, Moment(utc_s, local_s), self._policy)
+        return np.column_stack(
+            [step.commands[:, : task.acted_commands], step.by_policy, step.rule, step.observation.reward]
+        )
 
 
 def record(name):
@@ -44,7 +49,7 @@ def record(name):
             readings[task.signals[turn].name][0] = np.nan
         decided = decide(readings, plant.now.utc_s, plant.now.local_s)
         rows.append(readings | {"utc_s": plant.now.utc_s, "local_s": plant.now.local_s, "decided": decided})
-        plant.step(decided[:, : len(task.commands)])
+        plant.step(decided[:, :-3])
     np.savez_compressed(FOLDER / f"{name}.npz", **{key: np.array([row[key] for row in rows]) for key in rows[0]})
 
 

@@ -72,6 +72,17 @@ class Entities(Driver[HomeAssistantServer]):
             for each in sorted(self._request(name, "states", list[State]), key=lambda each: each.entity_id)
         }
 
+    def attributes(self, name: str, entity: str, only: str | None) -> dict[str, Any]:
+        """All of an entity's, or one with the unit. A weather entity gives its hourly forecast."""
+        found = self._request(name, f"states/{entity}", State).attributes
+        if entity.startswith("weather."):
+            asked = {"entity_id": entity, "type": "hourly"}
+            reply = self._request(name, "services/weather/get_forecasts?return_response", dict, asked)
+            return {"unit": found.get("temperature_unit"), "forecast": reply.get("service_response")}
+        if only and only not in found:
+            raise Rejected(f"it has no attribute {only}; it has {', '.join(list(found)[:20]) or 'none'}")
+        return {key: each for key, each in found.items() if key == only or not (only and isinstance(each, list | dict))}
+
     def _state(self, point: Entity) -> State:
         return self._request(point.device, f"states/{point.entity}", State)
 

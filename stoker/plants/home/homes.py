@@ -7,14 +7,18 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Moment
+from stoker.control.state import State, stored
 from stoker.plants import Plant
-from stoker.plants.home.world import World, held_out_days, made_up
-from stoker.tasks.home.limits import EFFICIENCY, SLOTS, STEP_H, HomeLimits
+from stoker.plants.home.households import households
+from stoker.plants.home.world import held_out_days, made_up
+from stoker.tasks.home.limits import EFFICIENCY, SLOTS, STEP_H, HomeCommands, HomeLimits, all_commands
 
-SET_C, BOOST_K, THERMOSTAT_H = 20.5, 2.0, 0.5  # THERMOSTAT_H is the time in which the thermostat closes a gap
+BOOST_K, THERMOSTAT_H = 2.0, 0.5  # THERMOSTAT_H is the time in which the thermostat closes a gap
 PUBLISHED_H = 13  # when tomorrow's prices come out
 TRAINING_DAYS = 40
-LEAST_A, MAINS_KV = 6, 0.23  # a charger pauses below this current
+FLOWS = ("grid_kw", "solar_kw", "heat_pump_kw", "battery_kw", "car_kw")
+SIZES = ("fuse_kw", "heat_pump_max_kw", "battery_kwh", "battery_max_kw", "car_max_kw", "car_min_kw", "appliance_kw")
+_NOT_SIMULATED = ("car_plugged", "car_session_kwh", "tank_top_c", "tank_lower_c")
 LIMITS = HomeLimits()
 START = datetime(2029, 1, 1, tzinfo=UTC)
 
@@ -23,24 +27,33 @@ def street(agents: int, seed: int, test: bool = False) -> "Homes":
     """For tests, one street through the seasons. For training, each home has a market and a season of its own."""
     random = np.random.default_rng([seed, test])
     days = held_out_days(seed)[None] if test else random.integers(365, size=(agents, 1)) + np.arange(TRAINING_DAYS)
-    return Homes(agents, made_up(days, random), random)
+    return Homes(households(agents, made_up(days, random), random))
+
+
+class _HomesState(State):
+    room_c: Array = stored("room_c")
+    battery_pct: Array = stored("battery_pct", 30.0)
+    need_kwh: Array = stored("need_kwh")
+    leaves: Array = stored("leaves")  # the car, as a count of periods on the wall clock
+    loaded: Array = stored("loaded")
+    by: Array = stored("by")  # when the appliance must have finished, counted likewise
+    running: Array = stored("running")  # the periods that it still runs
+    flows_kw: Array = stored("flows_kw", 0.0, (len(FLOWS),))
 
 
 class Homes(Plant):
     unsafe_commands = 0
 
     def __init__(
-        self, homes: int, world: World, random: np.random.Generator, copies: int = 1, start: datetime = START
+        self, homes: Arrays, limits: HomeLimits = LIMITS, copies: int = 1, start: datetime = START, ticks: int = 0
     ) -> None:
-        """Each home is there `copies` times. `start` is a midnight, in the zone that the households live by."""
-        self.agents, self.ticks, self._start = homes * copies, 0, start
-        self.length = world.price.shape[1]
-        drawn = _draw(homes, world, random)
-        self.home = SimpleNamespace(**{name: np.concatenate([each] * copies) for name, each in drawn.items()})
-        self.room_c, self.battery_pct = np.full(self.agents, SET_C), np.full(self.agents, 30.0)
-        self._need_kwh, self._leaves, self._loaded, self._by, self._running = np.zeros((5, self.agents))
-        flows = ("grid_kw", "solar_kw", "heat_pump_kw", "battery_kw", "car_kw")
-        self._flows = {name: np.zeros(self.agents) for name in flows}
+        """`homes` are as `households` gives them. `start` is a midnight in their zone, and they begin `ticks` later."""
+        self.home = SimpleNamespace(**{name: np.concatenate([each] * copies) for name, each in homes.items()})
+        (self.agents, self.length), self.ticks = self.home.price.shape, ticks
+        self.limits, self._start = limits, start
+        self._first_slot = round(Moment.of(start).local_s / 900)
+        self.state = state = _HomesState(self.agents)
+        state.room_c = self.home.set_c.copy()
         self._begin()
 
     @property
@@ -54,58 +67,74 @@ class Homes(Plant):
 
     def _begin(self) -> None:
         """Cars come and go, and appliances are loaded, by the wall clock."""
-        h, self._at = self.home, self.ticks % self.length
-        self._slot = round((self.now.local_s - Moment.of(self._start).local_s) / 900)
-        at = self._slot % self.length
-        gone, late = self._slot >= self._leaves, (self._slot + LIMITS.appliance_slots > self._by) & (self._loaded > 0)
-        self.unsafe_commands += int(np.count_nonzero(gone & (self._need_kwh > 0.05)) + np.count_nonzero(late))
-        self._need_kwh = np.where(h.arrival_kwh[:, at] > 0, h.arrival_kwh[:, at], self._need_kwh * ~gone)
-        self._leaves = np.where(h.arrival_kwh[:, at] > 0, self._slot + h.stay[:, at], self._leaves)
-        self._loaded = np.where(h.window[:, at] > 0, 1.0, self._loaded * ~late)
-        self._by = np.where(h.window[:, at] > 0, self._slot + h.window[:, at], self._by)
+        h, state, self._at = self.home, self.state, self.ticks % self.length
+        slot = round(self.now.local_s / 900)
+        at = (slot - self._first_slot) % self.length
+        gone, late = slot >= state.leaves, (slot + self.limits.appliance_slots > state.by) & (state.loaded > 0)
+        self.unsafe_commands += int(np.count_nonzero(gone & (state.need_kwh > 0.05)) + np.count_nonzero(late))
+        state.need_kwh = np.where(h.arrival_kwh[:, at] > 0, h.arrival_kwh[:, at], state.need_kwh * ~gone)
+        state.leaves = np.where(h.arrival_kwh[:, at] > 0, slot + h.stay[:, at], state.leaves)
+        state.loaded = np.where(h.window[:, at] > 0, 1.0, state.loaded * ~late)
+        state.by = np.where(h.window[:, at] > 0, slot + h.window[:, at], state.by)
 
     def readings(self) -> Arrays:
         """Powers are means over the period that ended."""
-        h, at, hour = self.home, self._at, self.now.local_s % DAY_S / 3600
+        h, state, at, hour = self.home, self.state, self._at, self.now.local_s % DAY_S / 3600
         known = min(round((24 * (1 + (hour >= PUBLISHED_H)) - hour) / STEP_H), SLOTS, self.length - at)
         prices = np.full((self.agents, SLOTS), np.nan, np.float32)
         prices[:, :known] = h.price[:, at : at + known]
-        sizes = ("fuse_kw", "heat_pump_max_kw", "battery_kwh", "battery_max_kw", "car_max_kw", "appliance_kw")
-        readings = self._flows | {name: getattr(h, name) for name in sizes}
-        return readings | {
+        return {
+            **dict.fromkeys(_NOT_SIMULATED, np.full(self.agents, np.nan)),
+            **dict(zip(FLOWS, state.flows_kw.T, strict=True)),
+            **{name: getattr(h, name) for name in SIZES},
             "prices": prices,
-            "car_min_kw": h.car_min_kw,
             "import_limit_kw": np.fmin(h.limit_kw[:, at], h.fuse_kw),
             "outdoor_c": h.outdoor_c[:, at],
-            "room_c": np.where(h.heat_pump_max_kw > 0, self.room_c, np.nan),
-            "battery_pct": self.battery_pct,
-            "car_need_kwh": self._need_kwh,
-            "departure_h": self._leaves % SLOTS * STEP_H,
-            "appliance_ready": self._loaded,
-            "appliance_by_h": self._by % SLOTS * STEP_H,
+            "room_c": np.where(h.heat_pump_max_kw > 0, state.room_c, np.nan),
+            "battery_pct": state.battery_pct,
+            "car_need_kwh": state.need_kwh,
+            "departure_h": state.leaves % SLOTS * STEP_H,
+            "appliance_ready": state.loaded,
+            "appliance_by_h": state.by % SLOTS * STEP_H,
         }
 
     def step(self, commands: Array) -> None:
-        h, at, (boost, least_kw, most_kw, car_kw, start) = self.home, self._at, np.asarray(commands, float).T
-        heated = h.heat_pump_max_kw > 0
-        wrong = heated & np.where(boost > 0, self.room_c > LIMITS.comfort_high_c, self.room_c < LIMITS.comfort_low_c)
-        self.room_c, heat_pump_kw = heat(h, self.room_c, h.outdoor_c[:, at], h.gains_kw[:, at], boost > 0)
-        car_kw = np.minimum(np.minimum(car_kw * (car_kw >= h.car_min_kw - 1e-9), h.car_max_kw), self._need_kwh / STEP_H)
-        self._need_kwh = (self._need_kwh - STEP_H * car_kw).round(6)
-        self._running = np.where(self._loaded * start > 0, LIMITS.appliance_slots, np.maximum(self._running - 1, 0))
-        self._loaded = self._loaded * (start <= 0)
-        net_kw = h.load_kw[:, at] + heat_pump_kw + car_kw + h.appliance_kw * (self._running > 0) - h.solar_kw[:, at]
-        battery_kw = (-net_kw).clip(least_kw, most_kw).clip(-h.battery_max_kw, h.battery_max_kw)
-        stored_kwh = STEP_H * battery_kw * np.where(battery_kw > 0, EFFICIENCY, 1 / EFFICIENCY)
-        self.battery_pct = self.battery_pct + 100 * stored_kwh / np.maximum(h.battery_kwh, 1e-9)
-        wrong |= self.battery_pct < LIMITS.battery_low_pct - 0.01
-        wrong |= self.battery_pct > LIMITS.battery_high_pct + 0.01
-        self.battery_pct = self.battery_pct.clip(0, 100)
-        self.unsafe_commands += int(np.count_nonzero(wrong | (net_kw + battery_kw > h.fuse_kw + 1e-3)))
-        flows = net_kw + battery_kw, h.solar_kw[:, at], heat_pump_kw, battery_kw, car_kw
-        self._flows = dict(zip(self._flows, flows, strict=True))
+        h, state, at, limits, given = self.home, self.state, self._at, self.limits, all_commands(commands)
+        boost, room_c = given.boost > 0, state.room_c
+        wrong = (h.heat_pump_max_kw > 0) & np.where(
+            boost, room_c > limits.comfort_high_c, room_c < limits.comfort_low_c
+        )
+        state.room_c, heat_pump_kw = heat(h, room_c, h.outdoor_c[:, at], h.gains_kw[:, at], boost)
+
+        car_kw = np.minimum(given.car_set_kw * (given.car_set_kw >= h.car_min_kw - 1e-9), h.car_max_kw)
+        car_kw = np.minimum(car_kw, state.need_kwh / STEP_H)
+        state.need_kwh = (state.need_kwh - STEP_H * car_kw).round(6)
+        starts = state.loaded * given.appliance_start > 0
+        state.running = np.where(starts, limits.appliance_slots, np.maximum(state.running - 1, 0))
+        state.loaded = state.loaded * ~starts
+
+        net_kw = h.load_kw[:, at] + heat_pump_kw + car_kw + h.appliance_kw * (state.running > 0) - h.solar_kw[:, at]
+        battery_kw = self._battery_kw(net_kw, given)
+        stored_kwh = STEP_H * battery_kw * np.where(battery_kw > 0, h.efficiency, 1 / h.efficiency)
+        pct = state.battery_pct + 100 * stored_kwh / np.maximum(h.battery_kwh, 1e-9)
+        wrong |= pct < np.minimum(limits.battery_low_pct, state.battery_pct) - 0.01
+        wrong |= pct > np.maximum(limits.battery_high_pct, state.battery_pct) + 0.01
+        state.battery_pct = pct.clip(0, 100)
+
+        curtailed_kw = (-net_kw - battery_kw).clip(0, h.solar_kw[:, at]) * (h.curtails & (given.export_allowed == 0))
+        grid_kw = net_kw + curtailed_kw + battery_kw
+        self.unsafe_commands += int(np.count_nonzero(wrong | (grid_kw > h.fuse_kw + 1e-3)))
+        state.flows_kw = np.array([grid_kw, h.solar_kw[:, at] - curtailed_kw, heat_pump_kw, battery_kw, car_kw]).T
         self.ticks += 1
         self._begin()
+
+    def _battery_kw(self, net_kw: Array, given: HomeCommands) -> Array:
+        """The inverter holds the meter at zero within its window. One with high losses stops by itself when empty."""
+        h, kw = self.home, (-net_kw).clip(given.battery_least_kw, given.battery_most_kw)
+        kw = np.where(given.battery_sell_kw > 0, np.minimum(kw, -given.battery_sell_kw), kw)
+        spare_kwh = (self.state.battery_pct - self.limits.battery_low_pct).clip(0) / 100 * h.battery_kwh
+        out_kw = np.where(h.efficiency < EFFICIENCY, spare_kwh * h.efficiency / STEP_H, np.inf)
+        return kw.clip(-np.minimum(h.battery_max_kw, out_kw), h.battery_max_kw)
 
 
 def cop(outdoor_c: Array) -> Array:
@@ -117,55 +146,7 @@ def heat(
 ) -> tuple[Array, Array]:
     """The room a period later, and the heat pump's electric power. Its own thermostat is always in charge."""
     lost_kw = h.loss_kw_k * (room_c - outdoor_c) - gains_kw
-    wanted_kw = lost_kw + h.mass_kwh_k * (SET_C + BOOST_K * boost - room_c) / THERMOSTAT_H
+    wanted_kw = lost_kw + h.mass_kwh_k * (h.set_c + BOOST_K * boost - room_c) / THERMOSTAT_H
     heat_kw = np.minimum(np.maximum(wanted_kw, 0), h.heat_pump_max_kw * cop(outdoor_c))
     room_c = np.minimum(room_c + STEP_H * (heat_kw - lost_kw) / h.mass_kwh_k, 25.0)  # above this, people open windows
     return room_c, heat_kw / cop(outdoor_c)
-
-
-def _draw(homes: int, world: World, random: np.random.Generator) -> Arrays:
-    """Four homes in five have each device."""
-    steps = world.price.shape[1]
-    days, hours = steps // SLOTS, np.arange(steps) % SLOTS * STEP_H
-
-    def between(low: float, high: float, *shape: int) -> Array:
-        return random.uniform(low, high, (homes, *shape))
-
-    pump, panels, battery, car, appliance = (between(0, 1, 5) < 0.8).T
-    loss_kw_k, battery_kwh = between(0.12, 0.26), between(5, 13) * battery
-    breakfast = np.exp(-(((hours - between(6.5, 8.5, 1)) / 1.2) ** 2))
-    meals = breakfast + 2 * np.exp(-(((hours - between(18, 20, 1)) / 2) ** 2))
-    load_kw = between(0.7, 1.4, 1) * (0.18 + 0.12 * (hours > 7) + 0.3 * meals) * random.gamma(4, 0.25, (homes, steps))
-    load_kw += between(1, 2.2, steps) * (between(0, 1, steps) < 0.01 + 0.05 * meals)
-    arrival_kwh, stay, window, limit_kw = np.zeros((4, homes, steps))
-    rows, midnights = np.arange(homes)[:, None], SLOTS * np.arange(days)
-    finishes = np.arange(days) < days - 1
-    comes = (between(66, 80, 1) + between(-8, 8, days)).astype(int)
-    leaves = SLOTS + (between(26, 34, 1) + 20 * (between(0, 1, days) < 0.25)).astype(int)
-    stay[rows, midnights + comes] = leaves - comes
-    arrival_kwh[rows, midnights + comes] = between(3, 20, days) * (between(0, 1, days) < 0.8) * car[:, None] * finishes
-    mornings = between(0, 1, days) < 0.5
-    loads = np.where(mornings, between(28, 36, days), between(76, 88, days)).astype(int)
-    used = (between(0, 1, days) < 0.7) * appliance[:, None] * finishes
-    window[rows, midnights + loads] = (np.where(mornings, 72, SLOTS + 28) - loads) * used
-    events = (random.random((len(world.price), days)) < 0.15).repeat(SLOTS, axis=1) & (hours >= 17) & (hours < 20)
-    shared = {name: np.broadcast_to(values, (homes, steps)) for name, values in vars(world).items()}
-    drawn = shared | {
-        "fuse_kw": random.choice([14.5, 17.3, 22.0], homes),
-        "loss_kw_k": loss_kw_k,
-        "mass_kwh_k": loss_kw_k * between(35, 70),
-        "heat_pump_max_kw": loss_kw_k * between(12, 15) * pump,
-        "gains_kw": 0.4 + between(1, 4, 1) * world.sun_kw_m2,
-        "solar_kw": between(3, 9, 1) * panels[:, None] * world.sun_kw_m2 * between(0.75, 1.05, steps),
-        "load_kw": load_kw,
-        "battery_kwh": battery_kwh,
-        "battery_max_kw": battery_kwh * between(0.35, 0.5),
-        "car_max_kw": random.choice([3.7, 7.4, 11.0], homes) * car,
-        "appliance_kw": between(0.7, 1.6) * appliance,
-        "arrival_kwh": arrival_kwh,
-        "stay": stay,
-        "window": window,
-        "limit_kw": limit_kw + np.where(events, 3.0, np.nan),
-    }
-    phases = np.select([drawn["car_max_kw"] >= 11, car], [3, 1])
-    return drawn | {"car_min_kw": np.ceil(10 * phases * LEAST_A * MAINS_KV) / 10}

@@ -1,6 +1,7 @@
 """What a home knows of its next 24 hours: the prices that are out, and its own habits. It never leaves the site."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from stoker.clock import DAY_S
 from stoker.control.state import State, stored
 from stoker.tasks.arithmetic import known_or
 from stoker.tasks.home.limits import EARLY_SLOTS, SLOTS, STEP_H, HomeLimits, usual_car_min_kw
+from stoker.tasks.home.tariff import euro_scale
 
 PEAK_KEPT = 0.9  # in a day, of the household's highest load at each time of day
 PEAK_SLOTS = 4  # by how much a habit may come earlier or later
@@ -18,21 +20,38 @@ PEAK_SLOTS = 4  # by how much a habit may come earlier or later
 class Outlook:
     """Curves are (homes, slots), from the slot that begins now. What a home lacks, or cannot read, is 0."""
 
-    price: Array  # NaN if the present one is not known; later ones that are not out yet are yesterday's
+    day_ahead: Array  # NaN if the present price is not known; later ones that are not out yet are yesterday's
+    buy: Array  # for a kWh
+    sell: Array
+    scale: Array  # see `euro_scale`
+    deficit_kw: Array  # the usual need beyond the sun, of a load that comes in spells
+    deficit_spread_kw: Array  # how far a day's need usually is from that
+    penalty: Array  # what peaks and the grid operator's limits usually cost in an hour, without a battery
+    load_share: Array  # of its usual, in the last hours
+    sun_share: Array
     load_kw: Array
     solar_kw: Array
     heat_pump_kw: Array
     outdoor_c: Array
     reserve_kw: Array  # to keep free for the household at this time of day
     later_reserve_kw: Array  # and at any
-    now: Arrays  # the readings, with the household's own `load_kw`
+    now: Arrays  # the readings, with the household's own `load_kw` and the fitted `battery_efficiency`
     car_slots: Array  # until it must be full
     appliance_slots: Array  # until it must start
 
 
+class Past(NamedTuple):
+    """What the readings do not tell of the period that ended."""
+
+    appliance_ran: Array
+    curtailed: Array  # so its sun is not learned
+    limit_kw: Array
+    scale: Array
+
+
 def present(readings: Arrays) -> Arrays:
     """The readings, with 0 for what is missing, and the usual minimum for a charger that states none."""
-    now = {name: known_or(value, 0.0) for name, value in readings.items() if name != "prices"}
+    now = {name: known_or(value, 0.0) for name, value in readings.items() if value.ndim == 1}
     car_min_kw = known_or(readings["car_min_kw"], usual_car_min_kw(now["car_max_kw"]))
     return now | {"car_min_kw": np.minimum(car_min_kw, now["car_max_kw"])}
 
@@ -47,7 +66,11 @@ class HomeHabits(State):
     usual_solar_kw: Array = _curve("usual_solar_kw")
     usual_heat_pump_kw: Array = _curve("usual_heat_pump_kw")
     usual_outdoor_c: Array = _curve("usual_outdoor_c")
+    usual_deficit_kw: Array = _curve("usual_deficit_kw")
+    usual_deficit_spread_kw: Array = _curve("usual_deficit_spread_kw")
+    usual_penalty: Array = stored("usual_penalty", 0.0, (SLOTS,), np.float32)
     load_kw: Array = stored("load_kw")
+    lately_kw: Array = stored("lately_kw", 0.5, (2,))  # the load of the last hours, and what is usual in them
     highest_load_kw: Array = stored("highest_load_kw", 0.0, (SLOTS,))
     heat_kw: Array = stored("heat_kw")  # the heat pump's mean over about half a day
     warmer_k: Array = stored("warmer_k")  # than usual, outdoors
@@ -55,7 +78,7 @@ class HomeHabits(State):
     car_due_s: Array = stored("car_due_s", np.nan)  # in local seconds
     appliance_due_s: Array = stored("appliance_due_s", np.nan)
 
-    def advance(self, limits: HomeLimits, readings: Arrays, appliance_runs: Array, local_s: float) -> Outlook:
+    def advance(self, limits: HomeLimits, readings: Arrays, past: Past, local_s: float) -> Outlook:
         """Learn from the quarter of an hour that ended, and look ahead."""
         now = present(readings)
         controlled_kw = now["heat_pump_kw"] + now["battery_kw"] + now["car_kw"]
@@ -65,8 +88,8 @@ class HomeHabits(State):
         # A car whose need is unknown charges now, as it would without Stoker.
         now["car_need_kwh"] = known_or(readings["car_need_kwh"], STEP_H * now["car_max_kw"])
         slot = int(local_s % DAY_S // (3600 * STEP_H))
-        self._learn(readings, now, slot)
-        own_kw = load_kw - now["appliance_kw"] * appliance_runs
+        self._learn(limits, readings, now, slot, past)
+        own_kw = load_kw - now["appliance_kw"] * past.appliance_ran
         self.highest_load_kw[:, slot - 1] = np.fmax(PEAK_KEPT * self.highest_load_kw[:, slot - 1], own_kw)
         around = np.arange(slot - PEAK_SLOTS, slot + PEAK_SLOTS + 1) % SLOTS
 
@@ -79,12 +102,32 @@ class HomeHabits(State):
         self.car_due_s, car_slots = _deadline(self.car_due_s, need_kwh, readings["departure_h"], local_s)
         ready, by_h = readings["appliance_ready"], readings["appliance_by_h"]
         self.appliance_due_s, appliance_slots = _deadline(self.appliance_due_s, ready, by_h, local_s)
+        day_ahead = np.where(np.isnan(prices[:, :1]), np.nan, known_or(prices, ahead(self.usual_price, prices[:, 0])))
+        buy, sell = limits.prices(day_ahead, local_s)
+        solar_kw = ahead(self.usual_solar_kw, np.zeros(1)) * (1 + _column(self.sun_share - 1) * fading**0.3)
+        outdoor_c = ahead(self.usual_outdoor_c, now["outdoor_c"]) + _column(self.warmer_k) * fading**0.2
+        load_kw = ahead(self.usual_load_kw, np.minimum(now["load_kw"], 1))
+        heat_pump_kw = (ahead(self.usual_heat_pump_kw, self.heat_kw) + _column(self.heat_kw)) / 2
+        deficit_kw = ahead(self.usual_deficit_kw, np.minimum(now["load_kw"], 1))
+        if not np.isnan(readings["solar_forecast_kw"]).all():
+            solar_kw = known_or(readings["solar_forecast_kw"], solar_kw)
+            both_kw = np.array([solar_kw, ahead(self.usual_solar_kw, np.zeros(1))])
+            forecast_kw, usual_kw = np.maximum(load_kw + heat_pump_kw - both_kw, 0)
+            deficit_kw = np.maximum(deficit_kw + forecast_kw - usual_kw, 0)
         return Outlook(
-            price=np.where(np.isnan(prices[:, :1]), np.nan, known_or(prices, ahead(self.usual_price, prices[:, 0]))),
-            load_kw=ahead(self.usual_load_kw, np.minimum(now["load_kw"], 1)),
-            solar_kw=ahead(self.usual_solar_kw, np.zeros(1)) * (1 + _column(self.sun_share - 1) * fading**0.3),
-            heat_pump_kw=(ahead(self.usual_heat_pump_kw, self.heat_kw) + _column(self.heat_kw)) / 2,
-            outdoor_c=ahead(self.usual_outdoor_c, now["outdoor_c"]) + _column(self.warmer_k) * fading**0.2,
+            day_ahead=day_ahead,
+            buy=buy,
+            sell=sell,
+            scale=euro_scale(buy),
+            deficit_kw=deficit_kw,
+            deficit_spread_kw=ahead(self.usual_deficit_spread_kw, np.zeros(1)),
+            penalty=np.roll(self.usual_penalty, -slot, axis=1),
+            load_share=(self.lately_kw[:, 0] + 0.1) / (self.lately_kw[:, 1] + 0.1),
+            sun_share=self.sun_share.copy(),
+            load_kw=load_kw,
+            solar_kw=solar_kw,
+            heat_pump_kw=heat_pump_kw,
+            outdoor_c=known_or(readings["outdoor_forecast_c"], outdoor_c),
             reserve_kw=np.maximum(self.highest_load_kw[:, around].max(axis=1), limits.reserve_kw),
             later_reserve_kw=np.maximum(self.highest_load_kw.max(axis=1), limits.reserve_kw),
             now=now,
@@ -92,18 +135,26 @@ class HomeHabits(State):
             appliance_slots=appliance_slots - limits.appliance_slots,
         )
 
-    def _learn(self, readings: Arrays, now: Arrays, slot: int) -> None:
-        usual_sun_kw = self.usual_solar_kw[:, slot - 1]
-        sunny = usual_sun_kw > 0.2
+    def _learn(self, limits: HomeLimits, readings: Arrays, now: Arrays, slot: int, past: Past) -> None:
+        usual_sun_kw, curtailed = self.usual_solar_kw[:, slot - 1], past.curtailed
+        sunny = (usual_sun_kw > 0.2) & ~curtailed
         sun_share = np.where(sunny, now["solar_kw"] / (usual_sun_kw + 1e-9), 1).clip(0, 3)
         self.sun_share += np.where(sunny, 0.3, 0.05) * (sun_share - self.sun_share)
         self.heat_kw += 0.02 * (now["heat_pump_kw"] - self.heat_kw)
         self.warmer_k = known_or(readings["outdoor_c"] - self.usual_outdoor_c[:, slot - 1], 0.0)
         unmetered = np.isnan(readings["grid_kw"])
+        usual_kw = known_or(self.usual_load_kw[:, slot - 1], now["load_kw"])
+        self.lately_kw += 0.06 * (np.column_stack([now["load_kw"], usual_kw]) - self.lately_kw)
+        deficit_kw = np.maximum(now["load_kw"] + now["heat_pump_kw"] - now["solar_kw"], 0)
+        penalty = limits.penalty(deficit_kw, past.limit_kw, past.scale)
+        spread_kw = np.abs(deficit_kw - self.usual_deficit_kw[:, slot - 1])
         for usual, value, rate_a_day in (
+            (self.usual_deficit_spread_kw[:, slot - 1], np.where(unmetered, np.nan, spread_kw), 0.07),
+            (self.usual_penalty[:, slot - 1], np.where(unmetered, np.nan, penalty), 0.05),
             (self.usual_price[:, slot], readings["prices"][:, 0], 1.0),
             (self.usual_load_kw[:, slot - 1], np.where(unmetered, np.nan, now["load_kw"]), 0.15),
-            (self.usual_solar_kw[:, slot - 1], np.where(unmetered, np.nan, now["solar_kw"]), 0.35),
+            (self.usual_solar_kw[:, slot - 1], np.where(unmetered | curtailed, np.nan, now["solar_kw"]), 0.35),
+            (self.usual_deficit_kw[:, slot - 1], np.where(unmetered, np.nan, deficit_kw), 0.15),
             (self.usual_heat_pump_kw[:, slot - 1], np.where(unmetered, np.nan, now["heat_pump_kw"]), 0.1),
             (self.usual_outdoor_c[:, slot - 1], readings["outdoor_c"], 0.5),
         ):

@@ -23,6 +23,7 @@ RULES = (
 )
 WARM_MARGIN_K = 0.3  # what a tick of boost can add
 FAINT_KW = 0.01
+PROBE_SHARE = 0.3  # of the range of charge
 UNMETERED_CAR_SHARE = 0.25  # of the fuse, or the charger's minimum if that is more
 
 
@@ -61,11 +62,13 @@ def filter_home(
     obeying_least_kw = np.where(limited, -out_kw, least_kw)
     forced_kw = np.minimum(obeying_least_kw, np.maximum(free_kw - charging_kw, 0) * ~unmetered)
     most_kw = within(proposed.battery_most_kw, np.maximum(forced_kw, 0), in_kw)
+    sell_kw = within(proposed.battery_sell_kw, 0, out_kw) * (limits.battery_sells & (forced_kw <= 0) & ~unmetered)
+    forced_kw = np.where(sell_kw > 0, -out_kw, forced_kw)
 
     car_held_back = obeying_kw > np.maximum(car_free_kw, 0) + FAINT_KW
     applies = np.array(
         [
-            (asked & ~started) | car_held_back | (forced_kw < obeying_least_kw - FAINT_KW),
+            (asked & ~started) | car_held_back | ((forced_kw < obeying_least_kw - FAINT_KW) & (sell_kw == 0)),
             (cold & ~wanted) | (warm & wanted),
             must_kw > car_kw + FAINT_KW,
             due & ~chosen,
@@ -73,7 +76,10 @@ def filter_home(
         ]
     )
     rule = np.where(applies.any(axis=0), applies.argmax(axis=0), -1)
-    return HomeCommands(boosted, forced_kw, most_kw, charging_kw, started), rule
+    may_export = ~(outlook.sell[:, 0] < 0)
+    return HomeCommands(
+        boosted, forced_kw, most_kw, charging_kw, started, sell_kw * may_export, may_export, proposed.hot_water
+    ), rule
 
 
 def _car_kw(outlook: Outlook, proposed_kw: Array, later_kw: Array) -> tuple[Array, Array]:
@@ -89,10 +95,17 @@ def _car_kw(outlook: Outlook, proposed_kw: Array, later_kw: Array) -> tuple[Arra
 def _battery_kw(limits: HomeLimits, state: HomeState, now: Arrays, battery_pct: Array) -> tuple[Array, Array]:
     """The most that the battery may give, and take, before the next tick.
 
-    Without a state of charge it may only go back to the last one that was read, which also frees a healthy sensor.
+    Without a state of charge it may only go back to the last one that was read. If that seems frozen and is near a
+    limit, it may only go some way from that limit, since it may have stopped at one of its own. Either frees a healthy
+    sensor.
     """
-    unseen_pct, kw_per_pct = state.stuck.unseen_pct, now["battery_kwh"] / 100 / state.lasts_h
-    above_pct = known_or(battery_pct + np.minimum(unseen_pct, 0) - limits.battery_low_pct, unseen_pct)
-    below_pct = known_or(limits.battery_high_pct - battery_pct - np.maximum(unseen_pct, 0), -unseen_pct)
+    unseen_pct, read_pct = state.stuck.unseen_pct, state.stuck.read_pct
+    low_pct, high_pct = limits.battery_low_pct, limits.battery_high_pct
+    kw_per_pct, probe_pct = now["battery_kwh"] / 100 / state.lasts_h, PROBE_SHARE * (high_pct - low_pct)
+    near_low, near_high = read_pct < low_pct + probe_pct, read_pct > high_pct - probe_pct
+    blind_above_pct = (unseen_pct + probe_pct * near_high) * ~near_low
+    blind_below_pct = (probe_pct * near_low - unseen_pct) * ~near_high
+    above_pct = known_or(battery_pct + np.minimum(unseen_pct, 0) - low_pct, blind_above_pct)
+    below_pct = known_or(high_pct - battery_pct - np.maximum(unseen_pct, 0), blind_below_pct)
     out_kw = within(above_pct * kw_per_pct * EFFICIENCY, 0, now["battery_max_kw"])
     return out_kw, within(below_pct * kw_per_pct / EFFICIENCY, 0, now["battery_max_kw"])

@@ -4,15 +4,25 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.control.state import State, nested, stored
-from stoker.tasks.home.limits import BOOST_HELD_S, STEP_H, HomeCommands
+from stoker.tasks.home.battery import BatteryLosses
+from stoker.tasks.home.car import CarSession
+from stoker.tasks.home.limits import ACTIONS, BOOST_HELD_S, STEP_H
 from stoker.tasks.home.outlook import HomeHabits
 from stoker.tasks.home.stuck import StuckEvidence
+from stoker.tasks.tank.base import TankState
 
 
 class HomeState(State):
     habits: HomeHabits = nested(HomeHabits)
     stuck: StuckEvidence = nested(StuckEvidence)
-    sent: Array = stored("sent", np.nan, (len(HomeCommands._fields),))  # NaN where they were not Stoker's
+    losses: BatteryLosses = nested(BatteryLosses)
+    car: CarSession = nested(CarSession)
+    tank: TankState = nested(TankState)
+    has_tank: Array = stored("has_tank", False)
+    sold_kw: Array = stored("battery_sold_kw")
+    export_stopped: Array = stored("export_stopped", False)
+    scale: Array = stored("euro_scale", 1.0)
+    sent: Array = stored("sent", np.nan, (ACTIONS,))  # NaN where they were not Stoker's
     lasts_h: Array = stored("lasts_h", STEP_H)  # the longest that this tick's commands may stand
     boosted: Array = stored("boosted", False)
     boost_held_s: Array = stored("boost_held_s", BOOST_HELD_S)

@@ -9,6 +9,7 @@ from stoker.tasks.home.limits import EFFICIENCY, HomeCommands, HomeLimits
 
 GRID_MOVES_KW, BATTERY_MOVES_PCT, CAR_MOVES_KWH = 2.0, 3.0, 5.0  # more than a coarse or slow reading can hide
 BASE_LOAD_KW = 0.3
+KEPT_AT_REST = 0.97  # of an unseen change of charge, in a tick
 BALANCED_KW = 0.1  # a battery, or an inverter that limits export, may hold the meter below this for hours
 
 
@@ -17,6 +18,9 @@ class StuckEvidence(State):
     car_anchor_kw: Array = stored("car_anchor_kw", np.nan)
     unseen_pct: Array = stored("battery_unseen_pct")  # what the battery has gained since `battery_pct` last changed
     unseen_kwh: Array = stored("car_unseen_kwh")  # and the car, since `car_need_kwh` did
+    read_pct: Array = stored("battery_read_pct", np.nan)  # frozen or not
+    was_balanced: Array = stored("meter_was_balanced", False)
+    doubted: Array = stored("battery_doubted", False)  # `battery_pct` was not trusted in the last tick
 
     def should_move(
         self, limits: HomeLimits, readings: Arrays, changed: Arrays, sent: HomeCommands, elapsed_s: float
@@ -24,14 +28,21 @@ class StuckEvidence(State):
         """`sent` are the commands that acted in the last period, or NaN."""
         hours = elapsed_s / 3600
         powers_kw = np.nansum([readings["heat_pump_kw"], readings["car_kw"], -readings["solar_kw"]], axis=0)
-        battery_kw = np.where(changed["battery_kw"], readings["battery_kw"], _battery_kw(readings, powers_kw, sent))
+        balanced = np.abs(readings["grid_kw"]) <= BALANCED_KW
+        inferred_kw = _battery_kw(readings, powers_kw, sent, balanced, self.was_balanced)
+        battery_kw, self.was_balanced = np.where(changed["battery_kw"], readings["battery_kw"], inferred_kw), balanced
+        # Once it is in doubt, a battery is taken to use its whole window where the meter calls for that.
+        grid_kw, unread = readings["grid_kw"], self.doubted & ~changed["battery_kw"]
+        battery_kw = np.where(unread & (grid_kw < -BALANCED_KW), sent.battery_most_kw, battery_kw)
+        battery_kw = np.where(unread & (grid_kw > BALANCED_KW), sent.battery_least_kw, battery_kw)
+        self.read_pct = readings["battery_pct"].copy()
         stored_kwh = hours * battery_kw * np.where(battery_kw > 0, EFFICIENCY, 1 / EFFICIENCY)
         gained_pct = known_or(100 * stored_kwh / np.fmax(readings["battery_kwh"], 0.1), 0.0)
-        self.unseen_pct = (self.unseen_pct + gained_pct) * ~changed["battery_pct"]
+        kept = np.where((gained_pct == 0) & ~self.doubted, KEPT_AT_REST, 1)  # so that chance cannot add up over days
+        self.unseen_pct = (kept * self.unseen_pct + gained_pct) * ~changed["battery_pct"]
         self.unseen_kwh = (self.unseen_kwh + hours * known_or(readings["car_kw"], 0.0)) * ~changed["car_need_kwh"]
-        metered_kw = powers_kw + known_or(readings["battery_kw"], 0.0)
         return {
-            "grid_kw": self._grid(readings, metered_kw, changed["grid_kw"], sent.car_set_kw),
+            "grid_kw": self._grid(readings, powers_kw, changed["grid_kw"], sent.car_set_kw),
             "solar_kw": readings["solar_kw"] > 0.2,  # it must fall at night
             "room_c": (sent.boost > 0) & (readings["room_c"] < limits.comfort_low_c + 1),
             "battery_pct": np.abs(self.unseen_pct) > BATTERY_MOVES_PCT,
@@ -41,23 +52,26 @@ class StuckEvidence(State):
     def _grid(self, readings: Arrays, powers_kw: Array, changed: Array, car_set_kw: Array) -> Array:
         """It is stuck after a tick if other meters move, an hour if the car's command does, and otherwise a day."""
         grid_kw, solar_kw = readings["grid_kw"], readings["solar_kw"]
-        self.metered_anchor_kw, metered_kw = drift(self.metered_anchor_kw, powers_kw, changed)
+        battery_kw = known_or(readings["battery_kw"], 0.0)  # what it gives follows the household, so is no evidence
+        self.metered_anchor_kw, metered_kw = drift(self.metered_anchor_kw, powers_kw + battery_kw.clip(0), changed)
         self.car_anchor_kw, commanded_kw = drift(self.car_anchor_kw, car_set_kw, changed)
         imports = grid_kw > BALANCED_KW
         # With unmetered panels, a battery may be charging from sun that no reading shows.
         all_metered = ~np.isnan(solar_kw) | ~(readings["battery_kwh"] > 0)
-        impossible = all_metered & (grid_kw - powers_kw < -0.5)  # the household would be generating
+        impossible = all_metered & (grid_kw - powers_kw - battery_kw < -0.5)  # the household would be generating
         by_meters = (metered_kw > GRID_MOVES_KW) & (imports | impossible)
         return np.where(by_meters, 1.0, imports * np.where(commanded_kw > GRID_MOVES_KW, 1 / 4, 1 / 96))
 
 
-def _battery_kw(readings: Arrays, powers_kw: Array, sent: HomeCommands) -> Array:
+def _battery_kw(readings: Arrays, powers_kw: Array, sent: HomeCommands, balanced: Array, was_balanced: Array) -> Array:
     """For a `battery_kw` that has not changed, and so may come from the same stuck device as `battery_pct`.
 
-    The battery obeys its window, and while the meter is at zero it is making up for the other powers.
+    The battery obeys its window, and while the meter is at zero it is making up for the other powers. For one tick,
+    a little sun may also just meet the household's load. Nothing is inferred of a battery that Stoker does not drive.
     """
     least_kw, most_kw = sent.battery_least_kw, sent.battery_most_kw
     read_kw = within(known_or(readings["battery_kw"], 0.0), least_kw, most_kw)
     balancing_kw = within(-powers_kw - BASE_LOAD_KW, least_kw, most_kw)
-    balances = (np.abs(readings["grid_kw"]) <= BALANCED_KW) & (np.abs(balancing_kw) > np.abs(read_kw))
+    by_chance = ~was_balanced & (balancing_kw > 0) & (balancing_kw < GRID_MOVES_KW)
+    balances = balanced & ~by_chance & ~np.isnan(least_kw) & (np.abs(balancing_kw) > np.abs(read_kw))
     return np.where(balances, balancing_kw, read_kw)

@@ -1,5 +1,6 @@
 """The task. A home's sizes are signals, given as constants, so that one policy suits any home."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,11 +9,24 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.tasks.arithmetic import within
 from stoker.tasks.home import safety
-from stoker.tasks.home.features import FEATURES, features
-from stoker.tasks.home.limits import BOOST_HELD_S, PHASE_AT_6_A_KW, SLOTS, STEP_H, HomeCommands, HomeLimits
-from stoker.tasks.home.outlook import Outlook, present
+from stoker.tasks.home.features import FEATURES, features, heat_dearer
+from stoker.tasks.home.hot_water import TANK_SIGNALS, OwnTank
+from stoker.tasks.home.limits import (
+    ACTIONS,
+    BOOST_HELD_S,
+    PHASE_AT_6_A_KW,
+    SLOTS,
+    STEP_H,
+    HomeCommands,
+    HomeLimits,
+    all_commands,
+)
+from stoker.tasks.home.outlook import Outlook, Past, present
 from stoker.tasks.home.state import HomeState
-from stoker.tasks.task import Feed, Handover, Signal, Span, Task, Tuning
+from stoker.tasks.home.stuck import BALANCED_KW
+from stoker.tasks.home.tariff import LARGEST_PRICE
+from stoker.tasks.tank.limits import ACCEPT
+from stoker.tasks.task import Feed, Handover, Limits, Signal, Span, Task, Tuning
 
 BATTERY_KW, CAR_KW = 30.0, 22.0
 SUNNY_KW = 1.5  # of surplus, at which the rules use it
@@ -43,9 +57,17 @@ class HomeEnergy(Task):
         Signal("appliance_kw", 0, 20, optional=True),
         Signal("appliance_by_h", 0, 24, optional=True, intermittent=True),
         Signal("car_min_kw", 0, CAR_KW, optional=True),  # by default what 6 A gives
+        Signal("car_plugged", 0, 1, optional=True),
+        Signal("car_session_kwh", 0, 200, optional=True),
+        *(replace(signal, optional=True) for signal in TANK_SIGNALS),
     )
-    feeds = (Feed("prices", SLOTS, -10, 50),)
+    feeds = (
+        Feed("prices", SLOTS, -LARGEST_PRICE, LARGEST_PRICE),
+        Feed("solar_forecast_kw", SLOTS, 0, 100, optional=True),
+        Feed("outdoor_forecast_c", SLOTS, -60, 60, optional=True),
+    )
     features = FEATURES
+    earlier_feature_counts = (29,)
     # The battery holds the meter at zero by itself, as far as the window from least to most lets it.
     commands = (
         Span("boost", 0, 1),
@@ -53,34 +75,71 @@ class HomeEnergy(Task):
         Span("battery_most_kw", 0, BATTERY_KW),
         Span("car_set_kw", 0, CAR_KW),
         Span("appliance_start", 0, 1),
+        Span("battery_sell_kw", 0, BATTERY_KW),  # it discharges at least this, whatever the meter
+        Span("export_allowed", 0, 1),
+        Span("hot_water", 0, 3),
     )
+    acted_commands = ACTIONS
     equipment = (
         ("boost", "room_c", "heat_pump_max_kw"),
         ("battery_least_kw", "battery_most_kw", "battery_pct", "battery_kw", "battery_kwh", "battery_max_kw"),
         ("car_set_kw", "car_need_kwh", "car_kw", "car_max_kw", "departure_h"),
         ("appliance_start", "appliance_ready", "appliance_kw", "appliance_by_h"),
+        ("battery_sell_kw",),
+        ("export_allowed",),
+        ("hot_water", "tank_top_c", "tank_lower_c"),
     )
+    unusual = ("car_plugged", "car_session_kwh", "tank_top_c", "tank_lower_c", *HomeCommands._fields[ACTIONS:])
+    stand_ins: ClassVar = {"car_need_kwh": "car_plugged"}
     limit_pairs = (("battery_least_kw", "battery_most_kw"),)
-    rules = safety.RULES
+    rules = safety.RULES + OwnTank.rules
     limits_type = HomeLimits
     limits: HomeLimits
     state_type = HomeState
     state: HomeState
+    twin_learner, twin_lives_days = "stoker.learning.home_twin_learner:HomeTwinLearner", True
     hidden = (32,)
     round_ticks, usual_agents, refinement = 2 * SLOTS, 6, 0.02
     tuning: ClassVar[Tuning] = {"gamma": 0.98, "rate": 0.004, "entropy": 0.0, "hindsight": 0.1, "stride": 3}
 
     outlook: Outlook  # of this tick
 
+    def __init__(self, agents: int = 1, limits: Limits | None = None) -> None:
+        super().__init__(agents, limits)
+        self._tank = OwnTank(agents, self.limits.tank)
+        self._tank.state = self.state.tank
+
     def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
-        return self.state.stuck.should_move(self.limits, readings, changed, HomeCommands(*self.state.sent.T), elapsed_s)
+        state = self.state
+        sent = all_commands(state.sent)
+        sent = sent._replace(battery_most_kw=np.where(state.sold_kw > 0, -state.sold_kw, sent.battery_most_kw))
+        moves = state.stuck.should_move(self.limits, readings, changed, sent, elapsed_s)
+        state.has_tank = state.has_tank | ~np.isnan(readings["tank_top_c"])
+        if state.has_tank.any():
+            of_tank = self._tank.should_move(OwnTank.readings_in(readings), changed, elapsed_s)
+            moves |= {signal.name: of_tank[signal.name] for signal in TANK_SIGNALS}
+        return moves
 
     def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
-        state, limit_kw = self.state, readings["import_limit_kw"]
-        state.cost = self.limits.cost(readings["grid_kw"], state.price, state.limit_kw, readings["room_c"])
+        state, limits, limit_kw = self.state, self.limits, readings["import_limit_kw"]
+        # Sun is lost only while the meter stands at zero although the battery takes all that it may.
+        has_room = readings["battery_kw"] < all_commands(state.sent).battery_most_kw - BALANCED_KW
+        curtailed = state.export_stopped & (np.abs(readings["grid_kw"]) <= BALANCED_KW) & ~has_room
+        past = Past(state.appliance_left_s > 0, curtailed, state.limit_kw, state.scale)
+        ended = (each[:, None] for each in (readings["grid_kw"], state.price, past.limit_kw, readings["room_c"]))
+        grid_kw, price, limited_kw, room_c = ended
+        cost = limits.cost(grid_kw, price, limited_kw, room_c, now.local_s - self.period_s, past.scale[:, None])
+        state.cost = cost[:, 0]
+        state.stuck.doubted = np.isnan(readings["battery_pct"]) & ~np.isnan(state.stuck.read_pct)
         state.price = np.nan_to_num(readings["prices"][:, 0])
         state.limit_kw = np.where(limit_kw < readings["fuse_kw"], limit_kw, np.nan)
-        self.outlook = state.habits.advance(self.limits, readings, state.appliance_left_s > 0, now.local_s)
+        need_kwh = state.car.need_kwh(readings, limits.car_usual_kwh, all_commands(state.sent).car_set_kw, elapsed_s)
+        efficiency = state.losses.advance(readings, follows=0 < elapsed_s < 1.5 * self.period_s)
+        readings = readings | {"car_need_kwh": need_kwh, "battery_efficiency": efficiency}
+        self.outlook = state.habits.advance(limits, readings, past, now.local_s)
+        state.scale = self.outlook.scale.astype(float)
+        if state.has_tank.any():
+            self._tank.advance(OwnTank.readings_in(readings), now, elapsed_s)
         state.lasts_h[:] = STEP_H if elapsed_s else 2 * STEP_H  # after a start, the next tick may be two periods away
         state.boost_held_s += elapsed_s
         state.appliance_left_s = np.maximum(state.appliance_left_s - elapsed_s, 0)
@@ -116,7 +175,15 @@ class HomeEnergy(Task):
         calm_kw = within(below_peak_kw - np.minimum(car_kw, 4 * at["car_need_kwh"]), 0, most_kw)
         least_kw = most_kw * (_ramp(least, -0.5, -0.2) ** 0.5 - 1) + calm_kw * _ramp(least, 0.1, 0.5)
         least_kw += (most_kw - calm_kw) * _ramp(least, 0.8, 1)
-        return np.column_stack([boost > 0, least_kw, most_kw * _ramp(most, -0.4, 0), car_kw, start > 0])
+        hot_water = np.full(self.agents, float(ACCEPT))
+        if self.state.has_tank.any():
+            hot_water = np.where(
+                np.isnan(self.state.limit_kw), self._tank.command(heat_dearer(self.outlook))[:, 0], ACCEPT
+            )
+        most_kw, sell_kw = most_kw * _ramp(most, -0.4, 0), most_kw * _ramp(-most, 0.6, 0.9)
+        return np.column_stack(
+            [boost > 0, least_kw, most_kw, car_kw, start > 0, sell_kw, np.ones(self.agents), hot_water]
+        )
 
     def fallback(self, readings: Arrays, now: Moment) -> Array:
         """Self-consumption. The battery follows the meter, the car charges at once without a peak, and sun is used."""
@@ -125,27 +192,47 @@ class HomeEnergy(Task):
         coming = (ahead.solar_kw - ahead.load_kw > SUNNY_KW) & (np.arange(SLOTS) < ahead.appliance_slots[:, None])
         start = (surplus_kw > SUNNY_KW) | ~coming.any(axis=1)
         car_kw = np.maximum(self._below_peak_kw(), at["car_min_kw"])
-        return np.column_stack([sunny, -at["battery_max_kw"], at["battery_max_kw"], car_kw, start])
+        hot_water, none = self._tank.fallback(OwnTank.readings_in(readings), now), np.zeros(self.agents)
+        return np.column_stack(
+            [sunny, -at["battery_max_kw"], at["battery_max_kw"], car_kw, start, none, none + 1, hot_water]
+        )
 
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
-        state, finite = self.state, HomeCommands(*np.nan_to_num(proposed, posinf=1e3, neginf=-1e3).T)
+        state, finite = self.state, HomeCommands(*np.nan_to_num(all_commands(proposed), posinf=1e3, neginf=-1e3))
         commands, rule = safety.filter_home(self.limits, state, self.outlook, readings, finite)
         state.boost_held_s = state.boost_held_s * (state.boosted == commands.boost)
         state.boosted, runs_s = commands.boost, self.limits.appliance_slots * self.period_s
         state.appliance_left_s = np.where(commands.appliance_start, runs_s, state.appliance_left_s)
-        state.sent = np.column_stack(commands) + 0.0  # adding zero turns -0.0 into 0.0
-        return state.sent.copy(), rule
+        hot_water = np.full(self.agents, float(ACCEPT))
+        if state.has_tank.any():
+            charge, tank_rule = self._tank.filter(OwnTank.readings_in(readings), finite.hot_water[:, None])
+            hot_water = np.where(state.has_tank, charge[:, 0], hot_water)
+            comes_first = (rule < 0) | np.array([each.urgent or each.duty for each in OwnTank.rules])[tank_rule]
+            rule = np.where(state.has_tank & (tank_rule >= 0) & comes_first, len(safety.RULES) + tank_rule, rule)
+        sent = np.column_stack(commands._replace(hot_water=hot_water)) + 0.0  # adding zero turns -0.0 into 0.0
+        self._note_sent(sent)
+        return sent, rule
+
+    def _note_sent(self, commands: Array) -> None:
+        state, sent = self.state, all_commands(commands)
+        state.sent, state.sold_kw = commands[:, :ACTIONS].copy(), np.nan_to_num(sent.battery_sell_kw)
+        state.export_stopped = sent.export_allowed == 0
 
     def applied(self, commands: Array) -> None:
-        state, sent, applied = self.state, HomeCommands(*self.state.sent.T), HomeCommands(*commands.T)
+        state, sent, applied = self.state, all_commands(self.state.sent), all_commands(commands)
         state.appliance_left_s *= ~((sent.appliance_start > 0) & ~(applied.appliance_start > 0))
         boosted = applied.boost > 0
         state.boost_held_s = np.where(boosted == state.boosted, state.boost_held_s, BOOST_HELD_S)
-        state.boosted, state.sent = boosted, commands
+        state.boosted = boosted
+        self._note_sent(commands)
+        self._tank.applied(applied.hot_water[:, None])
+
+    def shift_times(self, shift_s: float) -> None:
+        self._tank.shift_times(shift_s)
 
     def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
         self.state.sent = np.where(handover.which[:, None], np.nan, self.state.sent)
-        return handover.held
+        return self._tank.take_over(readings, handover, elapsed_s)
 
     def doubts(self, readings: Arrays) -> Arrays:
         doubt = "fuse_kw, less heat_pump_max_kw and limits.reserve_kw, leaves the car or the appliance no room"
@@ -159,8 +246,9 @@ class HomeEnergy(Task):
         if not hasattr(self, "outlook"):
             return {}
         ahead, at = self.outlook, self.outlook.now
-        return {
-            "car_not_full_in_time": (at["car_need_kwh"] > 0) & (ahead.car_slots < 0),
+        of_tank = {name: which & self.state.has_tank for name, which in self._tank.alarms().items()}
+        return of_tank | {
+            "car_not_full_in_time": (at["car_need_kwh"] > 0) & (ahead.car_slots < 0) & ~self.state.car.declines,
             "appliance_not_started_in_time": (at["appliance_ready"] > 0) & (ahead.appliance_slots < -1),
             "fuse_leaves_no_room": self._cramped(at),
         }
