@@ -78,7 +78,7 @@ def test_disinfection_habits_and_budgets_are_remembered_over_a_restart(site, dev
     assert 3 not in live(0, 10)
     assert list(live(100, 20)).count(3) == 15  # the slot passed while it was off, so it catches up
     assert 3 not in live(200, 20)  # and does not repeat a cycle that it has confirmed
-    assert live.agent._role._task.state.habits.visits.sum() > 10
+    assert live.agent._role.task.state.habits.visits.sum() > 10
     assert next(iter(live.agent._role._actuators.by_point.values())).state.writes == len(device.writes)
     assert live.agent._role.counters["ticks"] == 50
 

@@ -111,10 +111,19 @@ def test_a_solar_forecast_changes_what_the_battery_takes_from_the_grid():
 def test_a_battery_that_stopped_at_its_own_floor_is_charged_again():
     """Sun that just meets the load makes it look as if a battery with a frozen reading were balancing the meter."""
     hours = np.arange(3 * 96) % 96 / 4
-    solar_kw = np.select([(hours >= 8) & (hours < 9), (hours >= 9) & (hours < 15)], [1.0, 4.0])[None]
-    plant = Homes(battery_only(solar_kw * 0 + 1.05, solar_kw, solar_kw * 0 + 0.1, 3, 1.5, 0.92))
+    solar_kw = np.select([(hours >= 7) & (hours < 11), (hours >= 11) & (hours < 15)], [2.5, 5.0])[None]
+    plant = Homes(battery_only(solar_kw * 0 + 2.55, solar_kw, solar_kw * 0 + 0.1, 3, 1.5, 0.92))
     control, levels = Control(HomeEnergy()), []
     while plant.steps_left:
         plant.step(control.step(plant.readings(), plant.now, None).commands)
         levels.append(plant.state.battery_pct[0])
     assert np.reshape(levels, (3, 96)).max(axis=1).min() > 90 and plant.unsafe_commands == 0
+
+
+def test_a_full_battery_is_used_again_after_a_day_without_any_load():
+    load_kw = np.repeat([0.0, 0.0, 0.5], 96)[None] * (1 + np.arange(288) % 3)
+    plant = Homes(battery_only(load_kw, 4.0 * (np.arange(288) < 40)[None], load_kw * 0 + 0.1, 6, 3, 0.95))
+    control = Control(HomeEnergy())
+    while plant.steps_left:
+        plant.step(control.step(plant.readings(), plant.now, None).commands)
+    assert plant.state.battery_pct[0] < 11 and plant.unsafe_commands == 0

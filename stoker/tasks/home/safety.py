@@ -23,7 +23,7 @@ RULES = (
 )
 WARM_MARGIN_K = 0.3  # what a tick of boost can add
 FAINT_KW = 0.01
-PROBE_SHARE = 0.3  # of the range of charge
+PROBE_SHARE = 0.01  # of the range of charge, in a tick
 UNMETERED_CAR_SHARE = 0.25  # of the fuse, or the charger's minimum if that is more
 
 
@@ -95,17 +95,16 @@ def _car_kw(outlook: Outlook, proposed_kw: Array, later_kw: Array) -> tuple[Arra
 def _battery_kw(limits: HomeLimits, state: HomeState, now: Arrays, battery_pct: Array) -> tuple[Array, Array]:
     """The most that the battery may give, and take, before the next tick.
 
-    Without a state of charge it may only go back to the last one that was read. If that seems frozen and is near a
-    limit, it may only go some way from that limit, since it may have stopped at one of its own. Either frees a healthy
-    sensor.
+    Without a state of charge it may only go back to the last one that was read. If that seems frozen, it may also
+    creep towards the middle of its range. That frees a healthy sensor, even where the battery rests at a limit.
     """
-    unseen_pct, read_pct = state.stuck.unseen_pct, state.stuck.read_pct
-    low_pct, high_pct = limits.battery_low_pct, limits.battery_high_pct
-    kw_per_pct, probe_pct = now["battery_kwh"] / 100 / state.lasts_h, PROBE_SHARE * (high_pct - low_pct)
-    near_low, near_high = read_pct < low_pct + probe_pct, read_pct > high_pct - probe_pct
-    blind_above_pct = (unseen_pct + probe_pct * near_high) * ~near_low
-    blind_below_pct = (probe_pct * near_low - unseen_pct) * ~near_high
-    above_pct = known_or(battery_pct + np.minimum(unseen_pct, 0) - low_pct, blind_above_pct)
-    below_pct = known_or(high_pct - battery_pct - np.maximum(unseen_pct, 0), blind_below_pct)
+    stuck, low_pct, high_pct = state.stuck, limits.battery_low_pct, limits.battery_high_pct
+    unseen_pct, least_pct, read_pct = stuck.unseen_pct, stuck.least_unseen_pct, stuck.read_pct
+    kw_per_pct = now["battery_kwh"] / 100 / state.lasts_h
+    probe_pct = PROBE_SHARE * (high_pct - low_pct) * stuck.probe
+    above_pct = np.fmax(np.fmin(least_pct, read_pct - low_pct), -probe_pct)
+    below_pct = np.fmax(np.fmin(-unseen_pct, high_pct - read_pct), probe_pct)
+    above_pct = known_or(battery_pct + np.minimum(least_pct, 0) - low_pct, above_pct)
+    below_pct = known_or(high_pct - battery_pct - np.maximum(unseen_pct, 0), below_pct)
     out_kw = within(above_pct * kw_per_pct * EFFICIENCY, 0, now["battery_max_kw"])
     return out_kw, within(below_pct * kw_per_pct / EFFICIENCY, 0, now["battery_max_kw"])

@@ -9,6 +9,7 @@ from stoker.tasks.home.limits import EFFICIENCY, HomeCommands, HomeLimits
 
 GRID_MOVES_KW, BATTERY_MOVES_PCT, CAR_MOVES_KWH = 2.0, 3.0, 5.0  # more than a coarse or slow reading can hide
 BASE_LOAD_KW = 0.3
+MOST_PROBES = 12
 KEPT_AT_REST = 0.97  # of an unseen change of charge, in a tick
 BALANCED_KW = 0.1  # a battery, or an inverter that limits export, may hold the meter below this for hours
 
@@ -17,9 +18,12 @@ class StuckEvidence(State):
     metered_anchor_kw: Array = stored("metered_anchor_kw", np.nan)
     car_anchor_kw: Array = stored("car_anchor_kw", np.nan)
     unseen_pct: Array = stored("battery_unseen_pct")  # what the battery has gained since `battery_pct` last changed
-    unseen_kwh: Array = stored("car_unseen_kwh")  # and the car, since `car_need_kwh` did
+    least_unseen_pct: Array = stored("battery_least_unseen_pct")  # the same, without gains that are only inferred
+    unseen_kwh: Array = stored("car_unseen_kwh")  # what the car has gained since `car_need_kwh` changed
     read_pct: Array = stored("battery_read_pct", np.nan)  # frozen or not
     was_balanced: Array = stored("meter_was_balanced", False)
+    probe: Array = stored("battery_probe")  # 1 or -1 while a reading that seems frozen is given cause to rise or fall
+    probes: Array = stored("battery_probes")
     doubted: Array = stored("battery_doubted", False)  # `battery_pct` was not trusted in the last tick
 
     def should_move(
@@ -31,23 +35,31 @@ class StuckEvidence(State):
         balanced = np.abs(readings["grid_kw"]) <= BALANCED_KW
         inferred_kw = _battery_kw(readings, powers_kw, sent, balanced, self.was_balanced)
         battery_kw, self.was_balanced = np.where(changed["battery_kw"], readings["battery_kw"], inferred_kw), balanced
-        # Once it is in doubt, a battery is taken to use its whole window where the meter calls for that.
-        grid_kw, unread = readings["grid_kw"], self.doubted & ~changed["battery_kw"]
-        battery_kw = np.where(unread & (grid_kw < -BALANCED_KW), sent.battery_most_kw, battery_kw)
-        battery_kw = np.where(unread & (grid_kw > BALANCED_KW), sent.battery_least_kw, battery_kw)
-        self.read_pct = readings["battery_pct"].copy()
+        self._probe(limits, readings, changed["battery_pct"])
         stored_kwh = hours * battery_kw * np.where(battery_kw > 0, EFFICIENCY, 1 / EFFICIENCY)
         gained_pct = known_or(100 * stored_kwh / np.fmax(readings["battery_kwh"], 0.1), 0.0)
         kept = np.where((gained_pct == 0) & ~self.doubted, KEPT_AT_REST, 1)  # so that chance cannot add up over days
         self.unseen_pct = (kept * self.unseen_pct + gained_pct) * ~changed["battery_pct"]
+        sure_gain_pct = np.where(changed["battery_kw"], gained_pct, np.minimum(gained_pct, 0))
+        self.least_unseen_pct = (kept * self.least_unseen_pct + sure_gain_pct) * ~changed["battery_pct"]
         self.unseen_kwh = (self.unseen_kwh + hours * known_or(readings["car_kw"], 0.0)) * ~changed["car_need_kwh"]
+        # A load may follow the sun for hours, so a charge that is only inferred must first fill much of the room left.
+        room_pct = ~changed["battery_kw"] * (limits.battery_high_pct - self.read_pct)
+        sure_pct = np.fmax(BATTERY_MOVES_PCT, room_pct / 2)
         return {
             "grid_kw": self._grid(readings, powers_kw, changed["grid_kw"], sent.car_set_kw),
             "solar_kw": readings["solar_kw"] > 0.2,  # it must fall at night
             "room_c": (sent.boost > 0) & (readings["room_c"] < limits.comfort_low_c + 1),
-            "battery_pct": np.abs(self.unseen_pct) > BATTERY_MOVES_PCT,
+            "battery_pct": (self.least_unseen_pct < -BATTERY_MOVES_PCT) | (self.unseen_pct > sure_pct),
             "car_need_kwh": (self.unseen_kwh > CAR_MOVES_KWH) & (readings["car_need_kwh"] > 0),
         }
+
+    def _probe(self, limits: HomeLimits, readings: Arrays, moved: Array) -> None:
+        """Towards the middle of the range, and only while the meter shows that the battery would follow."""
+        self.read_pct, grid_kw = readings["battery_pct"].copy(), readings["grid_kw"]
+        way = np.sign((limits.battery_low_pct + limits.battery_high_pct) / 2 + 1e-3 - self.read_pct)
+        self.probe = np.where(self.doubted & (-way * grid_kw > BALANCED_KW) & (self.probes < MOST_PROBES), way, 0.0)
+        self.probes = (self.probes + np.abs(self.probe)) * ~moved
 
     def _grid(self, readings: Arrays, powers_kw: Array, changed: Array, car_set_kw: Array) -> Array:
         """It is stuck after a tick if other meters move, an hour if the car's command does, and otherwise a day."""
