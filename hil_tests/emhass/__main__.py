@@ -38,13 +38,13 @@ SETTINGS = {
 }
 # One home through the interface that users call, in a process of its own, as EMHASS has.
 ONE_HOME = """
-import datetime as d, resource, time, edge_agent
+import datetime as d, re, time, edge_agent
 controller, first = edge_agent.Controller.load("home-energy"), d.datetime(2029, 1, 1, tzinfo=d.UTC)
 home = {"fuse_kw": 24, "battery_kw": 0, "battery_kwh": 6.4, "battery_max_kw": 5, "prices": [0.1] * 64 + [0.4] * 32}
 began_s = time.process_time()
 for n in range(1000):
     controller.step(home | {"grid_kw": n % 3, "battery_pct": 20 + n % 50}, first + n * d.timedelta(minutes=15))
-print(time.process_time() - began_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+print(time.process_time() - began_s, int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1024)
 """
 
 
@@ -58,14 +58,16 @@ class Emhass:
     def least_kw(self, outlook: Outlook, home: int) -> float:
         """For the next hour. The inverter follows the meter, as it does for Stoker, so wrong forecasts cost little.
 
-        It holds or charges only where the plan imports although the battery could serve, and a dearer hour is ahead.
+        It holds or charges only where the plan imports, and keeps charge all the way to a dearer hour. Among equal
+        prices a plan discharges in any order, and to follow that would cost more than self-consumption.
         """
         names, share = ("buy", "sell", "solar_kw", "load_kw"), float(outlook.now["battery_pct"][home]) / 100
         asked = {name: getattr(outlook, name)[home].reshape(24, -1).mean(axis=1).tolist() for name in names}
         print(json.dumps(asked | {"share": share}), file=self._process.stdin, flush=True)
         assert self._process.stdout
         self.answers.append(plan := json.loads(self._process.stdout.readline()))
-        holds = plan["grid_kw"] > FAINT_KW and plan["share"] > 0.01 and asked["buy"][0] < max(asked["buy"]) - 0.05
+        dearer = np.flatnonzero(np.array(asked["buy"]) > asked["buy"][0] + 0.05)
+        holds = len(dearer) and plan["grid_kw"] > FAINT_KW and min(plan["shares"][: dearer[0]]) > 0.01
         return plan["battery_kw"] if holds else -BATTERY_KW
 
 

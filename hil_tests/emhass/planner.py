@@ -35,7 +35,7 @@ def main() -> None:
         answer = {
             "battery_kw": -plan["P_batt"].iloc[0] / 1000,
             "grid_kw": plan["P_grid"].iloc[0] / 1000,
-            "share": plan["SOC_opt"].iloc[0],
+            "shares": plan["SOC_opt"].tolist(),
             "cpu_s": time.process_time() - began_s,
             "mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
         }

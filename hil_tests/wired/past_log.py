@@ -21,7 +21,9 @@ def run_past(control: Control, plant: Plant, actor: Actor, ticks: int, until_s: 
         step = control.step(readings, plant.now, actor)
         for agent, log in enumerate(logs):
             decision = Decision.of(control, step, agent)
-            own: dict[str, float | None] = {name: float(values[agent]) for name, values in readings.items()}
+            own: dict[str, float | None] = {
+                each.name: float(readings[each.name][agent]) for each in control.task.signals
+            }
             log.append(
                 Entry(time, "", own, decision.commands, decision.source, decision.reason, written=True, version=0)
             )

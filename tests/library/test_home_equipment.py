@@ -120,10 +120,12 @@ def test_a_battery_that_stopped_at_its_own_floor_is_charged_again():
     assert np.reshape(levels, (3, 96)).max(axis=1).min() > 90 and plant.unsafe_commands == 0
 
 
-def test_a_full_battery_is_used_again_after_a_day_without_any_load():
+@pytest.mark.parametrize("holds", [False, True])
+def test_a_full_battery_is_used_again_after_a_day_without_any_load(holds):
     load_kw = np.repeat([0.0, 0.0, 0.5], 96)[None] * (1 + np.arange(288) % 3)
     plant = Homes(battery_only(load_kw, 4.0 * (np.arange(288) < 40)[None], load_kw * 0 + 0.1, 6, 3, 0.95))
     control = Control(HomeEnergy())
     while plant.steps_left:
-        plant.step(control.step(plant.readings(), plant.now, None).commands)
+        actor = (lambda _: np.zeros((1, 10))) if holds and 180 < plant.ticks < 220 else None
+        plant.step(control.step(plant.readings(), plant.now, actor).commands)
     assert plant.state.battery_pct[0] < 11 and plant.unsafe_commands == 0

@@ -58,10 +58,11 @@ def filter_home(
     charging_kw = np.where(charging_kw >= now["car_min_kw"], charging_kw, 0.0)
 
     out_kw, in_kw = _battery_kw(limits, state, now, readings["battery_pct"])
-    least_kw = within(proposed.battery_least_kw, -out_kw, in_kw)
+    probe = state.stuck.probe * np.isnan(readings["battery_pct"])  # it is made even if the policy would hold
+    least_kw = np.where(probe < 0, -out_kw, within(proposed.battery_least_kw, -out_kw, in_kw))
     obeying_least_kw = np.where(limited, -out_kw, least_kw)
     forced_kw = np.minimum(obeying_least_kw, np.maximum(free_kw - charging_kw, 0) * ~unmetered)
-    most_kw = within(proposed.battery_most_kw, np.maximum(forced_kw, 0), in_kw)
+    most_kw = np.where(probe > 0, in_kw, within(proposed.battery_most_kw, np.maximum(forced_kw, 0), in_kw))
     sell_kw = within(proposed.battery_sell_kw, 0, out_kw) * (limits.battery_sells & (forced_kw <= 0) & ~unmetered)
     forced_kw = np.where(sell_kw > 0, -out_kw, forced_kw)
 
