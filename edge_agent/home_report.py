@@ -19,12 +19,12 @@ from edge_agent.storage.disk_writer import DiskWriter
 from edge_agent.storage.status import write_home_reports
 from edge_agent.storage.twin_rows import TwinRows
 from stoker.arrays import Array, Arrays
-from stoker.clock import FIRST_MONDAY_S
 from stoker.control.tick import Actor
 from stoker.policy.network import pack, unpack
 from stoker.tasks.home.limits import SLOTS
 from stoker.tasks.home.outlook import Outlook
 from stoker.tasks.home.task import HomeEnergy
+from stoker.twins.home.history import wall_time
 from stoker.twins.home.plan import Present, doings, look_ahead, plan
 from stoker.twins.home.saving import Account, saving
 from stoker.twins.home.twin import HomeTwin
@@ -130,24 +130,23 @@ class HomeReporter:
     def _from_twin(self, entry: Entry, rows: Array, present: Present, actor: Actor | None) -> dict[str, Any]:
         twin, now = HomeTwin(rows, self._task.limits, days_ahead=2), datetime.fromisoformat(entry.time)
         history = twin.history
-        is_now = abs(_wall_time(history.first_slot + history.last_tick) - now.replace(tzinfo=UTC)) < timedelta(
-            minutes=15
-        )
+        last_slot = history.first_slot + history.last_tick
+        is_now = abs(wall_time(last_slot) - now.replace(tzinfo=UTC)) < timedelta(minutes=15)
         if is_now:
             look_ahead(twin, present)
         acts = np.isfinite(history.rest[0]) == self._site.active  # a release is logged where Stoker drove the plant
         if stored := self._stored.by_dwelling.get(entry.dwelling):
             account = Account(stored.since, stored.until, stored.saved, unpack(stored.plant), unpack(stored.control))
         else:
-            account = Account(history.first_slot + history.last_tick, history.first_slot + history.last_tick, 0, {}, {})
+            account = Account(last_slot, last_slot, 0, {}, {})
         today, total, account = saving(twin, actor, acts, account)
-        if _wall_time(history.first_slot + history.last_tick).date() != now.date():  # nothing was read today
+        if wall_time(last_slot).date() != now.date():  # nothing was read today
             today = 0.0
         if not stored or stored.until != account.until:
             own = StoredAccount(account.since, account.until, account.saved, pack(account.plant), pack(account.control))
             self._stored = StoredAccounts(self._stored.kind, self._stored.by_dwelling | {entry.dwelling: own})
             self._writer.write("saving", self._store.save, self._stored)
-        since = _wall_time(account.since).date().isoformat()
+        since = wall_time(account.since).date().isoformat()
         report = {"today": round(today, 2), "total": round(total, 2), "since": since, "shadow": not self._site.active}
         knows_price = not math.isnan(present.outlook.buy[present.home, 0])
         planned = self._plan_report(plan(twin, present, actor if knows_price else None), now) if is_now else None
@@ -164,10 +163,6 @@ class HomeReporter:
             steps += [f"{what} {', '.join(edges[::2] if what.endswith('starts') else spans)}"] if edges else []
         shown = {name: [_shown(each, 4 if "price" in name else 2) for each in curve] for name, curve in curves.items()}
         return {"start": times[0].isoformat(), "step_min": round(period_s / 60), "steps": steps} | shown
-
-
-def _wall_time(slot: int) -> datetime:
-    return datetime.fromtimestamp(slot * HomeEnergy.period_s + FIRST_MONDAY_S, UTC)
 
 
 def _shown(value: float, digits: int) -> float | None:

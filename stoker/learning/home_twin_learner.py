@@ -13,7 +13,7 @@ import torch
 
 from stoker.arrays import Array, Arrays
 from stoker.learning.evolution import Evolution
-from stoker.learning.learner import Learned, Learner
+from stoker.learning.learner import Learned, Learner, weights_of
 from stoker.policy.network import Layout
 from stoker.tasks.home.limits import SLOTS, HomeLimits
 from stoker.tasks.task import Limits, Model
@@ -77,7 +77,7 @@ class HomeTwinLearner(Learner):
             days = min(days, int(np.ceil((len(tried) - tried.argmax()) / SLOTS))) if tried.any() else 0
         if twins and days:
             owners = np.array([self._owner(home) for home in twins])
-            sides = [_rows(side, owners) if side else None for side in (proposed, current)]
+            sides = [weights_of(side, owners) if side else None for side in (proposed, current)]
             costs = daily_costs(list(twins.values()), sides, days)
             for agent in set(owners):
                 savings[agent] = share_saved(costs[..., owners == agent].sum(axis=2))
@@ -132,8 +132,3 @@ class HomeTwinLearner(Learner):
         mean_squares = np.bincount(blocks.flat, (gains**2).flat, len(BLOCKS)) / counts.clip(1)
         usual += np.where(usual > 0, SCALE_RATE, 1) * (mean_squares - usual) * (counts > 0)
         return np.sqrt(mean_squares / usual.clip(1e-12))[blocks]
-
-
-def _rows(weights: Arrays, owners: Array) -> Arrays:
-    by_agent = weights["actor.0.bias"].ndim == 2
-    return {name: array[owners] for name, array in weights.items()} if by_agent else weights

@@ -25,7 +25,7 @@ from stoker.learning.building_evolution import (
     Standardised,
 )
 from stoker.learning.evolution import Evolution
-from stoker.learning.learner import Learned, Learner
+from stoker.learning.learner import Learned, Learner, weights_of
 from stoker.learning.tank_actor import actor_of, sharpened, sharpness, warmer
 from stoker.policy.network import Layout
 from stoker.tasks.tank.limits import TankLimits
@@ -102,7 +102,7 @@ class TankTwinLearner(Learner):
         if not buildings:
             return savings
         sides = [proposed, current] if current else [proposed]
-        actors = [_actor(side, index) for side in sides for index in buildings]
+        actors = [weights_of(actor_of(side), index) for side in sides for index in buildings]
         trials = self._new_trials(list(buildings.values()), self._settings.compared, 1, repeats=len(sides))
         trials.settle(actors, SETTLING)
         scores = []
@@ -181,11 +181,6 @@ class TankTwinLearner(Learner):
             actor = warmer(spaces[place].actor(agent.evolution.mean), settings.warming_k * rate_scale * misses[place])
             improved.append(sharpened(actor, sharpness(actors[place])))
         return improved, _cost(saving[:, 0] - trials.rbc_scores[0], COMFORT + misses)
-
-
-def _actor(weights: Arrays, agent: int) -> Arrays:
-    by_agent = weights["actor.0.bias"].ndim == 2
-    return {name: array[agent] if by_agent else array for name, array in actor_of(weights).items()}
 
 
 def _cost(saving: Array, discomfort: Array) -> Array:

@@ -18,7 +18,7 @@ import torch
 from stoker.arrays import Array, Arrays
 from stoker.learning import mirrored
 from stoker.learning import networks as nn
-from stoker.learning.learner import Learned, Learner
+from stoker.learning.learner import Learned, Learner, weights_of
 from stoker.learning.whitening import WhitenedDelta
 from stoker.policy.network import Layout, forward
 from stoker.tasks.task import Limits, Model, Task
@@ -159,7 +159,7 @@ class TwinLearner(Learner):
         savings = np.full((self._agents, 2), np.nan)
         if not twins:
             return savings
-        actors = [partial(forward, _rows(weights, owners)) if weights else None for weights in (proposed, current)]
+        actors = [partial(forward, weights_of(weights, owners)) if weights else None for weights in (proposed, current)]
         horizon = max(each.horizon for each in checks)
         costs = scoring.costs(twins, actors, horizon, as_logged=ran is not None)
         for agent in set(owners):
@@ -187,11 +187,6 @@ def _trusted(sites: list[Site]) -> tuple[list[int], list[Twin], list[Check]]:
     """The agents, twins and checks of the sites that can be learned in."""
     found = [(site.agent, site.twin, site.check) for site in sites if site.twin and site.check and site.trusted]
     return [each[0] for each in found], [each[1] for each in found], [each[2] for each in found]
-
-
-def _rows(weights: Arrays, owners: list[int]) -> Arrays:
-    by_agent = weights["actor.0.bias"].ndim == 2
-    return {name: array[owners] for name, array in weights.items()} if by_agent else weights
 
 
 def _by_twin(weights: Arrays, features: Array) -> Array:

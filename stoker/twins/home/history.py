@@ -1,10 +1,12 @@
 """A home's log on a grid of whole local days, and the visits of its car and its appliance."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import numpy as np
 
 from stoker.arrays import Array, Arrays
+from stoker.clock import FIRST_MONDAY_S
 from stoker.tasks.arithmetic import known_or
 from stoker.tasks.home.car import TAKES_NOTHING_KW
 from stoker.tasks.home.limits import SLOTS, STEP_H, HomeLimits
@@ -15,6 +17,11 @@ COLUMNS = [each.name for each in HomeEnergy.signals] + [each.name for each in Ho
 COLUMNS += HomeEnergy.twin_extras()
 MOST_DAYS = 732  # the latest
 USUAL_DAYS = 14  # the latest, whose mean stands in for what is not known
+
+
+def wall_time(slot: int) -> datetime:
+    """The start of a period that is counted on the wall clock, as if that were UTC."""
+    return datetime.fromtimestamp(slot * HomeEnergy.period_s + FIRST_MONDAY_S, UTC)
 
 
 class History:

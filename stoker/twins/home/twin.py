@@ -1,18 +1,16 @@
 """Turns a home's log into a simulated home that lives the same days."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 
 from stoker.arrays import Array, Arrays
-from stoker.clock import FIRST_MONDAY_S
 from stoker.plants.home.homes import Homes
 from stoker.plants.home.households import battery_only
 from stoker.tasks.arithmetic import known_or
 from stoker.tasks.home.limits import SLOTS, HomeLimits, usual_car_min_kw
-from stoker.tasks.home.task import HomeEnergy
 from stoker.twins.home.fitting import House, battery_efficiency, fit_house, gains_kw
-from stoker.twins.home.history import History
+from stoker.twins.home.history import History, wall_time
 from stoker.twins.log import NoTwin
 
 LEAST_DAYS = 7  # to learn from
@@ -53,7 +51,7 @@ class HomeTwin:
     @property
     def start(self) -> datetime:
         """Its first midnight. It lives by the home's wall clock, as if that were UTC."""
-        return datetime.fromtimestamp(self.history.first_slot * HomeEnergy.period_s + FIRST_MONDAY_S, UTC)
+        return wall_time(self.history.first_slot)
 
     @property
     def whole_days(self) -> Array:
