@@ -22,8 +22,9 @@ from stoker_lab.studies.sweep import Options, Row, Study
 
 DWELLINGS, AGENTS = 20, 4
 BUILDINGS = ("big-tanks", "weak-coils", "big-pump", "small-tanks", "regular")
-# The season has October to March's weather. Its draws are the same households' on days that the test does not use.
-DRAW_DAYS, WEATHER_DAYS = range(90, 273), range(273, 456)
+# The season has the dates and the weather of October to March. Its draws are the same households' on the same
+# weekdays half a year earlier, which the test does not use.
+DRAW_DAYS, SEASON_DAYS = range(91, 273), range(273, 455)
 # To save CPU. A device tries and compares more, and does not wait a week to vote.
 TUNING, COMPARE_EVERY = {"pairs": 2, "compared": 5}, 7
 
@@ -35,8 +36,11 @@ def frozen(folder: Path | None, version: str, seeds: range) -> list[Figures]:
 
 def learn(method: Method, rounds: int, folder: Path | None, version: str, seeds: range) -> list[Figures]:
     """Each building and seed is a fleet of its own. All run side by side, which halves the time."""
-    weather_c, fleets = outdoor_c(minutes_of(WEATHER_DAYS)), list(product(BUILDINGS, seeds))
-    homes = [replace(variant(name, DWELLINGS, seed, DRAW_DAYS), outdoor_c=weather_c) for name, seed in fleets]
+    weather_c, fleets = outdoor_c(minutes_of(SEASON_DAYS)), list(product(BUILDINGS, seeds))
+    homes = [
+        replace(variant(name, DWELLINGS, seed, DRAW_DAYS), days=SEASON_DAYS, outdoor_c=weather_c)
+        for name, seed in fleets
+    ]
     limits = benchmark_for(HotWaterTank).training_limits | {"dwellings": DWELLINGS}
     agents, start = AGENTS * len(fleets), policy_for(HotWaterTank.spec(), folder).weights
     experiment = Experiment(HotWaterTank.name, method, "twin", agents, rounds, limits=limits, tuning=TUNING)

@@ -9,13 +9,18 @@ from stoker.control.tick import Control
 from stoker.plants.heating.building import Equipment, outdoor_c, reference
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.plants.heating.rules import RBC, ReferenceRule, Thermostat
+from stoker.plants.heating.variants import variant
+from stoker.policy.folder import policy_for
+from stoker.policy.runtime import Runtime
+from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.twins.heating.building import TwinBuilding
 from stoker.twins.heating.circuit import fit_circuit
+from stoker.twins.heating.fitting import FlatRows, Question, fit_building
 from stoker.twins.heating.flat import fit_flat
 from stoker.twins.heating.log import FlatLog
 from stoker.twins.heating.thermostat import fit_thermostat
-from stoker.twins.log import NoTwin
+from stoker.twins.log import NoTwin, logged_row
 
 EQUIPMENT = Equipment(tank_l=(200, 120), coils=0.6, heat_pump=1.4, circuit=1.6, lower_sensor=2.4, sensor_noise_k=0.2)
 BUILDING = replace(reference(6, 101, range(14)), equipment=EQUIPMENT)
@@ -86,8 +91,21 @@ def test_the_supply_temperature_gives_the_heat_pump_and_the_circuit(logs):
     def outdoor_of_day(day):
         return outdoor_c(1440 * (day - first_day) + np.arange(1440))
 
-    found = np.mean(fit_circuit(twin, RBC, outdoor_of_day, None, np.random.default_rng(0)), axis=0)
+    found = np.mean(fit_circuit(twin, RBC, outdoor_of_day, None, 1.0, np.random.default_rng(0)), axis=0)
     assert found[:3] == pytest.approx((1.4, 1.6, 1.0), rel=0.25)
+
+
+def test_flats_that_join_their_neighbours_charges_do_not_make_the_heat_pump_look_weak():
+    plant, rows = HeatingPlant([variant("big-tanks", 20, 101, range(301, 315))]), []
+    control, actor = Control(HotWaterTank(20)), Runtime(policy_for(HotWaterTank.spec()).onnx)
+    while plant.steps_left:
+        readings = plant.readings()
+        commands = control.step(readings, plant.now, actor).commands
+        rows.append(logged_row(HotWaterTank, readings, commands, plant.now))
+        plant.step(commands)
+    flats = {str(index): FlatRows(log[:, :-1], log[:, -1]) for index, log in enumerate(np.stack(rows, axis=1)[:3])}
+    building = fit_building(flats, Question(20, 20, TankLimits()), np.random.default_rng(0))
+    assert np.mean(building.unknowns, axis=0)[:2] == pytest.approx((1, 1), rel=0.2)
 
 
 def test_the_control_loop_tells_a_large_tank_and_a_weak_coil_from_its_own_readings():

@@ -12,6 +12,7 @@ import numpy as np
 from stoker.arrays import Array
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.plants.heating.rules import ReferenceRule, Thermostat, thermostat_for
+from stoker.tasks.tank.limits import ASK
 from stoker.twins.heating.building import TwinBuilding, Unknowns
 from stoker.twins.heating.log import DAY_TICKS
 
@@ -27,14 +28,18 @@ def fit_circuit(
     thermostat: Thermostat | None,
     outdoor_of_day: Callable[[int], Array],
     heat_pump: float | None,
+    equipped: float,
     random: np.random.Generator,
 ) -> list[Unknowns]:
     """Equally likely values. `outdoor_of_day` gives the minutes of a day that is counted as in `FlatLog`.
 
     Without a `thermostat` that acts like the logged controller, how often and how long the supply is hot is not used.
+    Such a controller may join its neighbours' charges, which slows the supply's rise as a weak heat pump would. So the
+    twins' flats join as often as the logged ones did, as far as they have it; `equipped` is that share.
     """
     log = max((flat.log for flat in twin.flats), key=lambda log: len(log.whole_days))
     used, most_days = (slice(None), MOST_DAYS) if thermostat else (slice(PLANT_TRAITS), PLANT_DAYS)
+    joining = 0.0 if thermostat else equipped * _joining(twin)
     thermostat = thermostat or thermostat_for(twin.supply_c)
     days = log.whole_days[np.linspace(0, len(log.whole_days) - 1, min(most_days, len(log.whole_days))).astype(int)]
     outdoor_c = np.concatenate([outdoor_of_day(log.first_day + day) for day in (days[0], *days)])
@@ -48,7 +53,7 @@ def fit_circuit(
         members[:, 0] = np.log(heat_pump)
     for _ in range(ROUNDS):
         plant = HeatingPlant([twin.sample(Unknowns(*np.exp(member)), outdoor_c, random) for member in members])
-        traits = _traits(_supply_c(plant, thermostat)[DAY_TICKS:], twin.supply_c)[used].T
+        traits = _traits(_supply_c(plant, thermostat, joining)[DAY_TICKS:], twin.supply_c)[used].T
         covariance = np.cov(members.T, traits.T)
         cross, own = np.vsplit(covariance[:, members.shape[1] :], [members.shape[1]])
         targets = seen + ROUNDS**0.5 * error * random.standard_normal(traits.shape)
@@ -57,20 +62,33 @@ def fit_circuit(
     return [Unknowns(*np.exp(member).tolist()) for member in members]
 
 
-def _supply_c(plant: HeatingPlant, thermostat: Thermostat) -> Array:
+def _joining(twin: TwinBuilding) -> float:
+    """The share of the logged flats that ask for heat in the tick after the supply starts to rise."""
+    logs = [flat.log for flat in twin.flats]
+    asked = [log.charge[1:][_starts(log.sensors_c[:-1, 2], log.sensors_c[1:, 2])] == ASK for log in logs]
+    return float(sum(map(np.sum, asked)) / max(sum(map(len, asked)), 1))
+
+
+def _starts(before_c: Array, after_c: Array) -> Array:
+    return (before_c < COOL_C) & (after_c - before_c > START_K)
+
+
+def _supply_c(plant: HeatingPlant, thermostat: Thermostat, joining: float) -> Array:
     """(ticks, buildings)."""
-    rule, supply_c = ReferenceRule("rbc", plant.agents, thermostat), []
+    rule, joins = ReferenceRule("rbc", plant.agents, thermostat), plant.spread_evenly(joining)
+    last_c, supply_c = plant.readings()["supply_c"], []
     while plant.steps_left:
         readings = plant.readings()
         supply_c.append(readings["supply_c"][plant.circuits["first"]])
-        plant.step(rule(readings, plant.now))
+        joined, last_c = joins & _starts(last_c, readings["supply_c"]), readings["supply_c"]
+        plant.step(np.where(joined[:, None], ASK, rule(readings, plant.now)))
     return np.array(supply_c)
 
 
 def _traits(supply_c: Array, reach_c: float) -> Array:
     """Logarithms, as (traits, buildings), of the supply's rises and falls, and of how often and long it is hot."""
     before_c, change_k = supply_c[:-1], np.diff(supply_c, axis=0)
-    starting = (before_c < COOL_C) & (change_k > START_K)
+    starting = _starts(before_c, supply_c[1:])
     second = np.roll(starting, 1, axis=0)
     cooling = (before_c > COOL_C) & (before_c < reach_c - 14) & (change_k < START_K / 2)
     ticks = np.isfinite(change_k).sum(axis=0)

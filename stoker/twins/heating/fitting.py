@@ -102,7 +102,8 @@ def fit_building(
     twin = TwinBuilding(list(flats.values()), question.dwellings, supply_c, limits.min_run_min)
     heat_pump = question.heat_pump_kw and 1000 * question.heat_pump_kw / float(physics.heat_pump_w(question.dwellings))
     logged = thermostat if explained >= WELL_EXPLAINED else None
-    unknowns = fit_circuit(twin, logged, lambda day: question.outdoor_c(_day_of_year(day)), heat_pump, random)
+    equipped = question.equipped / question.dwellings
+    unknowns = fit_circuit(twin, logged, lambda day: question.outdoor_c(_day_of_year(day)), heat_pump, equipped, random)
     return FittedBuilding(question, flats, twin, thermostat, explained, unknowns, doubts)
 
 
@@ -133,9 +134,12 @@ def _fit_flats(
 
 
 def _highest_c(log: FlatLog) -> float:
-    """The level at which the supply stays when it is hottest, without the peaks of its noise."""
+    """The level at which the supply stays when it is hottest, without the peaks of its noise.
+
+    A controller that asks briefly lets it get there only a few times a week.
+    """
     supply_c = log.sensors_c[:, 2]
-    return float(np.median(supply_c[supply_c >= np.nanquantile(supply_c, 0.995) - 1]))
+    return float(np.median(supply_c[supply_c >= np.nanquantile(supply_c, 0.999) - 1]))
 
 
 def _day_of_year(day: int) -> int:
