@@ -46,6 +46,7 @@ class Controller:
 
     def __init__(self, control: Control, actor: Actor | None) -> None:
         self.task, self._control, self._actor = control.task, control, actor
+        self._signals = [signal.name for signal in self.task.signals]
         self._step: Step | None = None
 
     @classmethod
@@ -61,10 +62,11 @@ class Controller:
         A feed, such as `prices`, is a list with a value for each period from this one on. If something else drove
         the actuators in the last period, give `held`: the commands that they have now, as far as they are known.
         """
-        given = {signal.name: np.array([_number(readings.get(signal.name))]) for signal in self.task.signals}
+        values = np.array([_number(readings.get(name)) for name in self._signals])
+        given = dict(zip(self._signals, values[:, None], strict=True))
         for feed in self.task.feeds:
-            known = [] if (each := readings.get(feed.name)) is None else list(map(_number, each))
-            given[feed.name] = np.array([(known + [math.nan] * feed.length)[: feed.length]])
+            if (known := readings.get(feed.name)) is not None:
+                given[feed.name] = np.array([[*map(_number, known), *[math.nan] * feed.length][: feed.length]])
         handover = None if held is None else Handover(np.ones(1, bool), self._commands(held))
         self._step = self._control.step(given, Moment.of(now), self._actor, handover=handover)
         return Decision.of(self._control, self._step, 0)

@@ -69,6 +69,9 @@ class Control:
         self._screen = Screen(task.signals, task.agents, constants)
         self._required = np.array([[not signal.optional] for signal in task.signals])
         self._no_outputs = np.full((task.agents, task.outputs()), np.nan, np.float32)
+        self._unknown_feeds = {
+            feed.name: np.broadcast_to(np.float32("nan"), (task.agents, feed.length)) for feed in task.feeds
+        }
         self._nobody = np.zeros(task.agents, bool)
         spans = np.array([(span.low, span.high) for span in task.features], np.float32)
         self._centre, self._gain = spans.mean(axis=1, keepdims=True), 2 / np.diff(spans)
@@ -120,8 +123,9 @@ class Control:
         values, faults = screen.unfrozen(task, values, faults, time.elapsed_s)
         trusted = screen.by_name(values)
         for feed in task.feeds:
-            given = np.broadcast_to(readings.get(feed.name, np.float32("nan")), (task.agents, feed.length))
-            trusted[feed.name] = np.where((given >= feed.low) & (given <= feed.high), given, np.nan)
+            trusted[feed.name] = unknown = self._unknown_feeds[feed.name]
+            if (given := readings.get(feed.name)) is not None:
+                trusted[feed.name] = np.where((given >= feed.low) & (given <= feed.high), given, unknown)
 
         task.advance(trusted, time.now, time.elapsed_s)
         features = (np.array(task.observe(trusted, time.now, time.elapsed_s), np.float32) - self._centre) * self._gain
@@ -199,7 +203,7 @@ class Control:
     def _choose(self, outputs: Array, mask: Array | None) -> tuple[Array, Array, Array]:
         """The best action, or a sample while the budget lasts. Only a sample that differs is charged."""
         best = distribution.best(outputs, mask)
-        if not np.any(self.explore):
+        if not np.count_nonzero(self.explore):
             return best, self._nobody, self._nobody
         credit = np.minimum(self._exploration.credit + self.explore, SAVED_EXPLORATION)
         sampled = (credit >= 1) & (np.asarray(self.explore) > 0)

@@ -14,6 +14,11 @@ def known_or(values: Array, others: Array | float) -> Array:
     return np.where(np.isnan(values), others, values)
 
 
+def row_means(values: Array) -> Array:
+    """Over the last axis. For one agent, `mean` takes three times as long."""
+    return values.sum(axis=-1) / values.shape[-1]
+
+
 def low_pass(smooth: Array, reading: Array, share: float) -> tuple[Array, Array]:
     """A smoothed value moved a share of the way to a reading, and the size of that move."""
     step = known_or(share * (reading - smooth), 0.0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stoker.arrays import Array, Arrays
-from stoker.tasks.arithmetic import within
+from stoker.tasks.arithmetic import row_means, within
 from stoker.tasks.home.limits import EFFICIENCY, SLOTS, STEP_H, HomeLimits
 from stoker.tasks.home.outlook import Outlook
 from stoker.tasks.home.tariff import USUAL_FEE
@@ -53,6 +53,7 @@ FEATURES = (
 )
 CAUTION = 0.5  # spreads of the need that are added to it, for each factor e in the odds
 _AHEAD = np.arange(SLOTS)
+_LATER_AT_HALF_RATE = 0.5 * (_AHEAD > 0)
 SAME = 1e-4  # prices that differ by less are equal
 MARGIN = 0.012  # a smaller gain for a kWh is not worth leaving self-consumption
 
@@ -67,9 +68,10 @@ def features(limits: HomeLimits, outlook: Outlook, boosted: Array, limited: Arra
     dearer, sold_dearer = buy - buy[:, :1], sell - sell[:, :1]
     surplus_kwh = STEP_H * surplus_kw.sum(axis=1)
     turn = np.full(len(buy), 2 * np.pi * local_s / 86_400)
+    held_kwh = _stored_and_free_kwh(limits, now)
     return [
-        dearer[:, 1:17].mean(axis=1),
-        dearer[:, 1:49].mean(axis=1),
+        row_means(dearer[:, 1:17]),
+        row_means(dearer[:, 1:49]),
         -dearer[:, 1:13].min(axis=1),
         buy[:, 0] - fee,
         now["solar_kw"] - now["load_kw"],
@@ -78,15 +80,15 @@ def features(limits: HomeLimits, outlook: Outlook, boosted: Array, limited: Arra
         (sold_dearer[:, :40] * surplus_kw[:, :40]).sum(axis=1) / (surplus_kw[:, :40].sum(axis=1) + 1),
         limited,
         (now["room_c"] - limits.comfort_low_c) * (now["room_c"] > 0),
-        outlook.heat_pump_kw[:, :48].mean(axis=1),
+        row_means(outlook.heat_pump_kw[:, :48]),
         *_heat(outlook),
         boosted,
-        *_battery(limits, outlook, buy, sold_dearer, surplus_kw, deficit_kw),
+        *_battery(limits, outlook, held_kwh, buy, sold_dearer, surplus_kw, deficit_kw),
         *_car(limits, outlook, dearer, net_kw, surplus_kw),
         *_appliance(limits, outlook, dearer, buy - sell, surplus_kw),
         np.sin(turn),
         np.cos(turn),
-        *_battery_shares(limits, outlook, buy, sell, surplus_kw),
+        *_battery_shares(limits, outlook, held_kwh, buy, sell, surplus_kw),
         outlook.load_share,
         outlook.sun_share,
         buy[:, 0] - sell[:, 0],
@@ -97,50 +99,55 @@ def features(limits: HomeLimits, outlook: Outlook, boosted: Array, limited: Arra
 
 def heat_dearer(outlook: Outlook) -> Array:
     """What heat will cost in each of twelve later hours, against the coming one. A heat pump gains 2 % a kelvin."""
-    sun_share = ((outlook.solar_kw - outlook.load_kw)[:, :52] / 2.5).clip(0, 1)
+    sun_share = within((outlook.solar_kw - outlook.load_kw)[:, :52] / 2.5, 0, 1)
     buy, sell = outlook.buy[:, :52], outlook.sell[:, :52]
     price = (buy - (buy - sell) * sun_share) * outlook.scale[:, None]
     warmer_k = outlook.outdoor_c[:, :52] - outlook.outdoor_c[:, :1]
-    hours = (price * (1 - 0.02 * warmer_k)).reshape(-1, 13, 4).mean(axis=2)
+    hours = row_means((price * (1 - 0.02 * warmer_k)).reshape(-1, 13, 4))
     return (hours[:, 1:] - hours[:, :1]) / (np.abs(hours[:, :1]) + 0.03)
 
 
 def _heat(outlook: Outlook) -> list[Array]:
-    dearer, needed_k = heat_dearer(outlook), 15 - outlook.outdoor_c.mean(axis=1)
-    return [dearer[:, :4].mean(axis=1), dearer.mean(axis=1), -dearer[:, :3].min(axis=1), needed_k]
+    dearer, needed_k = heat_dearer(outlook), 15 - row_means(outlook.outdoor_c)
+    return [row_means(dearer[:, :4]), row_means(dearer), -dearer[:, :3].min(axis=1), needed_k]
 
 
 def _battery(
-    limits: HomeLimits, outlook: Outlook, buy: Array, sold_dearer: Array, surplus_kw: Array, deficit_kw: Array
+    limits: HomeLimits,
+    outlook: Outlook,
+    held_kwh: Array,
+    buy: Array,
+    sold_dearer: Array,
+    surplus_kw: Array,
+    deficit_kw: Array,
 ) -> list[Array]:
     """Dearer hours need all that is stored (the hold margin), or more, even after losses (the fill margin)."""
     now, soon = outlook.now, slice(0, 72)
-    (stored_kwh, free_kwh), loss = (
-        _stored_and_free_kwh(limits, now),
-        (buy[:, :1] * (EFFICIENCY**-2 - 1)).astype(np.float32),
-    )
+    (stored_kwh, free_kwh), loss = held_kwh, (buy[:, :1] * (EFFICIENCY**-2 - 1)).astype(np.float32)
     dearer, deficit_kw, surplus_kw = buy[:, soon] - buy[:, :1], deficit_kw[:, soon], surplus_kw[:, soon]
     rate_kw = np.minimum(now["battery_max_kw"], 0.7 * limits.peak_kw).astype(np.float32)[:, None]
     hold_kw = deficit_kw * (dearer > SAME) - surplus_kw - rate_kw * (dearer < -loss)
     fill_kw = deficit_kw * (dearer > loss) - surplus_kw - rate_kw * (dearer < -SAME)
-    hold, fill = (STEP_H * np.cumsum(needed_kw, axis=1).max(axis=1) for needed_kw in (hold_kw, fill_kw))
+    hold, fill = (STEP_H * needed_kw.cumsum(axis=1).max(axis=1) for needed_kw in (hold_kw, fill_kw))
     sun_kwh = STEP_H * (surplus_kw * (sold_dearer[:, soon] < -SAME))[:, :40].sum(axis=1)
     margins = hold - stored_kwh, fill - stored_kwh, sun_kwh - free_kwh
-    return [now["battery_pct"] / 100, free_kwh, *(each * (now["battery_kwh"] > 0) for each in margins)]
+    return [now["battery_pct"] / 100, free_kwh, *(np.array(margins) * (now["battery_kwh"] > 0))]
 
 
-def _stored_and_free_kwh(limits: HomeLimits, now: Arrays) -> tuple[Array, Array]:
-    pct, kwh = now["battery_pct"], now["battery_kwh"]
-    return (pct - limits.battery_low_pct).clip(0) / 100 * kwh, (limits.battery_high_pct - pct).clip(0) / 100 * kwh
+def _stored_and_free_kwh(limits: HomeLimits, now: Arrays) -> Array:
+    pct = now["battery_pct"]
+    return np.maximum([pct - limits.battery_low_pct, limits.battery_high_pct - pct], 0) / 100 * now["battery_kwh"]
 
 
-def _battery_shares(limits: HomeLimits, outlook: Outlook, buy: Array, sell: Array, surplus_kw: Array) -> list[Array]:
+def _battery_shares(
+    limits: HomeLimits, outlook: Outlook, held_kwh: Array, buy: Array, sell: Array, surplus_kw: Array
+) -> list[Array]:
     """Margins as shares of the battery, and -1 where no price ahead gives a reason to leave self-consumption.
 
     They count on a load that comes in spells, and leave filling to the last of equally cheap periods.
     """
     now, soon = outlook.now, slice(0, 72)
-    (stored_kwh, free_kwh), size_kwh = _stored_and_free_kwh(limits, now), np.maximum(now["battery_kwh"], 1e-3)
+    (stored_kwh, free_kwh), size_kwh = held_kwh, np.maximum(now["battery_kwh"], 1e-3)
     bought_kwh = np.minimum(now["battery_efficiency"], EFFICIENCY).astype(np.float32) ** -2  # for one that comes out
     dearer, loss = buy[:, soon] - buy[:, :1], np.abs(buy[:, :1]) * (bought_kwh[:, None] - 1)
     rate_kw = np.minimum(now["battery_max_kw"], 0.7 * limits.peak_kw).astype(np.float32)[:, None]
@@ -151,37 +158,35 @@ def _battery_shares(limits: HomeLimits, outlook: Outlook, buy: Array, sell: Arra
     caution = within(CAUTION * np.log(odds), -1, 2).astype(np.float32)[:, None]
     deficit_kw = outlook.deficit_kw[:, soon] + caution * outlook.deficit_spread_kw[:, soon]
     deficit_kw = within(deficit_kw, 0, now["battery_max_kw"].astype(np.float32)[:, None])
-
-    def margin(dear: Array, refills_kw: Array) -> Array:
-        """What the `dear` periods need, beyond what is stored and what comes before them."""
-        gained_kwh = np.cumsum(STEP_H * (surplus_kw + refills_kw), axis=1)
-        needed_kwh = np.cumsum(STEP_H * deficit_kw * dear, axis=1)
-        first_kwh = np.take_along_axis(gained_kwh, dear.argmax(axis=1)[:, None], axis=1)[:, 0]
-        lacking_kwh = np.minimum(
-            (needed_kwh - gained_kwh).max(axis=1, where=dear, initial=-1e3) - stored_kwh,
-            free_kwh + 0.1 * size_kwh - first_kwh,
-        )
-        return np.where(dear.any(axis=1), lacking_kwh / size_kwh, -1)
-
     pays = dearer > loss + MARGIN
-    hold = margin(dearer > MARGIN, rate_kw * (dearer < -loss))
-    fill = margin(pays, 0.5 * rate_kw * (dearer < SAME) * (_AHEAD[soon] > 0))
-    sold_for_less = (sell[:, :40] < sell[:, :1] - MARGIN) & (sell[:, :1] > 0)
-    sun = np.where(
-        sold_for_less.any(axis=1), (STEP_H * (surplus_kw[:, :40] * sold_for_less).sum(axis=1) - free_kwh) / size_kwh, -1
+    dear = np.array([dearer > MARGIN, pays])  # the periods to hold charge for, and those to fill for
+    refills_kw = rate_kw * np.array([dearer < -loss, (dearer < SAME) * _LATER_AT_HALF_RATE[soon]], np.float32)
+    # What the dear periods need, beyond what is stored and what comes before them.
+    gained_kwh = STEP_H * (surplus_kw + refills_kw).cumsum(axis=2)
+    needed_kwh = STEP_H * (deficit_kw * dear).cumsum(axis=2)
+    lacking_kwh = np.minimum(
+        np.where(dear, needed_kwh - gained_kwh, -np.inf).max(axis=2) - stored_kwh,
+        free_kwh + 0.1 * size_kwh - np.where(dear, gained_kwh, np.inf).min(axis=2),
     )
-    sell_gain = np.full(len(buy), -1.0)
+    hold, fill = np.where(np.isinf(lacking_kwh), -1, lacking_kwh / size_kwh)
+    sold_for_less = (sell[:, :40] < sell[:, :1] - MARGIN) & (sell[:, :1] > 0)
+    sun = sell_gain = np.full(len(buy), -1.0)
+    if sold_for_less.any():
+        spare_kwh = STEP_H * (surplus_kw[:, :40] * sold_for_less).sum(axis=1) - free_kwh
+        sun = np.where(sold_for_less.any(axis=1), spare_kwh / size_kwh, -1)
     if limits.battery_sells:  # against refilling it later, and against selling it in a better hour
         refill = np.where(surplus_kw > 0.5, sell[:, soon], buy[:, soon]).min(axis=1) * bought_kwh
         sell_gain = np.minimum(sell[:, 0] - refill - 0.02, sell[:, 0] - sell[:, :24].max(axis=1) + 0.02)
     dear_in_h = np.where(pays.any(axis=1), STEP_H * pays.argmax(axis=1), 12)
-    return [np.where(now["battery_kwh"] > 0, each, 0) for each in (hold, fill, gain, dear_in_h, sun, sell_gain)]
+    return list(np.where(now["battery_kwh"] > 0, [hold, fill, gain, dear_in_h, sun, sell_gain], 0))
 
 
 def _car(limits: HomeLimits, outlook: Outlook, dearer: Array, net_kw: Array, surplus_kw: Array) -> list[Array]:
     """The margin is positive when the cheaper slots before it leaves cannot fill it, without a peak."""
-    now, there = outlook.now, outlook.car_slots[:, None] > _AHEAD
-    most_kw, waits = now["car_max_kw"].astype(np.float32)[:, None], now["car_need_kwh"] > 0
+    now, waits = outlook.now, outlook.now["car_need_kwh"] > 0
+    if not waits.any():
+        return [waits] * 4
+    most_kw, there = now["car_max_kw"].astype(np.float32)[:, None], outlook.car_slots[:, None] > _AHEAD
     least_kw = now["car_min_kw"].astype(np.float32)[:, None]
     calm_kw = np.minimum(np.maximum(limits.peak_kw - net_kw, least_kw), most_kw) * there
     cheaper_kw = np.where(dearer < -SAME, calm_kw, np.minimum(surplus_kw, calm_kw))
@@ -194,6 +199,8 @@ def _car(limits: HomeLimits, outlook: Outlook, dearer: Array, net_kw: Array, sur
 def _appliance(limits: HomeLimits, outlook: Outlook, dearer: Array, spread: Array, surplus_kw: Array) -> list[Array]:
     """The margin is what the best later start costs more than starting now, for a kWh."""
     run, ready = limits.appliance_slots, outlook.now["appliance_ready"] > 0
+    if not ready.any():
+        return [ready] * 2
     total = np.cumsum(dearer - spread * np.minimum(surplus_kw / 2, 0.7), axis=1)
     in_time = _AHEAD[1 : SLOTS + 1 - run] <= outlook.appliance_slots[:, None]
     later = np.where(in_time, total[:, run:] - total[:, :-run], run)

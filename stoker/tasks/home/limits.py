@@ -38,7 +38,7 @@ ACTIONS = 5  # the policy gives the first of them, and the others follow from th
 def all_commands(columns: Array) -> HomeCommands:
     """With NaN for those that a controller of your own leaves out."""
     given = np.asarray(columns, float).T
-    return HomeCommands(*given, *np.full((len(HomeCommands._fields) - len(given), given.shape[1]), np.nan))
+    return HomeCommands(*given, *[given[0] * np.nan] * (len(HomeCommands._fields) - len(given)))
 
 
 def usual_car_min_kw(car_max_kw: Array) -> Array:

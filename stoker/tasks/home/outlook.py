@@ -8,12 +8,14 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
 from stoker.control.state import State, stored
-from stoker.tasks.arithmetic import known_or
+from stoker.tasks.arithmetic import known_or, within
 from stoker.tasks.home.limits import EARLY_SLOTS, SLOTS, STEP_H, HomeLimits, usual_car_min_kw
 from stoker.tasks.home.tariff import euro_scale
 
 PEAK_KEPT = 0.9  # in a day, of the household's highest load at each time of day
 PEAK_SLOTS = 4  # by how much a habit may come earlier or later
+_AROUND = np.arange(-PEAK_SLOTS, PEAK_SLOTS + 1)
+_SUN_FADING, _WARMTH_FADING = ((0.9 ** np.arange(SLOTS, dtype=np.float32)) ** power for power in (0.3, 0.2))
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class Past(NamedTuple):
 
 def present(readings: Arrays) -> Arrays:
     """The readings, with 0 for what is missing, and the usual minimum for a charger that states none."""
-    now = {name: known_or(value, 0.0) for name, value in readings.items() if value.ndim == 1}
+    signals = {name: value for name, value in readings.items() if value.ndim == 1}
+    now = dict(zip(signals, known_or(np.array(list(signals.values())), 0.0), strict=True))
     car_min_kw = known_or(readings["car_min_kw"], usual_car_min_kw(now["car_max_kw"]))
     return now | {"car_min_kw": np.minimum(car_min_kw, now["car_max_kw"])}
 
@@ -91,28 +94,21 @@ class HomeHabits(State):
         self._learn(limits, readings, now, slot, past)
         own_kw = load_kw - now["appliance_kw"] * past.appliance_ran
         self.highest_load_kw[:, slot - 1] = np.fmax(PEAK_KEPT * self.highest_load_kw[:, slot - 1], own_kw)
-        around = np.arange(slot - PEAK_SLOTS, slot + PEAK_SLOTS + 1) % SLOTS
-
-        def ahead(usual: Array, unseen: Array) -> Array:
-            curve = np.concatenate([usual[:, slot:], usual[:, :slot]], axis=1)
-            return known_or(curve, _column(unseen))
-
-        fading, prices = 0.9 ** np.arange(SLOTS, dtype=np.float32), readings["prices"]
-        need_kwh = readings["car_need_kwh"]
+        price, usual_solar_kw, outdoor_c, load_kw, heat_pump_kw, deficit_kw, spread_kw, penalty = self._ahead(
+            slot, readings["prices"][:, 0], now
+        )
+        prices, need_kwh = readings["prices"], readings["car_need_kwh"]
         self.car_due_s, car_slots = _deadline(self.car_due_s, need_kwh, readings["departure_h"], local_s)
         ready, by_h = readings["appliance_ready"], readings["appliance_by_h"]
         self.appliance_due_s, appliance_slots = _deadline(self.appliance_due_s, ready, by_h, local_s)
-        day_ahead = np.where(np.isnan(prices[:, :1]), np.nan, known_or(prices, ahead(self.usual_price, prices[:, 0])))
+        day_ahead = np.where(np.isnan(prices[:, :1]), np.nan, known_or(prices, price))
         buy, sell = limits.prices(day_ahead, local_s)
-        solar_kw = ahead(self.usual_solar_kw, np.zeros(1)) * (1 + _column(self.sun_share - 1) * fading**0.3)
-        outdoor_c = ahead(self.usual_outdoor_c, now["outdoor_c"]) + _column(self.warmer_k) * fading**0.2
-        load_kw = ahead(self.usual_load_kw, np.minimum(now["load_kw"], 1))
-        heat_pump_kw = (ahead(self.usual_heat_pump_kw, self.heat_kw) + _column(self.heat_kw)) / 2
-        deficit_kw = ahead(self.usual_deficit_kw, np.minimum(now["load_kw"], 1))
+        solar_kw = usual_solar_kw * (1 + _column(self.sun_share - 1) * _SUN_FADING)
+        outdoor_c = outdoor_c + _column(self.warmer_k) * _WARMTH_FADING
+        heat_pump_kw = (heat_pump_kw + _column(self.heat_kw)) / 2
         if not np.isnan(readings["solar_forecast_kw"]).all():
             solar_kw = known_or(readings["solar_forecast_kw"], solar_kw)
-            both_kw = np.array([solar_kw, ahead(self.usual_solar_kw, np.zeros(1))])
-            forecast_kw, usual_kw = np.maximum(load_kw + heat_pump_kw - both_kw, 0)
+            forecast_kw, usual_kw = np.maximum(load_kw + heat_pump_kw - np.array([solar_kw, usual_solar_kw]), 0)
             deficit_kw = np.maximum(deficit_kw + forecast_kw - usual_kw, 0)
         return Outlook(
             day_ahead=day_ahead,
@@ -120,45 +116,69 @@ class HomeHabits(State):
             sell=sell,
             scale=euro_scale(buy),
             deficit_kw=deficit_kw,
-            deficit_spread_kw=ahead(self.usual_deficit_spread_kw, np.zeros(1)),
-            penalty=np.roll(self.usual_penalty, -slot, axis=1),
+            deficit_spread_kw=spread_kw,
+            penalty=penalty,
             load_share=(self.lately_kw[:, 0] + 0.1) / (self.lately_kw[:, 1] + 0.1),
             sun_share=self.sun_share.copy(),
             load_kw=load_kw,
             solar_kw=solar_kw,
             heat_pump_kw=heat_pump_kw,
             outdoor_c=known_or(readings["outdoor_forecast_c"], outdoor_c),
-            reserve_kw=np.maximum(self.highest_load_kw[:, around].max(axis=1), limits.reserve_kw),
+            reserve_kw=np.maximum(
+                self.highest_load_kw.take(slot + _AROUND, axis=1, mode="wrap").max(axis=1), limits.reserve_kw
+            ),
             later_reserve_kw=np.maximum(self.highest_load_kw.max(axis=1), limits.reserve_kw),
             now=now,
             car_slots=car_slots,
             appliance_slots=appliance_slots - limits.appliance_slots,
         )
 
+    def _ahead(self, slot: int, price: Array, now: Arrays) -> Array:
+        """The usual curves, from this slot on. Each is paired with what stands in for a slot that was never seen."""
+        load_kw, nothing = np.minimum(now["load_kw"], 1), np.zeros(len(price))
+        curves, unseen = zip(
+            (self.usual_price, price),
+            (self.usual_solar_kw, nothing),
+            (self.usual_outdoor_c, now["outdoor_c"]),
+            (self.usual_load_kw, load_kw),
+            (self.usual_heat_pump_kw, self.heat_kw),
+            (self.usual_deficit_kw, load_kw),
+            (self.usual_deficit_spread_kw, nothing),
+            (self.usual_penalty, nothing),
+            strict=True,
+        )
+        usual = np.array(curves)
+        usual = np.concatenate([usual[..., slot:], usual[..., :slot]], axis=2)
+        return known_or(usual, np.array(unseen, np.float32)[..., None])
+
     def _learn(self, limits: HomeLimits, readings: Arrays, now: Arrays, slot: int, past: Past) -> None:
         usual_sun_kw, curtailed = self.usual_solar_kw[:, slot - 1], past.curtailed
         sunny = (usual_sun_kw > 0.2) & ~curtailed
-        sun_share = np.where(sunny, now["solar_kw"] / (usual_sun_kw + 1e-9), 1).clip(0, 3)
+        sun_share = within(np.where(sunny, now["solar_kw"] / (usual_sun_kw + 1e-9), 1), 0, 3)
         self.sun_share += np.where(sunny, 0.3, 0.05) * (sun_share - self.sun_share)
         self.heat_kw += 0.02 * (now["heat_pump_kw"] - self.heat_kw)
         self.warmer_k = known_or(readings["outdoor_c"] - self.usual_outdoor_c[:, slot - 1], 0.0)
-        unmetered = np.isnan(readings["grid_kw"])
+        metered = readings["grid_kw"] * 0 + 1  # NaN without a meter reading, so that nothing is learned
         usual_kw = known_or(self.usual_load_kw[:, slot - 1], now["load_kw"])
-        self.lately_kw += 0.06 * (np.column_stack([now["load_kw"], usual_kw]) - self.lately_kw)
+        self.lately_kw += 0.06 * (np.array([now["load_kw"], usual_kw]).T - self.lately_kw)
         deficit_kw = np.maximum(now["load_kw"] + now["heat_pump_kw"] - now["solar_kw"], 0)
         penalty = limits.penalty(deficit_kw, past.limit_kw, past.scale)
         spread_kw = np.abs(deficit_kw - self.usual_deficit_kw[:, slot - 1])
-        for usual, value, rate_a_day in (
-            (self.usual_deficit_spread_kw[:, slot - 1], np.where(unmetered, np.nan, spread_kw), 0.07),
-            (self.usual_penalty[:, slot - 1], np.where(unmetered, np.nan, penalty), 0.05),
+        curves, values, rates_a_day = zip(
+            (self.usual_deficit_spread_kw[:, slot - 1], metered * spread_kw, 0.07),
+            (self.usual_penalty[:, slot - 1], metered * penalty, 0.05),
             (self.usual_price[:, slot], readings["prices"][:, 0], 1.0),
-            (self.usual_load_kw[:, slot - 1], np.where(unmetered, np.nan, now["load_kw"]), 0.15),
-            (self.usual_solar_kw[:, slot - 1], np.where(unmetered | curtailed, np.nan, now["solar_kw"]), 0.35),
-            (self.usual_deficit_kw[:, slot - 1], np.where(unmetered, np.nan, deficit_kw), 0.15),
-            (self.usual_heat_pump_kw[:, slot - 1], np.where(unmetered, np.nan, now["heat_pump_kw"]), 0.1),
+            (self.usual_load_kw[:, slot - 1], metered * now["load_kw"], 0.15),
+            (self.usual_solar_kw[:, slot - 1], np.where(curtailed, np.nan, metered * now["solar_kw"]), 0.35),
+            (self.usual_deficit_kw[:, slot - 1], metered * deficit_kw, 0.15),
+            (self.usual_heat_pump_kw[:, slot - 1], metered * now["heat_pump_kw"], 0.1),
             (self.usual_outdoor_c[:, slot - 1], readings["outdoor_c"], 0.5),
-        ):
-            usual[:] = np.where(np.isnan(usual), value, usual + rate_a_day * known_or(value - usual, 0.0))
+            strict=True,
+        )
+        usual, value = np.array(curves), np.array(values)
+        learned = known_or(usual + np.array(rates_a_day)[:, None] * known_or(value - usual, 0.0), value)
+        for curve, new in zip(curves, learned, strict=True):
+            curve[:] = new
 
 
 def _column(values: Array) -> Array:
@@ -170,6 +190,8 @@ def _deadline(kept_s: Array, wanted: Array, hour: Array, local_s: float) -> tupl
 
     It is the first such hour after the need arose, and stays until the need is met. If it is unknown, it is now.
     """
+    if not (wanted > 0).any():
+        return np.where(wanted == 0, np.nan, kept_s), np.zeros(len(wanted))
     next_s = local_s + (known_or(3600 * hour - local_s, 0.0) - 1) % DAY_S + 1
     moved_s = kept_s + (3600 * hour - kept_s + DAY_S / 2) % DAY_S - DAY_S / 2  # the hour may be changed meanwhile
     due_s = np.where(np.abs(moved_s - local_s) < 2 * DAY_S, np.minimum(moved_s, next_s), next_s)

@@ -87,6 +87,8 @@ def _car_kw(outlook: Outlook, proposed_kw: Array, later_kw: Array) -> tuple[Arra
     """The proposal, held to what the car needs; and the least that still fills it, with `later_kw` from then on."""
     now = outlook.now
     least_kw, most_kw, needed_kw = now["car_min_kw"], now["car_max_kw"], now["car_need_kwh"] / STEP_H
+    if not needed_kw.any():
+        return needed_kw, needed_kw
     later_kw = np.where(later_kw >= least_kw, np.minimum(later_kw, most_kw), 0.0)
     must_kw = needed_kw - later_kw * np.maximum(outlook.car_slots - 1, 0)
     must_kw = np.where(must_kw > FAINT_KW, within(must_kw, least_kw, most_kw), 0.0)
@@ -102,10 +104,11 @@ def _battery_kw(limits: HomeLimits, state: HomeState, now: Arrays, battery_pct: 
     stuck, low_pct, high_pct = state.stuck, limits.battery_low_pct, limits.battery_high_pct
     unseen_pct, least_pct, read_pct = stuck.unseen_pct, stuck.least_unseen_pct, stuck.read_pct
     kw_per_pct = now["battery_kwh"] / 100 / state.lasts_h
-    probe_pct = PROBE_SHARE * (high_pct - low_pct) * stuck.probe
-    above_pct = np.fmax(np.fmin(least_pct, read_pct - low_pct), -probe_pct)
-    below_pct = np.fmax(np.fmin(-unseen_pct, high_pct - read_pct), probe_pct)
-    above_pct = known_or(battery_pct + np.minimum(least_pct, 0) - low_pct, above_pct)
-    below_pct = known_or(high_pct - battery_pct - np.maximum(unseen_pct, 0), below_pct)
+    above_pct = battery_pct + np.minimum(least_pct, 0) - low_pct
+    below_pct = high_pct - battery_pct - np.maximum(unseen_pct, 0)
+    if np.isnan(battery_pct).any():
+        probe_pct = PROBE_SHARE * (high_pct - low_pct) * stuck.probe
+        above_pct = known_or(above_pct, np.fmax(np.fmin(least_pct, read_pct - low_pct), -probe_pct))
+        below_pct = known_or(below_pct, np.fmax(np.fmin(-unseen_pct, high_pct - read_pct), probe_pct))
     out_kw = within(above_pct * kw_per_pct * EFFICIENCY, 0, now["battery_max_kw"])
     return out_kw, within(below_pct * kw_per_pct / EFFICIENCY, 0, now["battery_max_kw"])

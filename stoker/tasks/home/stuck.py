@@ -31,7 +31,9 @@ class StuckEvidence(State):
     ) -> Arrays:
         """`sent` are the commands that acted in the last period, or NaN."""
         hours = elapsed_s / 3600
-        powers_kw = np.nansum([readings["heat_pump_kw"], readings["car_kw"], -readings["solar_kw"]], axis=0)
+        powers_kw = known_or(np.array([readings["heat_pump_kw"], readings["car_kw"], -readings["solar_kw"]]), 0.0).sum(
+            axis=0
+        )
         balanced = np.abs(readings["grid_kw"]) <= BALANCED_KW
         inferred_kw = _battery_kw(readings, powers_kw, sent, balanced, self.was_balanced)
         battery_kw, self.was_balanced = np.where(changed["battery_kw"], readings["battery_kw"], inferred_kw), balanced
@@ -65,7 +67,9 @@ class StuckEvidence(State):
         """It is stuck after a tick if other meters move, an hour if the car's command does, and otherwise a day."""
         grid_kw, solar_kw = readings["grid_kw"], readings["solar_kw"]
         battery_kw = known_or(readings["battery_kw"], 0.0)  # what it gives follows the household, so is no evidence
-        self.metered_anchor_kw, metered_kw = drift(self.metered_anchor_kw, powers_kw + battery_kw.clip(0), changed)
+        self.metered_anchor_kw, metered_kw = drift(
+            self.metered_anchor_kw, powers_kw + np.maximum(battery_kw, 0), changed
+        )
         self.car_anchor_kw, commanded_kw = drift(self.car_anchor_kw, car_set_kw, changed)
         imports = grid_kw > BALANCED_KW
         # With unmetered panels, a battery may be charging from sun that no reading shows.

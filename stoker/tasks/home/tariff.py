@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from stoker.arrays import Array
 from stoker.clock import DAY_S, FIRST_MONDAY_S
+from stoker.tasks.arithmetic import row_means
 from stoker.tasks.tank.limits import Weekday
 from stoker.tasks.task import Limits
 
@@ -88,4 +89,4 @@ class Tariff(Limits):
 
 def euro_scale(buy: Array) -> Array:
     """For each home, the factor that brings its next prices to a level that the policy knows, whatever the currency."""
-    return HIGHEST_LEVEL / np.fmax(np.abs(buy).mean(axis=1), HIGHEST_LEVEL)
+    return HIGHEST_LEVEL / np.fmax(row_means(np.abs(buy)), HIGHEST_LEVEL)

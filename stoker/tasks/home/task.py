@@ -7,7 +7,7 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.tasks.arithmetic import within
+from stoker.tasks.arithmetic import known_or, within
 from stoker.tasks.home import safety
 from stoker.tasks.home.features import FEATURES, features, heat_dearer
 from stoker.tasks.home.hot_water import TANK_SIGNALS, OwnTank
@@ -30,6 +30,10 @@ from stoker.tasks.task import Feed, Handover, Limits, Signal, Span, Task, Tuning
 
 BATTERY_KW, CAR_KW = 30.0, 22.0
 SUNNY_KW = 1.5  # of surplus, at which the rules use it
+# The parts of an action's range over which each step of power comes in.
+_CAR_RAMPS = np.array([(-0.9, -0.6), (-0.1, 0.1), (0.7, 1)])
+_LEAST_RAMPS = np.array([(-0.5, -0.2), (0.1, 0.5), (0.8, 1)])
+_MOST_RAMPS = np.array([(-0.4, 0), (-0.6, -0.9)])  # to take the sun, and to sell
 
 
 class HomeEnergy(Task):
@@ -122,8 +126,9 @@ class HomeEnergy(Task):
 
     def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
         state, limits, limit_kw = self.state, self.limits, readings["import_limit_kw"]
+        sent = all_commands(state.sent)
         # Sun is lost only while the meter stands at zero although the battery takes all that it may.
-        has_room = readings["battery_kw"] < all_commands(state.sent).battery_most_kw - BALANCED_KW
+        has_room = readings["battery_kw"] < sent.battery_most_kw - BALANCED_KW
         curtailed = state.export_stopped & (np.abs(readings["grid_kw"]) <= BALANCED_KW) & ~has_room
         past = Past(state.appliance_left_s > 0, curtailed, state.limit_kw, state.scale)
         ended = (each[:, None] for each in (readings["grid_kw"], state.price, past.limit_kw, readings["room_c"]))
@@ -131,9 +136,9 @@ class HomeEnergy(Task):
         cost = limits.cost(grid_kw, price, limited_kw, room_c, now.local_s - self.period_s, past.scale[:, None])
         state.cost = cost[:, 0]
         state.stuck.doubted = np.isnan(readings["battery_pct"]) & ~np.isnan(state.stuck.read_pct)
-        state.price = np.nan_to_num(readings["prices"][:, 0])
+        state.price = known_or(readings["prices"][:, 0], 0.0)
         state.limit_kw = np.where(limit_kw < readings["fuse_kw"], limit_kw, np.nan)
-        need_kwh = state.car.need_kwh(readings, limits.car_usual_kwh, all_commands(state.sent).car_set_kw, elapsed_s)
+        need_kwh = state.car.need_kwh(readings, limits.car_usual_kwh, sent.car_set_kw, elapsed_s)
         efficiency = state.losses.advance(readings, follows=0 < elapsed_s < 1.5 * self.period_s)
         readings = readings | {"car_need_kwh": need_kwh, "battery_efficiency": efficiency}
         self.outlook = state.habits.advance(limits, readings, past, now.local_s)
@@ -163,27 +168,29 @@ class HomeEnergy(Task):
     def command(self, action: Array) -> Array:
         """Actions map to steps of power: none, the solar surplus, the most without a peak, and the device's maximum."""
         at, (boost, least, most, car, start) = self.outlook.now, action.T
-        below_peak_kw = self._below_peak_kw()
-        sun_kw = within(self._surplus_kw(), 0, at["car_max_kw"])
-        calm_kw = within(below_peak_kw, sun_kw, at["car_max_kw"])
-        car_kw = sun_kw * _ramp(car, -0.9, -0.6) + (calm_kw - sun_kw) * _ramp(car, -0.1, 0.1)
-        car_kw += (at["car_max_kw"] - calm_kw) * _ramp(car, 0.7, 1)
-        # A charger on three phases takes its minimum or nothing. It takes it in a cheap hour, or if the sun gives most.
-        worth_starting = car_kw >= np.where(car > 0, PHASE_AT_6_A_KW, np.maximum(at["car_min_kw"] - 1, PHASE_AT_6_A_KW))
-        car_kw = np.where(worth_starting, np.maximum(car_kw, at["car_min_kw"]), car_kw)
-        most_kw = at["battery_max_kw"]
+        below_peak_kw, most_kw = self._below_peak_kw(), at["battery_max_kw"]
+        car_kw = self._car_kw(car, below_peak_kw)
         calm_kw = within(below_peak_kw - np.minimum(car_kw, 4 * at["car_need_kwh"]), 0, most_kw)
-        least_kw = most_kw * (_ramp(least, -0.5, -0.2) ** 0.5 - 1) + calm_kw * _ramp(least, 0.1, 0.5)
-        least_kw += (most_kw - calm_kw) * _ramp(least, 0.8, 1)
+        holds, fills, hurries = _ramps(least, _LEAST_RAMPS)
+        least_kw = most_kw * (holds**0.5 - 1) + calm_kw * fills + (most_kw - calm_kw) * hurries
         hot_water = np.full(self.agents, float(ACCEPT))
         if self.state.has_tank.any():
             hot_water = np.where(
                 np.isnan(self.state.limit_kw), self._tank.command(heat_dearer(self.outlook))[:, 0], ACCEPT
             )
-        most_kw, sell_kw = most_kw * _ramp(most, -0.4, 0), most_kw * _ramp(-most, 0.6, 0.9)
-        return np.column_stack(
-            [boost > 0, least_kw, most_kw, car_kw, start > 0, sell_kw, np.ones(self.agents), hot_water]
-        )
+        most_kw, sell_kw = most_kw * _ramps(most, _MOST_RAMPS)
+        return np.array([boost > 0, least_kw, most_kw, car_kw, start > 0, sell_kw, np.ones(self.agents), hot_water]).T
+
+    def _car_kw(self, action: Array, below_peak_kw: Array) -> Array:
+        most_kw, least_kw = self.outlook.now["car_max_kw"], self.outlook.now["car_min_kw"]
+        if not most_kw.any():
+            return most_kw
+        sun_kw = within(self._surplus_kw(), 0, most_kw)
+        calm_kw, (sunny, calm, hurries) = within(below_peak_kw, sun_kw, most_kw), _ramps(action, _CAR_RAMPS)
+        car_kw = sun_kw * sunny + (calm_kw - sun_kw) * calm + (most_kw - calm_kw) * hurries
+        # A charger on three phases takes its minimum or nothing. It takes it in a cheap hour, or if the sun gives most.
+        worth_starting = car_kw >= np.where(action > 0, PHASE_AT_6_A_KW, np.maximum(least_kw - 1, PHASE_AT_6_A_KW))
+        return np.where(worth_starting, np.maximum(car_kw, least_kw), car_kw)
 
     def fallback(self, readings: Arrays, now: Moment) -> Array:
         """Self-consumption. The battery follows the meter, the car charges at once without a peak, and sun is used."""
@@ -198,7 +205,7 @@ class HomeEnergy(Task):
         )
 
     def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
-        state, finite = self.state, HomeCommands(*np.nan_to_num(all_commands(proposed), posinf=1e3, neginf=-1e3))
+        state, finite = self.state, HomeCommands(*within(known_or(np.array(all_commands(proposed)), 0.0), -1e3, 1e3))
         commands, rule = safety.filter_home(self.limits, state, self.outlook, readings, finite)
         state.boost_held_s = state.boost_held_s * (state.boosted == commands.boost)
         state.boosted, runs_s = commands.boost, self.limits.appliance_slots * self.period_s
@@ -209,13 +216,13 @@ class HomeEnergy(Task):
             hot_water = np.where(state.has_tank, charge[:, 0], hot_water)
             comes_first = (rule < 0) | np.array([each.urgent or each.duty for each in OwnTank.rules])[tank_rule]
             rule = np.where(state.has_tank & (tank_rule >= 0) & comes_first, len(safety.RULES) + tank_rule, rule)
-        sent = np.column_stack(commands._replace(hot_water=hot_water)) + 0.0  # adding zero turns -0.0 into 0.0
+        sent = np.array(commands._replace(hot_water=hot_water)).T + 0.0  # adding zero turns -0.0 into 0.0
         self._note_sent(sent)
         return sent, rule
 
     def _note_sent(self, commands: Array) -> None:
         state, sent = self.state, all_commands(commands)
-        state.sent, state.sold_kw = commands[:, :ACTIONS].copy(), np.nan_to_num(sent.battery_sell_kw)
+        state.sent, state.sold_kw = commands[:, :ACTIONS].copy(), known_or(sent.battery_sell_kw, 0.0)
         state.export_stopped = sent.export_allowed == 0
 
     def applied(self, commands: Array) -> None:
@@ -260,5 +267,6 @@ class HomeEnergy(Task):
         }
 
 
-def _ramp(action: Array, low: float, high: float) -> Array:
-    return within((within(action, -2, 2) - low) / (high - low), 0, 1)
+def _ramps(action: Array, ends: Array) -> Array:
+    """A row for each ramp, which goes from 0 at its first end to 1 at its second."""
+    return within((within(action, -2, 2) - ends[:, :1]) / (ends[:, 1:] - ends[:, :1]), 0, 1)
