@@ -23,9 +23,11 @@ from stoker_lab.benchmarks.citylearn import BATTERY_KW, BATTERY_KWH, EFFICIENCY,
 
 SETTLING_DAYS = 14  # under self-consumption, in which the forecasts form
 FAINT_KW = 0.05
+TIE_BREAK = 2e-4  # of money, for a kWh and an hour
 SETTINGS = {
     "optimization_time_step": 60,
     "num_threads": 1,
+    "lp_solver_mip_rel_gap": 1e-4,  # its default of 1 % would hide TIE_BREAK
     "number_of_deferrable_loads": 0,
     "set_use_pv": True,
     "set_use_battery": True,
@@ -38,13 +40,16 @@ SETTINGS = {
 }
 # One home through the interface that users call, in a process of its own, as EMHASS has.
 ONE_HOME = """
-import datetime as d, re, time, edge_agent
+import datetime as d, re, statistics, time, edge_agent
 controller, first = edge_agent.Controller.load("home-energy"), d.datetime(2029, 1, 1, tzinfo=d.UTC)
 home = {"fuse_kw": 24, "battery_kw": 0, "battery_kwh": 6.4, "battery_max_kw": 5, "prices": [0.1] * 64 + [0.4] * 32}
-began_s = time.process_time()
-for n in range(1000):
-    controller.step(home | {"grid_kw": n % 3, "battery_pct": 20 + n % 50}, first + n * d.timedelta(minutes=15))
-print(time.process_time() - began_s, int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1024)
+times_s = []
+for n in range(5000):
+    readings, now = home | {"grid_kw": n % 3, "battery_pct": 20 + n % 50}, first + n * d.timedelta(minutes=15)
+    began_s = time.process_time()
+    controller.step(readings, now)
+    times_s.append(time.process_time() - began_s)
+print(1000 * statistics.median(times_s), int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1024)
 """
 
 
@@ -59,14 +64,17 @@ class Emhass:
         """For the next hour. The inverter follows the meter, as it does for Stoker, so wrong forecasts cost little.
 
         It holds or charges only where the plan imports, and keeps charge all the way to a dearer hour. Among equal
-        prices a plan discharges in any order, and to follow that would cost more than self-consumption.
+        prices a plan would charge and discharge in any order. So later hours are made a trifle cheaper, and it buys
+        as late as it can, when most is known.
         """
         names, share = ("buy", "sell", "solar_kw", "load_kw"), float(outlook.now["battery_pct"][home]) / 100
         asked = {name: getattr(outlook, name)[home].reshape(24, -1).mean(axis=1).tolist() for name in names}
-        print(json.dumps(asked | {"share": share}), file=self._process.stdin, flush=True)
+        buy = np.array(asked["buy"])
+        asked |= {"share": share, "buy": (buy - TIE_BREAK * np.arange(24)).tolist()}
+        print(json.dumps(asked), file=self._process.stdin, flush=True)
         assert self._process.stdout
         self.answers.append(plan := json.loads(self._process.stdout.readline()))
-        dearer = np.flatnonzero(np.array(asked["buy"]) > asked["buy"][0] + 0.05)
+        dearer = np.flatnonzero(buy > buy[0] + 0.05)
         holds = len(dearer) and plan["grid_kw"] > FAINT_KW and min(plan["shares"][: dearer[0]]) > 0.01
         return plan["battery_kw"] if holds else -BATTERY_KW
 
@@ -104,7 +112,9 @@ def compare(
     step_ms, mib = map(float, subprocess.check_output([sys.executable, "-c", ONE_HOME], text=True).split())
     plan_ms = 1000 * np.median([answer["cpu_s"] for answer in rival.answers])
     print(f"{len(rival.answers)} plans, for {6 * days} days of each home, in {time.monotonic() - began_s:.0f} s\n")
-    print("| | A home's bill | Homes in which it is the cheaper | CPU ms for a decision | MiB |\n|---|---|---|---|---|")
+    print(
+        "| | A home's bill | Homes in which it is the cheaper | Median CPU ms for a decision | MiB |\n|---|---|---|---|---|"
+    )
     print(f"| Self-consumption | {rules.mean():.2f} | | | |")
     print(
         f"| EMHASS | {theirs.mean():.2f} | {(theirs < ours).sum()} | {plan_ms:.1f} | {rival.answers[-1]['mib']:.0f} |"

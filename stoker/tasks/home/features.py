@@ -55,6 +55,7 @@ CAUTION = 0.5  # spreads of the need that are added to it, for each factor e in 
 _AHEAD = np.arange(SLOTS)
 _LATER_AT_HALF_RATE = 0.5 * (_AHEAD > 0)
 SAME = 1e-4  # prices that differ by less are equal
+LARGEST_KWH = 8.0  # a larger battery's margins are shares of this much, or an evening's need would look like nothing
 MARGIN = 0.012  # a smaller gain for a kWh is not worth leaving self-consumption
 
 
@@ -147,7 +148,7 @@ def _battery_shares(
     They count on a load that comes in spells, and leave filling to the last of equally cheap periods.
     """
     now, soon = outlook.now, slice(0, 72)
-    (stored_kwh, free_kwh), size_kwh = held_kwh, np.maximum(now["battery_kwh"], 1e-3)
+    (stored_kwh, free_kwh), size_kwh = held_kwh, within(now["battery_kwh"], 1e-3, LARGEST_KWH)
     bought_kwh = np.minimum(now["battery_efficiency"], EFFICIENCY).astype(np.float32) ** -2  # for one that comes out
     dearer, loss = buy[:, soon] - buy[:, :1], np.abs(buy[:, :1]) * (bought_kwh[:, None] - 1)
     rate_kw = np.minimum(now["battery_max_kw"], 0.7 * limits.peak_kw).astype(np.float32)[:, None]

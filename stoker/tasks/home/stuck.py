@@ -59,8 +59,10 @@ class StuckEvidence(State):
     def _probe(self, limits: HomeLimits, readings: Arrays, moved: Array) -> None:
         """Towards the middle of the range, and only while the meter shows that the battery would follow."""
         self.read_pct, grid_kw = readings["battery_pct"].copy(), readings["grid_kw"]
-        way = np.sign((limits.battery_low_pct + limits.battery_high_pct) / 2 + 1e-3 - self.read_pct)
-        self.probe = np.where(self.doubted & (-way * grid_kw > BALANCED_KW) & (self.probes < MOST_PROBES), way, 0.0)
+        self.probe = np.zeros(len(grid_kw))
+        if self.doubted.any():
+            way = np.sign((limits.battery_low_pct + limits.battery_high_pct) / 2 + 1e-3 - self.read_pct)
+            self.probe += np.where(self.doubted & (-way * grid_kw > BALANCED_KW) & (self.probes < MOST_PROBES), way, 0)
         self.probes = (self.probes + np.abs(self.probe)) * ~moved
 
     def _grid(self, readings: Arrays, powers_kw: Array, changed: Array, car_set_kw: Array) -> Array:
