@@ -22,7 +22,7 @@ SETTLING_DAYS, SCORED_DAYS = 7, 28  # the scored days take their weather from al
 NINETY_PERCENT = 1.645
 MODEL_ERROR = 0.06  # a share of the saving, for what all twins get wrong alike; chosen on seeds above 100
 UNEXPLAINED_POINTS = 4.0  # added to the error if a thermostat explains none of the logged requests
-LONE_FLAT_POINTS = 2.5  # added if one flat stands for a large building, and half of it if two do; from the same seeds
+LONE_FLAT_POINTS = 2.5  # added if one flat stands for a large building; it falls as the error of a sample's mean does
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Estimate:
         """With half of its 90 % interval."""
         savings = 100 * (1 - self.years[controller].kwh / self.years["logged"].kwh)
         unexplained = UNEXPLAINED_POINTS * max(1 - self.building.explained / WELL_EXPLAINED, 0)
-        unseen = LONE_FLAT_POINTS * max(1 / len(self.building.flats) - 1 / self.building.question.dwellings, 0)
+        unseen = LONE_FLAT_POINTS * max(1 / len(self.building.flats) - 1 / self.building.question.dwellings, 0) ** 0.5
         error = np.linalg.norm([savings.std(ddof=1), MODEL_ERROR * savings.mean(), unexplained, unseen])
         return float(savings.mean()), float(NINETY_PERCENT * error)
 

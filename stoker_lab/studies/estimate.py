@@ -79,4 +79,5 @@ def run(version: str, seeds: range) -> list[Figures]:
 def study(options: Options) -> Study:
     columns = ("true_pct", "error", "absolute_error", "half_interval", "within_2_points", "in_interval")
     rows = [Row("four weeks of logs", run, (shipped_version(),), together=True)]
-    return Study("Estimates against the true saving", rows, range(1, 31), columns, digits=2)
+    seeds = range(31, 61)  # the first thirty had a part in choosing the interval's width
+    return Study("Estimates against the true saving", rows, seeds, columns, digits=2)

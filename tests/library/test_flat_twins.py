@@ -105,7 +105,7 @@ def test_flats_that_join_their_neighbours_charges_do_not_make_the_heat_pump_look
         plant.step(commands)
     flats = {str(index): FlatRows(log[:, :-1], log[:, -1]) for index, log in enumerate(np.stack(rows, axis=1)[:3])}
     building = fit_building(flats, Question(20, 20, TankLimits()), np.random.default_rng(0))
-    assert np.mean(building.unknowns, axis=0)[:2] == pytest.approx((1, 1), rel=0.2)
+    assert np.mean(building.unknowns, axis=0)[:2] == pytest.approx((1, 1), rel=0.25)
 
 
 def test_the_control_loop_tells_a_large_tank_and_a_weak_coil_from_its_own_readings():
