@@ -30,7 +30,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from coordinator.releases import ballot
-from coordinator.releases.verdict import BASELINE_DAYS, Backing, Result, Rollout, group_days, judge
+from coordinator.releases.verdict import BASELINE_DAYS, Backing, Difference, Result, Rollout, group_days, judge
 from stoker.clock import DAY_S
 from stoker.wire.messages import Period, Vote
 from stoker.wire.trials import OBJECTION, is_stable_turn
@@ -74,12 +74,13 @@ class TrialState(Struct):
     canaries: list[str] = []
     stable_every: int = 0
     why: str = ""
+    differences: list[Difference] = []  # on the canaries
 
 
 class Trial:
     def __init__(self, rollout: Rollout, period_s: float, state: TrialState | None = None) -> None:
         self._rollout, self.period_s, self.state = rollout, period_s, state or TrialState()
-        daily = period_s >= DAY_S
+        self._daily = daily = period_s >= DAY_S
         self._shortest = rollout.trial_days if daily else rollout.trial_periods
         self._unit = "days" if daily else f"periods of {period_s:g} s"
         self.kept_periods = BASELINE_DAYS + LONGEST_TRIAL * self._shortest
@@ -207,14 +208,19 @@ class Trial:
             if report.version == state.stable or (report.version == state.nominee and device.group in state.canaries)
         ]
         overdue = state.age > LONGEST_TRIAL * self._shortest
+        saved = self._saved_by_canaries()
+        # A week holds too few cold showers or dear hours to show a gain, so a replay that finds none decides nothing.
+        inconclusive = self._daily and saved is not None and 0 <= saved < ballot.LIKED
+        backing: Backing = "votes" if saved is None or inconclusive else "replays"
+        verdict = judge(group_days(results), self._rollout, self._shortest, self._unit, "nominee", backing)
+        state.differences = verdict.differences
         if self._rollout.automatic:
-            saved = self._saved_by_canaries()
-            backing: Backing = "votes" if saved is None else "replays"
-            verdict = judge(group_days(results), self._rollout, self._shortest, self._unit, "nominee", backing)
             state.why = verdict.why + ("" if saved is None else f"; the canaries saved a median of {saved:+g} %")
             if verdict.action == "rollback":
                 return self._end("rollback", REST)
-            if saved is not None and saved < ballot.LIKED:
+            if inconclusive and state.age < 2 * self._shortest:
+                state.why = f"the canaries saved a median of {saved:+g} %"
+            elif saved is not None and saved < ballot.LIKED and not inconclusive:
                 state.why = f"the canaries saved a median of {saved:+g} %"
                 replayed = sum(vote.tried_periods for vote in self._canaries_votes())
                 if state.age >= self._shortest and (saved < 0 or replayed >= 2 * self._shortest):

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 from pydantic import Field
 from scipy.special import stdtrit
 
@@ -19,6 +21,7 @@ from stoker.wire.trials import COLD, HOT_SUPPLY
 
 SURE = 0.999  # for a rollback, which is looked for every day
 LIKELY = 0.9  # for a promotion
+SHOWN = 0.975  # for the two-sided 95 % interval that operators see
 SMALLEST_MARGIN = 0.002
 TRADING = 3.0  # times the tolerance, for what a nominee gives up where it trades energy and comfort
 BASELINE_DAYS = 14  # before a trial; older days had other weather
@@ -65,10 +68,31 @@ class GroupDay:
     costs: dict[str, float]  # lower is better; "reward" is negated
 
 
+class Difference(Struct, frozen=True):
+    """A metric on the candidate, less the same on stable, allowing for the differences between groups and days."""
+
+    metric: str
+    worse_by: float  # for the reward, that is how much lower it is
+    error: float  # the standard error
+    freedom: int  # degrees
+    usual: float  # its size on stable
+
+    @property
+    def half_interval(self) -> float:
+        return float(stdtrit(self.freedom, SHOWN)) * self.error
+
+    @property
+    def finding(self) -> Literal["better", "worse", "not known yet"]:
+        if abs(self.worse_by) <= self.half_interval:
+            return "not known yet"
+        return "worse" if self.worse_by > 0 else "better"
+
+
 @dataclass(frozen=True)
 class Verdict:
     action: Literal["promote", "rollback", "wait"]
     why: str
+    differences: list[Difference]
 
 
 def group_days(results: list[Result]) -> list[GroupDay]:
@@ -107,23 +131,17 @@ def judge(
     """
     shortest = shortest or rollout.trial_days
     tried = len({row.day for row in days if row.candidate})
-    doubts = []
-    # A metric counts only if most groups report it, so that one device cannot invent its own.
-    names = {name for row in days for name in row.costs}
-    estimates = {}
-    for name in sorted(n for n in names if 2 * sum(n in row.costs for row in days) > len(days)):
-        rows = [row for row in days if name in row.costs]
-        if not (estimate := _effect(rows, np.array([row.costs[name] for row in rows]))):
-            return Verdict("wait", f"{tried} {unit} on the {subject}; too few to compare")
-        estimates[name] = *estimate, abs(np.mean([row.costs[name] for row in rows if not row.candidate]))
-    given_up = ""
+    if not (differences := _differences(days)):
+        return Verdict("wait", f"{tried} {unit} on the {subject}; too few to compare", [])
+    estimates, doubts, given_up = {each.metric: each for each in differences}, [], ""
     if backing != "none" and {COLD, HOT_SUPPLY} <= estimates.keys():
-        given_up = "reward" if estimates[COLD][0] < 0 else COLD
+        given_up = "reward" if estimates[COLD].worse_by < 0 else COLD
         del estimates[HOT_SUPPLY]  # the reward covers it
-    for name, (effect, error, freedom, usual) in estimates.items():
+    for name, effect, error, freedom, usual in map(astuple, estimates.values()):
         margin = max(rollout.tolerance * usual * (TRADING if name == given_up else 1), SMALLEST_MARGIN)
         if effect - stdtrit(freedom, SURE) * error > margin:
-            return Verdict("rollback", f"{name} is worse by {effect:.3g} ± {error:.2g}; it is usually {usual:.3g}")
+            why = f"{name} is worse by {effect:.3g} ± {error:.2g}; it is usually {usual:.3g}"
+            return Verdict("rollback", why, differences)
         doubt = stdtrit(freedom, LIKELY) * error
         if name != "reward" or name == given_up:
             worst = effect - margin + (doubt if backing == "none" else -doubt)
@@ -136,10 +154,22 @@ def judge(
         if worst > 0:
             doubts.append(name)
     if tried < shortest:
-        return Verdict("wait", f"{tried} of {shortest} {unit} on the {subject}")
+        return Verdict("wait", f"{tried} of {shortest} {unit} on the {subject}", differences)
     if doubts:
-        return Verdict("wait", f"after {tried} {unit}, not yet shown to be as good in {', '.join(doubts)}")
-    return Verdict("promote", f"no worse than stable in any metric over {tried} {unit}")
+        return Verdict("wait", f"after {tried} {unit}, not yet shown to be as good in {', '.join(doubts)}", differences)
+    return Verdict("promote", f"no worse than stable in any metric over {tried} {unit}", differences)
+
+
+def _differences(days: list[GroupDay]) -> list[Difference]:
+    """Empty until all can be estimated. A metric counts only if most groups report it, so that none invents its own."""
+    names, differences = {name for row in days for name in row.costs}, []
+    for name in sorted(n for n in names if 2 * sum(n in row.costs for row in days) > len(days)):
+        rows = [row for row in days if name in row.costs]
+        if not (estimate := _effect(rows, np.array([row.costs[name] for row in rows]))):
+            return []
+        usual = abs(float(np.mean([row.costs[name] for row in rows if not row.candidate])))
+        differences.append(Difference(name, *estimate, usual))
+    return differences
 
 
 def _effect(rows: list[GroupDay], cost: Array) -> tuple[float, float, int] | None:

@@ -112,9 +112,8 @@ def compare(
     step_ms, mib = map(float, subprocess.check_output([sys.executable, "-c", ONE_HOME], text=True).split())
     plan_ms = 1000 * np.median([answer["cpu_s"] for answer in rival.answers])
     print(f"{len(rival.answers)} plans, for {6 * days} days of each home, in {time.monotonic() - began_s:.0f} s\n")
-    print(
-        "| | A home's bill | Homes in which it is the cheaper | Median CPU ms for a decision | MiB |\n|---|---|---|---|---|"
-    )
+    print("| | A home's bill | Homes in which it is the cheaper | Median CPU ms for a decision | MiB |")
+    print("|---|---|---|---|---|")
     print(f"| Self-consumption | {rules.mean():.2f} | | | |")
     print(
         f"| EMHASS | {theirs.mean():.2f} | {(theirs < ours).sum()} | {plan_ms:.1f} | {rival.answers[-1]['mib']:.0f} |"

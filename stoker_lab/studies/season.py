@@ -26,7 +26,7 @@ BUILDINGS = ("big-tanks", "weak-coils", "big-pump", "small-tanks", "regular")
 # weekdays half a year earlier, which the test does not use.
 DRAW_DAYS, SEASON_DAYS = range(91, 273), range(273, 455)
 # To save CPU. A device tries and compares more, and does not wait a week to vote.
-TUNING, COMPARE_EVERY = {"pairs": 2, "compared": 5}, 7
+TUNING, COMPARE_EVERY = {"pairs": 2, "compared": 8}, 7
 
 
 def frozen(folder: Path | None, version: str, seeds: range) -> list[Figures]:

@@ -15,8 +15,8 @@ STABLE, NOMINEE = 1, 2
 class Plants:
     """One device in each group. They have run stable for a while when the nominee comes."""
 
-    def __init__(self, votes, saving=0.0, spread=0.6, seed=0, replay_error=0.08, **rollout):
-        self.trial, self.period, self.exposed = Trial(Rollout(**rollout), 25.6), 0, set()
+    def __init__(self, votes, saving=0.0, spread=0.6, seed=0, replay_error=0.08, period_s=25.6, **rollout):
+        self.trial, self.period, self.exposed = Trial(Rollout(**rollout), period_s), 0, set()
         self.votes = {f"site-{index}": vote for index, vote in enumerate(votes)}
         self.devices = {name: Device(name, True) for name in self.votes}
         self.saving, self.spread, self.random = saving, spread, np.random.default_rng(seed)
@@ -102,6 +102,15 @@ def test_replays_cannot_outweigh_means_that_show_a_loss():
     plants = Plants([30] * 12, saving=-0.08, spread=0.02)
     plants.replays = {name: [0.5] * 10 for name in plants.replays}
     assert plants.finish()[0] == "expire"
+
+
+@pytest.mark.parametrize(("period_s", "end"), [(25.6, "expire"), (86_400, "promote")])
+def test_a_few_days_of_replays_that_show_nothing_leave_the_decision_to_the_means(period_s, end):
+    plants = Plants([3] * 12, saving=0.05, spread=0.02, period_s=period_s)
+    plants.replays = {name: [0.0] * 1000 for name in plants.replays}
+    plants.replay_error = 1e-9
+    action, periods = plants.finish()
+    assert action == end and (end == "expire" or periods >= 14)
 
 
 def test_canaries_that_send_no_replay_only_delay_a_promotion():
