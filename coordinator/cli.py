@@ -14,7 +14,7 @@ from coordinator.enrolment import registry
 from coordinator.fleet import Fleet
 from coordinator.init import create_fleet
 from coordinator.releases import actions
-from coordinator.savings import NO_DAYS, group_savings
+from coordinator.savings import NO_DAYS, GroupSavings
 from coordinator.store.damage import blaming_damage
 from stoker.clock import clock_for
 from stoker.commands import AllowWorse, Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
@@ -87,7 +87,7 @@ def status(folder: Dir, as_json: Json = False) -> None:
     """Show the models, their latest releases, the devices, and the measured saving of each group."""
     fleet = Fleet(folder)
     with blaming_damage(fleet.store):
-        savings = group_savings(fleet.store)
+        savings = GroupSavings(fleet.store).of_all()
         result = overview.overview(fleet) | {"savings": {group: asdict(each) for group, each in savings.items()}}
     measured = [f"{group}: {each.sentence()}" for group, each in savings.items() if each.why_unknown != NO_DAYS]
     show(result, as_json, lambda _: "\n".join([_status_text(result), *measured]))
@@ -171,7 +171,11 @@ def _released(version: int, as_json: bool) -> None:
 
 
 def _when(time_s: float | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(time_s)) if time_s else "never"
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(time_s)) if time_s else "never"
+
+
+def _cause(release: dict[str, Any]) -> str:
+    return release["cause"] + " (withdrawn)" * release["withdrawn"]
 
 
 def _status_text(result: dict[str, Any]) -> str:
@@ -181,13 +185,14 @@ def _status_text(result: dict[str, Any]) -> str:
         if (trial := model["trial"]) and trial["stage"] == "canaries":
             notes.append(f"twins' median {trial['twins_median_pct']:+g} %; canaries {', '.join(trial['canaries'])}")
         lines.append("; ".join([f"\n{name}: stable {model['stable']}, candidate {model['candidate']}", *notes]))
+        lines += [f"  {each['metric']}: {each['finding']}" for each in model["differences"]]
         shown = [r for i, r in enumerate(model["releases"]) if i < 5 or r["channel"] == "stable"][:12]
-        lines += [f"  {r['version']:>6} {r['channel']:<10}{_when(r['time'])}  {r['cause']}" for r in shown]
-    lines.append(f"\n{'device':<20} {'group':<16} {'version':>7} {'trust':>6}  {'last seen':<17} alarms")
+        lines += [f"  {r['version']:>6} {r['channel']:<10}{_when(r['time'])}  {_cause(r)}" for r in shown]
+    row = "{:<20} {:<16} {:<16} {:<21} {:>7} {:>6}  {:<22} {}".format
+    lines.append("\n" + row("device", "group", "task", "state", "version", "trust", "last seen", "alarms"))
     for name, device in result["devices"].items():
-        alarms = "revoked" if device["revoked"] else ", ".join(device["alarms"])
-        facts = f"{device['running'] or '-':>7} {device['reputation']:>6.2f}  {_when(device['seen']):<17} {alarms}"
-        lines.append(f"{name:<20} {device['group']:<16} {facts}".rstrip())
+        facts = device["state"], device["running"] or "-", f"{device['reputation']:.2f}", _when(device["seen"])
+        lines.append(row(name, device["group"], device["model"], *facts, ", ".join(device["alarms_since"])).rstrip())
     return "\n".join(lines + [f"{name:<20} invited" for name in result["invited"]])
 
 

@@ -6,12 +6,13 @@ from typing import Any
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from coordinator.federation.cohort_scheduler import SILENT_S, stranded_devices
-from coordinator.federation.intake import is_duplicated
+from coordinator import alarms
 from coordinator.fleet import Fleet
-from coordinator.releases.lineage import trial_state
+from coordinator.releases.lineage import differences, trial_state
 from coordinator.store.database import Store
 from coordinator.store.rows import DeviceRow, ModelRow
+from stoker.alarms import urgency
+from stoker.forecasts import FORECASTS
 from stoker.wire.trials import period_length_s
 
 _STAGE_TEXTS = {
@@ -23,9 +24,11 @@ _STAGE_TEXTS = {
 
 def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
     store, now_s = fleet.store, time.time() if now_s is None else now_s
-    rewards = store.latest_rewards()
-    stranded = {name for model in fleet.models() for name in stranded_devices(fleet, model, now_s)}
-    devices = {row.name: _device(row, rewards.get(row.name), now_s, row.name in stranded) for row in store.devices}
+    rewards, starts = store.latest_rewards(), store.alarm_starts()
+    devices = {
+        row.name: _device(row, rewards.get(row.name), names, starts.get(row.name, {}))
+        for row, names in alarms.of_all_devices(fleet, now_s)
+    }
     return {
         "fleet": fleet.config.fleet,
         "secure": fleet.config.privacy.secure,
@@ -43,12 +46,13 @@ def _model(store: Store, model: ModelRow) -> dict[str, Any]:
     return {
         **newest,
         **_trial(store, model),
+        "differences": [asdict(each) | _fields(each, "half_interval", "finding") for each in differences(store, model)],
         "paused": model.paused,
         "waiting": store.updates.where(model=model.name, outcome="waiting").count(),
         "releases": [
             {
                 "version": row.sequence,
-                **_fields(row, "channel", "time", "cause"),
+                **_fields(row, "channel", "time", "cause", "withdrawn"),
                 "weights_hash": row.weights_hash.hex(),
             }
             for row in releases
@@ -71,21 +75,30 @@ def _trial(store: Store, model: ModelRow) -> dict[str, Any]:
     }
 
 
-def _device(row: DeviceRow, reward: float | None, now_s: float, stranded: bool) -> dict[str, Any]:
-    noticed = {
-        "silent": row.seen is None or now_s - row.seen > SILENT_S,
-        "duplicate_identity": is_duplicated(row.duplicate_seen, now_s),
-        "quarantined": row.quarantined,
-        "too_few_for_privacy": stranded,
-    }
-    alarms = {*row.alarms, *(name for name, raised in noticed.items() if raised)}
+def _device(row: DeviceRow, reward: float | None, names: set[str], starts: dict[str, float]) -> dict[str, Any]:
     return {
         "group": row.grp,
+        "state": _state(row, names),
         **_fields(row, "revoked", "active", "learns", "judges", "quarantined", "secure", "model", "seen", "running"),
         **_fields(row, "reputation", "accepted", "refused", "epsilon"),
         "reward": reward,
-        "alarms": [] if row.revoked else sorted(alarms),
+        "alarms": sorted(names),
+        "alarms_since": {name: starts.get(name) for name in sorted(names, key=urgency)},
     }
+
+
+def _state(row: DeviceRow, names: set[str]) -> str:
+    """What the device is doing, in a word or two."""
+    states = {
+        "revoked": row.revoked,
+        "never started": row.seen is None,
+        "stopped": row.stopped,
+        "not heard from": "silent" in names,
+        "handed back": bool(names & {"manual_override", "write_budget_spent"}),
+        "in fallback": "fallback" in names,
+    }
+    mode = "forecasting" if row.model in FORECASTS else "active" if row.active else "shadow"
+    return next((state for state, holds in states.items() if holds), f"{mode}, learning" if row.learns else mode)
 
 
 def _fields(row: object, *names: str) -> dict[str, Any]:

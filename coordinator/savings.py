@@ -1,7 +1,10 @@
 """The measured saving of each group, from the days that its devices report with their meter. It only reads."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from coordinator.store.database import Store
@@ -32,5 +35,38 @@ def _unknown(why: str) -> Saving:
     return Saving(days=0, handed_back_days=0, left_out={}, weather_adjusted=False, why_unknown=why)
 
 
-def group_savings(store: Store) -> dict[str, Saving]:
-    return {str(group): group_saving(store, str(group)) for group in dict.fromkeys(store.devices.column("grp"))}
+class GroupSavings:
+    """Works a group's saving out again only when it has new days, since a large fleet's take seconds."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: dict[str, tuple[int, Saving]] = {}
+
+    def of_all(self) -> dict[str, Saving]:
+        counts = self._store.verify_day_counts()
+        for group, count in counts.items():
+            if group not in self._known or self._known[group][0] != count:
+                self._known[group] = count, group_saving(self._store, group)
+        groups = map(str, dict.fromkeys(self._store.devices.column("grp")))
+        return {group: self._known[group][1] if group in counts else _unknown(NO_DAYS) for group in groups}
+
+
+class Total(NamedTuple):
+    groups: int  # whose saving is known
+    kwh_a_day: float
+    pct: float
+    half_interval_pct: float
+
+
+def total_of(savings: Iterable[Saving]) -> Total | None:
+    """Over the groups whose saving is known. Each has its own days and meter, so their errors are independent."""
+    known = [
+        (each.plant_kwh_a_day, each.saving_pct, each.high_pct - each.saving_pct)
+        for each in savings
+        if each.plant_kwh_a_day and each.saving_pct is not None and each.high_pct is not None
+    ]
+    if not known:
+        return None
+    plant_kwh, pct, half_pct = np.transpose(known)
+    half = np.linalg.norm(plant_kwh * half_pct) / plant_kwh.sum()
+    return Total(len(known), plant_kwh @ pct / 100, plant_kwh @ pct / plant_kwh.sum(), float(half))

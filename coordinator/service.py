@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from coordinator import wrong_clock
+from coordinator import alarms, wrong_clock
 from coordinator.config import is_loopback, listen_address
 from coordinator.enrolment import brokers, registry
 from coordinator.federation.inbox import Inbox
@@ -18,6 +18,7 @@ from coordinator.fleet import Fleet
 from coordinator.pulse import Pulse
 from coordinator.releases import rollout
 from coordinator.store import damage
+from coordinator.store.database import Store
 from coordinator.web.enrolment import enrolment_app
 from coordinator.web.page import page_app
 from coordinator.web.server import listen, serving
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 BATCH = 128  # messages in one commit
 IDLE_S = 0.2
 CHORES_S = 60.0
+REQUEST_WAIT_S = 5.0  # for a locked store; a request must be answered before its connection is cut
 TEST_COMMIT_S = 5.0
 RECOVERY_BYTES = 512 * 1024  # about a release: a disk that is nearly full still takes a small commit
 
@@ -64,8 +66,9 @@ class Service:
             viewing = listen(config.web.bind, config.web.port, "the web page")
             tls = None if is_loopback(config.web.bind) else folder.credentials
             # Each server's thread has its own connection to the store.
-            fleets = [stack.enter_context(closing(Fleet(folder.root))) for _ in range(2)]
-            self._pulse.stores += [fleet.store for fleet in fleets]
+            stores = [Store(folder / "fleet.db", wait_s=REQUEST_WAIT_S) for _ in range(2)]
+            fleets = [stack.enter_context(closing(Fleet(folder.root, store))) for store in stores]
+            self._pulse.stores += stores
             self._servers = [
                 stack.enter_context(serving(enrolment_app(fleets[0]), joining, folder.credentials)),
                 stack.enter_context(serving(page_app(fleets[1], self._clock, self._pulse), viewing, tls)),
@@ -141,6 +144,7 @@ class Service:
             if not wrong_clock.may_be_behind(fleet, now_s):
                 fleet.store.bring_back_sightings(now_s)
                 registry.shorten_overlong_invites(fleet)
+                alarms.record_all(fleet, now_s)
         brokers.refresh(fleet)
         for server in self._servers:  # the certificate may have been renewed, here or by an operator's command
             if server.ssl:

@@ -3,6 +3,8 @@
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec.structs import asdict
 
+from coordinator import alarms
+from coordinator.alarms import is_duplicated
 from coordinator.federation.cohort_scheduler import CohortScheduler, stranded_devices
 from coordinator.fleet import Fleet
 from coordinator.releases import twin_rollout
@@ -15,12 +17,7 @@ from stoker.wire import refusals
 from stoker.wire.messages import Channel, Health, Orders, Roster, StandingChannel, Update, open_up, seal
 
 KEPT_BOOTS = 8
-DUPLICATE_FOR_S = DAY_S
 OLDEST_REPORT_DAYS = 30
-
-
-def is_duplicated(duplicate_seen: float | None, now_s: float) -> bool:
-    return duplicate_seen is not None and now_s - duplicate_seen < DUPLICATE_FOR_S
 
 
 def _is_recent(day: int, now_s: float) -> bool:
@@ -89,7 +86,7 @@ class Intake:
         row = self._store.devices.where(name=health.sender)
         row.update(seen=now_s, boots=boots, duplicate_seen=duplicate_s, running=health.running, alarms=health.alarms)
         row.update(active=health.active, learns=health.learns, secure=health.secure, epsilon=health.epsilon)
-        row.update(judges=health.learns and health.judges)
+        row.update(judges=health.learns and health.judges, stopped=health.stopping)
         for day in health.days:
             if _is_recent(day.day, now_s):
                 self._store.days.add(DayRow(health.sender, **asdict(day)), on_conflict="IGNORE")
@@ -108,6 +105,8 @@ class Intake:
         secure, header = self._fleet.config.privacy.secure, (health.fleet, health.sender, health.boot, health.sequence)
         masks = health.learns and (secure or health.secure)
         too_few = masks and health.sender in stranded_devices(self._fleet, health.model, now_s)
+        if alarms.standing(device, now_s, too_few) != (names := alarms.standing(row.one(), now_s, too_few)):
+            alarms.record(self._store, device, names, now_s)
         orders = Orders(*header, canary, every, offset, pause, duplicate, secure, too_few, twins, nominee, voters)
         replies = [seal(orders, self._fleet.key)]
         if health.model in FORECASTS and FORECASTS[health.model].among_peers:

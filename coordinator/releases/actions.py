@@ -5,12 +5,17 @@ import time
 from coordinator.fleet import Fleet
 from coordinator.releases import contents
 from coordinator.releases.lineage import Lineage
+from coordinator.store.database import Store
 from coordinator.store.rows import ModelRow, ReleaseRow
 from stoker.arrays import Arrays
 from stoker.errors import InputError
 from stoker.forecasts import FORECASTS
 from stoker.policy.folder import CLASSICAL, Policy, built_in
 from stoker.policy.network import pack, unpack, weights_hash
+
+
+class OvertakenError(InputError):
+    """What an operator asked for rests on a state that has changed since."""
 
 
 def publish(fleet: Fleet, policy: Policy, stable: bool = False) -> int:
@@ -41,33 +46,43 @@ def parse_version(text: str | None) -> int | str | None:
     return int(text)
 
 
-def roll_back(fleet: Fleet, model: str | None, version: int | str | None = None, pin: bool = False) -> int:
+def roll_back(
+    fleet: Fleet, model: str | None, version: int | str | None = None, pin: bool = False, seen: int | None = None
+) -> int:
     """Release an earlier version again on both channels, or the classical controller, and with `pin` stay there.
 
     Without a version: the stable release before the present one, or the present one if it is the first.
+    `seen` is the stable version that the operator had before them. If that has changed since, nothing is done.
     """
     with fleet.transaction():
         lineage = fleet.lineage(model)
         stable = lineage.current("stable")
+        if seen is not None and seen != stable.sequence:
+            raise OvertakenError(f"stable has changed meanwhile, and is now version {stable.sequence}: {stable.cause}")
         if isinstance(version, str):
             target, name = _classical(lineage), "the classical controller"
         else:
-            row = stable if pin and version is None else _earlier(lineage, version)
+            row = stable if pin and version is None else earlier(fleet.store, lineage.name, version)
             target, name = unpack(row.weights), f"version {row.sequence}"
         if weights_hash(target) != stable.weights_hash:
             lineage.releases.where(weights_hash=stable.weights_hash).update(withdrawn=True)
+        if not pin or weights_hash(target) != stable.weights_hash:
+            fleet.store.count("rollbacks_by_operators")
         if pin:
             lineage.model.update(paused=True)
         cause = f"{'pinned' if pin else 'rolled back'} to {name} by an operator"
         return lineage.restart(target, cause, time.time(), stable=True)
 
 
-def _earlier(lineage: Lineage, version: int | None) -> ReleaseRow:
+def earlier(store: Store, model: str, version: int | None = None) -> ReleaseRow:
+    """The release that a rollback goes to."""
+    releases = store.releases.where(model=model)
     if version is None:
-        stable, earlier = lineage.current("stable"), lineage.releases.where(channel="stable", withdrawn=False).newest()
-        return next((each for each in earlier if each.weights_hash != stable.weights_hash), stable)
-    if not (0 < version < 2**63 and (chosen := lineage.releases.where(sequence=version).first())):
-        raise InputError(f"{lineage.name} has no version {version}; `status` lists those that are kept")
+        (stable,) = releases.where(channel="stable").newest(1)
+        standing = releases.where(channel="stable", withdrawn=False)
+        return next((each for each in standing.newest() if each.weights_hash != stable.weights_hash), stable)
+    if not (0 < version < 2**63 and (chosen := releases.where(sequence=version).first())):
+        raise InputError(f"{model} has no version {version}; `status` lists those that are kept")
     return chosen
 
 

@@ -11,6 +11,7 @@ from coordinator.federation.engine import RoundEngine
 from coordinator.federation.trust import Standing, Trust
 from coordinator.releases import contents
 from coordinator.releases.trial import Trial, TrialState
+from coordinator.releases.verdict import Difference
 from coordinator.store.database import Store
 from coordinator.store.rows import ModelRow, Outcome, ReleaseRow, UpdateRow
 from stoker.arrays import Arrays
@@ -22,6 +23,17 @@ from stoker.wire.refusals import Stale
 from stoker.wire.trials import period_length_s
 
 log = logging.getLogger(__name__)
+
+
+def differences(store: Store, model: ModelRow) -> list[Difference]:
+    """Of the release on trial, as they were last judged."""
+    if model.twins:
+        state = trial_state(store, model)
+        return [] if state.stage == "idle" else state.differences
+    try:
+        return msgspec.json.decode(model.differences, type=list[Difference])
+    except msgspec.DecodeError as error:
+        raise store.damage(error) from error
 
 
 def trial_state(store: Store, model: ModelRow) -> TrialState:
@@ -167,7 +179,7 @@ class Lineage:
             stable_weights=stable_weights,
         )
         message = seal(release, self._key)
-        self.releases.add(ReleaseRow(self.name, sequence, channel, now_s, cause, name, packed, message))
+        self.releases.add(ReleaseRow(self.name, sequence, channel, now_s, cause, name, weights=packed, message=message))
         self.model.update(next_sequence=sequence + 1)
         if channel != "trial":  # a nomination must not hold the next aggregation up
             self.engine.released_s = now_s
@@ -196,7 +208,7 @@ class Lineage:
         except UnfaithfulError as error:
             raise InputError(f"the policy cannot be released: {error}") from error
         on_trial = sequence if weights_hash(weights) != self.current("stable").weights_hash else None
-        self.model.update(first_base=sequence, snapshot=on_trial, moments=None, verdict="")
+        self.model.update(first_base=sequence, snapshot=on_trial, moments=None, verdict="", differences="[]")
         self.trial.cancel()
         self.store_trial()
         self._waiting.update(outcome="superseded", delta=None)

@@ -14,6 +14,8 @@ A trial follows these rules, in this order.
 import math
 import zlib
 
+import msgspec
+
 from coordinator.fleet import Fleet
 from coordinator.releases import twin_rollout
 from coordinator.releases.lineage import Lineage
@@ -53,7 +55,7 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     if model.twins:
         twin_rollout.advance(fleet, lineage, now_s)
         return
-    if not fleet.config.rollout.automatic or model.judged_day == today or model.snapshot is None:
+    if model.judged_day == today or model.snapshot is None:
         return
     lineage.model.update(judged_day=today)
     if not _date_is_confirmed(store, today, model.judged_day):
@@ -63,6 +65,9 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     rows = store.trial_days(lineage.name, snapshot, today - WINDOW_DAYS, today + FRESH_DAYS)
     results = [Result(row.grp, row.day, row.channel == "candidate", row.reward, row.costs) for row in rows]
     verdict = judge(group_days(results), fleet.config.rollout)
+    lineage.model.update(differences=msgspec.json.encode(verdict.differences).decode())
+    if not fleet.config.rollout.automatic:
+        return
     lineage.model.update(snapshot=snapshot, verdict=verdict.why)
     if verdict.action == "rollback":
         lineage.restart_from_stable(f"rolled back automatically: {verdict.why}", now_s)
@@ -70,7 +75,7 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     elif verdict.action == "promote" and not model.paused:
         lineage.promote(snapshot, verdict.why, now_s)
         newest = lineage.version("candidate")
-        lineage.model.update(snapshot=None if newest == snapshot else newest)
+        lineage.model.update(snapshot=None if newest == snapshot else newest, verdict="", differences="[]")
 
 
 def _date_is_confirmed(store: Store, today: int, judged_day: int) -> bool:

@@ -14,14 +14,13 @@ from stoker.errors import InputError
 Value = str | bytes | float | None
 Row = TypeVar("Row", bound=msgspec.Struct)
 
+LOCK_WAIT_S = 30.0  # for another program to finish with the store
 _JSON_COLUMNS = ("alarms", "boots", "costs")
-# What SQLite reports when the trouble is with the disk or with another process, and not with the store's content.
+# What SQLite reports when the trouble is with the disk, and not with the store's content.
 _NOT_DAMAGE = {
-    sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_LOCKED,
     sqlite3.SQLITE_PERM,
     sqlite3.SQLITE_PROTOCOL,
     sqlite3.SQLITE_READONLY,
@@ -31,6 +30,10 @@ _UNREADABLE = {sqlite3.SQLITE_IOERR_READ, sqlite3.SQLITE_IOERR_SHORT_READ}  # th
 
 class StoreError(OSError):
     """The store cannot be read or written just now."""
+
+
+class BusyStoreError(StoreError):
+    """Another program has locked the store."""
 
 
 class DamagedStoreError(StoreError):
@@ -56,8 +59,10 @@ class _Explaining(AbstractContextManager[None]):
             return  # these two are the caller's mistake
         if isinstance(error, sqlite3.DatabaseError | UnicodeDecodeError | msgspec.DecodeError):
             code, path = getattr(error, "sqlite_errorcode", 0), self._store.path
+            if code & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+                raise BusyStoreError(f"{path}: {error}; another program is using the store. Try again") from error
             if code & 0xFF in _NOT_DAMAGE and code not in _UNREADABLE:  # the low byte is the kind of error
-                raise StoreError(f"{path}: {error}; is the disk full or read-only, or the file in use?") from error
+                raise StoreError(f"{path}: {error}; is the disk full or read-only?") from error
             raise self._store.damage(error) from error
 
 
@@ -67,8 +72,8 @@ class Connection:
     A restore may put a new file at the path. The connection then moves to that file before its next statement.
     """
 
-    def __init__(self, path: Path, create: bool = False) -> None:
-        self.path, self._log = path, path.with_name(f"{path.name}-wal")
+    def __init__(self, path: Path, create: bool = False, wait_s: float = LOCK_WAIT_S) -> None:
+        self.path, self._log, self._wait_s = path, path.with_name(f"{path.name}-wal"), wait_s
         self.openings, self._explaining = 0, _Explaining(self)
         if create:
             path.touch(0o600, exist_ok=False)
@@ -81,7 +86,7 @@ class Connection:
             raise DamagedStoreError(f"{self.path}: the store is missing; restore it from a backup")
         with self._explaining:
             uri = f"{self.path.absolute().as_uri()}?mode=rw"  # which never makes an empty file
-            db = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(uri, uri=True, timeout=self._wait_s, isolation_level=None, check_same_thread=False)
             db.execute("PRAGMA synchronous = FULL")
             (version,) = db.execute("PRAGMA user_version").fetchone()
         if version < 1:

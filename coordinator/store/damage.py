@@ -29,7 +29,7 @@ def _read_values(store: Store) -> None:
         if weights_hash(unpack(release.weights)) != release.weights_hash:
             raise ValueError(f"the weights of version {release.sequence} have changed")
     registry = (store.devices, store.certificates, store.invites)
-    for table in (*registry, store.updates, store.verify_days, store.refusals, store.events):
+    for table in (*registry, store.updates, store.verify_days, store.refusals, store.events, store.alarms):
         for _ in table:  # reading a row checks it
             pass
     if store.row("SELECT 1 FROM days WHERE NOT json_valid(costs)"):

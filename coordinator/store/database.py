@@ -4,25 +4,26 @@ from pathlib import Path
 from typing import Literal
 
 from coordinator.store import rows
-from coordinator.store.connection import Connection
+from coordinator.store.connection import LOCK_WAIT_S, Connection
 from coordinator.store.table import Table
 
-KEPT_ROWS = {"updates": 200_000, "refusals": 20_000, "events": 20_000}
+KEPT_ROWS = {"updates": 200_000, "refusals": 20_000, "events": 20_000, "alarms": 100_000}
+_ALWAYS_KEPT = {"updates": "outcome = 'waiting'", "alarms": "NOT is_over"}
 KEPT_RELEASES = {"candidate": 200, "stable": 100, "trial": 20}  # for each model
 KEPT_DAYS = 400
 
 
-Scope = Literal["model", "grp", "name"]  # the field by which devices are chosen
+Scope = Literal["grp", "name"]  # the field by which devices are chosen
 _DAILY_FIGURES = {
     "reward": "'reward', channel, day, avg(reward) FROM days",
     "costs": "key, channel, day, avg(value) FROM days, json_each(costs)",
-    "meter": "'meter', channel, day, max(meter_kwh) FROM days",
+    "meter": "'meter', 'meter', day, max(meter_kwh) FROM days",
 }
 
 
 class Store(Connection):
-    def __init__(self, path: Path, create: bool = False) -> None:
-        super().__init__(path, create)
+    def __init__(self, path: Path, create: bool = False, wait_s: float = LOCK_WAIT_S) -> None:
+        super().__init__(path, create, wait_s)
         self.models = Table(self, "models", rows.ModelRow)
         self.releases = Table(self, "releases", rows.ReleaseRow, "sequence")
         self.release_summaries = Table(self, "releases", rows.ReleaseSummary, "sequence")
@@ -36,6 +37,7 @@ class Store(Connection):
         self.verify_days = Table(self, "verify_days", rows.VerifyDayRow, "day")  # never pruned
         self.refusals = Table(self, "refusals", rows.RefusalRow)
         self.events = Table(self, "events", rows.EventRow)
+        self.alarms = Table(self, "alarms", rows.AlarmRow)
 
     def count(self, name: str, amount: int = 1) -> None:
         self.run("INSERT INTO counters VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + ?", name, amount, amount)
@@ -77,6 +79,24 @@ class Store(Connection):
             AND (?2 IS NULL OR instr(' ' || members || ' ', ' ' || ?2 || ' ')) ORDER BY id DESC LIMIT ?3"""
         return list(self.select(rows.UpdateSummary, source, release, device, most))
 
+    def alarm_starts(self) -> dict[str, dict[str, float]]:
+        """For each device, when each of its standing alarms began."""
+        starts: dict[str, dict[str, float]] = {}
+        for row in self.alarms.where(is_over=False):
+            starts.setdefault(row.device, {})[row.name] = row.began
+        return starts
+
+    def alarm_history(self, group: str | None, device: str | None, most: int, skipped: int) -> list[rows.AlarmRow]:
+        """Newest first. None stands for any group or device."""
+        source = """alarms WHERE (?1 IS NULL OR device IN (SELECT name FROM devices WHERE grp = ?1))
+            AND (?2 IS NULL OR device = ?2) ORDER BY id DESC LIMIT ?3 OFFSET ?4"""
+        return list(self.select(rows.AlarmRow, source, group, device, most, skipped))
+
+    def verify_day_counts(self) -> dict[str, int]:
+        """For each group that has any."""
+        sql = "SELECT grp, count(*) FROM verify_days JOIN devices ON name = device WHERE NOT revoked GROUP BY grp"
+        return dict(map(tuple, self.rows(sql)))
+
     def last_reported_day(self) -> int | None:
         return self.row("SELECT max(day) FROM days")[0]
 
@@ -97,24 +117,24 @@ class Store(Connection):
         return list(self.select(rows.VerifyDayRow, source, group))
 
     def daily_figures(
-        self, kind: Literal["reward", "costs", "meter"], scope: Scope, value: str, first_day: float
+        self, kind: Literal["reward", "costs", "meter"], scope: Scope, value: str, model: str, first_day: float
     ) -> dict[str, list[tuple[str, int, float]]]:
-        """For each figure of this kind, its (channel, day, value) over the devices whose `scope` has this value."""
-        chosen = f"JOIN devices ON name = device WHERE {scope} = ? AND day >= ? GROUP BY 1, 2, 3"
+        """Each figure's (channel, day, value) over the model's devices whose `scope` has this value."""
+        chosen = f"JOIN devices ON name = device WHERE {scope} = ? AND model = ? AND day >= ? GROUP BY 1, 2, 3"
         figures: dict[str, list[tuple[str, int, float]]] = {}
-        for name, channel, day, figure in self.rows(f"SELECT {_DAILY_FIGURES[kind]} {chosen}", value, first_day):
-            if figure is not None:
-                figures.setdefault(name, []).append((channel, day, figure))
+        for name, *point in self.rows(f"SELECT {_DAILY_FIGURES[kind]} {chosen}", value, model, first_day):
+            if point[2] is not None:
+                figures.setdefault(name, []).append(tuple(point))
         return figures
 
     def prune_periods(self, model: str, period: int, kept: int) -> None:
         self.run("DELETE FROM periods WHERE model = ? AND abs(period - ?) > ?", model, period, kept)
 
     def prune(self, today: int) -> None:
-        """Bound the history. Waiting updates and the release on trial always stay."""
+        """Bound the history. Waiting updates, standing alarms and the release on trial always stay."""
         for table, kept in KEPT_ROWS.items():
-            spare = " AND outcome != 'waiting'" if table == "updates" else ""
-            self.run(f"DELETE FROM {table} WHERE id <= (SELECT max(id) FROM {table}) - ?{spare}", kept)
+            spared = _ALWAYS_KEPT.get(table, "false")
+            self.run(f"DELETE FROM {table} WHERE id <= (SELECT max(id) FROM {table}) - ? AND NOT ({spared})", kept)
         for model in list(self.models):
             for channel, kept in KEPT_RELEASES.items():
                 for old in self.release_summaries.where(model=model.name, channel=channel).newest()[kept:]:

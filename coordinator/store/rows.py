@@ -25,6 +25,7 @@ class ModelRow(Struct):
     moments: bytes | None = None
     twins: bool = False  # most of its learners have twins, so `trial` takes the place of `snapshot` and `verdict`
     trial: str = "{}"  # a TrialState, as JSON
+    differences: str = "[]"  # those behind `verdict`, as JSON
 
 
 class ReleaseSummary(Struct):
@@ -34,12 +35,12 @@ class ReleaseSummary(Struct):
     time: float
     cause: str
     weights_hash: bytes
+    withdrawn: bool = False  # an operator rolled back from these weights
 
 
-class ReleaseRow(ReleaseSummary):
+class ReleaseRow(ReleaseSummary, kw_only=True):
     weights: bytes
     message: bytes  # as signed
-    withdrawn: bool = False  # an operator rolled back from these weights
 
 
 class InviteRow(Struct):
@@ -79,6 +80,7 @@ class DeviceRow(Struct):
     vote: int = 0
     tried_periods: int = 0
     tried_percent: int = 0
+    stopped: bool = False  # its last health message said that it was shutting down
 
 
 class CertificateRow(Struct):
@@ -138,6 +140,14 @@ class VerifyDayRow(Struct):
     as_planned: bool
     meter_kwh: float | None
     outdoor_c: float | None
+
+
+class AlarmRow(Struct):
+    device: str
+    name: str
+    began: float  # when the coordinator first knew of it
+    is_over: bool = False
+    ended: float | None = None
 
 
 class RefusalRow(Struct):

@@ -89,7 +89,8 @@ def add_backup(store: Store, now_s: float) -> None:
     # backup, which may be lost. The time in seconds is above them all.
     floor = max([int(now_s), *(model.next_sequence for model in store.models)])
     store.run("INSERT INTO certificates SELECT * FROM saved.certificates EXCEPT SELECT * FROM certificates")
-    for table in ("devices", "days", "verify_days", "releases", "updates", "refusals", "events", "counters"):
+    history = ("days", "verify_days", "releases", "updates", "refusals", "events", "alarms", "counters")
+    for table in ("devices", *history):
         store.run(f"INSERT OR IGNORE INTO {table} SELECT * FROM saved.{table}")
     store.run("INSERT OR REPLACE INTO models SELECT * FROM saved.models")
     store.models.raise_to(next_sequence=floor)

@@ -69,5 +69,17 @@ MIGRATIONS = [
             meter_kwh REAL, outdoor_c REAL, PRIMARY KEY (device, day)
         )""",
     ],
+    [
+        "ALTER TABLE models ADD differences TEXT NOT NULL DEFAULT '[]'",
+        "UPDATE models SET verdict = '' WHERE verdict LIKE 'no worse than%' AND NOT paused",  # of a promoted release
+        "ALTER TABLE devices ADD stopped INTEGER NOT NULL DEFAULT 0",
+        """CREATE TABLE alarms (
+            id INTEGER PRIMARY KEY, device TEXT NOT NULL, name TEXT NOT NULL, began REAL NOT NULL,
+            is_over INTEGER NOT NULL, ended REAL
+        )""",
+        "CREATE INDEX alarms_by_device ON alarms (is_over, device)",
+        """INSERT INTO counters SELECT 'rollbacks_by_operators', count(*) FROM events
+            WHERE text LIKE '%: rolled back to % by an operator' GROUP BY 1""",
+    ],
 ]
 FORMAT = 1 + len(MIGRATIONS)

@@ -26,8 +26,8 @@ class Table(Generic[Row]):
     def __iter__(self) -> Iterator[Row]:
         return self._select(f"ORDER BY {self._order}")
 
-    def newest(self, most: int = -1) -> list[Row]:
-        return list(self._select(f"ORDER BY {self._order} DESC LIMIT {most:d}"))
+    def newest(self, most: int = -1, skipped: int = 0) -> list[Row]:
+        return list(self._select(f"ORDER BY {self._order} DESC LIMIT {most:d} OFFSET {skipped:d}"))
 
     def first(self) -> Row | None:
         rows = list(self._select("LIMIT 1"))

@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
@@ -19,6 +19,7 @@ class Session:
     expires_s: float
     password_hash: bytes  # a new password ends every session
     form_token: str  # against requests that another site's page makes
+    notices: list[str] = field(default_factory=list)  # for the next page to show
 
 
 class Sessions:
@@ -32,13 +33,14 @@ class Sessions:
     def throttled(self) -> bool:
         return self._debt_until_s - time.monotonic() > (FREE_ATTEMPTS - 1) * ATTEMPT_EVERY_S
 
-    def attempt(self, password: str) -> str | None:
-        """A new session's key, if the password is right."""
+    def attempt(self, password: str, notice: str = "") -> str | None:
+        """A new session's key, if the password is right. Its first page shows the notice."""
         if not self._matches(password, "web-password"):
             self._debt_until_s = max(self._debt_until_s, time.monotonic()) + ATTEMPT_EVERY_S
             return None
         key, form_token = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
-        self._sessions[key] = Session(time.monotonic() + SESSION_S, self._hash("web-password"), form_token)
+        notices = [notice] if notice else []
+        self._sessions[key] = Session(time.monotonic() + SESSION_S, self._hash("web-password"), form_token, notices)
         self._sessions = dict(list(self._sessions.items())[-MAX_SESSIONS:])
         return key
 

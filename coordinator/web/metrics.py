@@ -14,6 +14,7 @@ _TOTALS = (
     "releases_withheld",
     "promotions",
     "rollbacks",
+    "rollbacks_by_operators",
     "nominations",
     "nominees_dropped",
 )

@@ -1,12 +1,11 @@
 """The operator's page, the metrics and the health check. The page has no script and loads nothing from elsewhere."""
 
+import re
 import secrets
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
-from jinja2 import Environment, PackageLoader
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -17,14 +16,15 @@ from coordinator.fleet import Fleet
 from coordinator.overview import overview
 from coordinator.pulse import Pulse
 from coordinator.releases import actions
+from coordinator.store.connection import BusyStoreError
 from coordinator.store.damage import blaming_damage
-from coordinator.web import views
 from coordinator.web.login import Session, Sessions
 from coordinator.web.metrics import metrics_text
+from coordinator.web.rendering import templates
 from coordinator.web.server import small_body, unavailable
+from coordinator.web.views import SPANS, USUAL_DAYS, NotFoundError, Query, Views
 from stoker.clock import Clock
 from stoker.errors import InputError
-from stoker.forecasts import FORECASTS
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
@@ -33,48 +33,68 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
+_OWN_PATH = re.compile(r"/(\w[\w/-]*)?(\?[\w%+=&.~-]*)?", re.ASCII)  # so that a login leads to no other site
+_DROPPED = "Nothing was done, because your login had ended, as it does when the coordinator restarts. Do it again."
+_BUSY = "Nothing was done, because another program has locked the fleet's store. Try again in a minute."
+
 Handler = Callable[[Request, Session, dict[str, str]], Response]
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class _Page:
     def __init__(self, fleet: Fleet, clock: Clock, pulse: Pulse) -> None:
         self._fleet, self._clock, self._pulse = fleet, clock, pulse
-        self._sessions = Sessions(fleet.folder, fleet.config.fleet)
-        self._templates = Environment(loader=PackageLoader("coordinator.web"), autoescape=True, trim_blocks=True)
-        self._templates.globals["forecasts"] = list(FORECASTS)
-        self._templates.filters["when"] = lambda s: f"{datetime.fromtimestamp(s, UTC):%Y-%m-%d %H:%M}" if s else "never"
+        self._sessions, self._templates = Sessions(fleet.folder, fleet.config.fleet), templates()
 
     def _render(self, template: str, session: Session | None, status: int = 200, **values: Any) -> Response:
         shared = {"session": session, "fleet": self._fleet.config.fleet, "checks": self._pulse.checks()}
-        return HTMLResponse(self._templates.get_template(f"{template}.html").render(shared | values), status, _HEADERS)
+        shared |= {"now_s": self._clock.time(), "rollout": self._fleet.config.rollout}
+        html = self._templates.get_template(f"{template}.html").render(shared | values)
+        if session:
+            session.notices.clear()
+        return HTMLResponse(html, status, _HEADERS)
 
-    def private(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+    def private(self, handler: Handler) -> Endpoint:
         async def guarded(request: Request) -> Response:
-            if not (session := self._sessions.find(request)):
-                return RedirectResponse("/login", 303)
             form = await _form(request)
+            if not (session := self._sessions.find(request)):
+                return _to_login(request)
             token = form.get("token", "").encode()
             if request.method == "POST" and not secrets.compare_digest(token, session.form_token.encode()):
-                return self._render("message", session, 403, message="The form is out of date. Go back and reload.")
+                message = "Nothing was done, because the form is from an earlier login. Reload it, and do it again."
+                return self._render("message", session, 403, message=message)
             try:
                 with blaming_damage(self._fleet.store):
                     return handler(request, session, form)
             except InputError as error:
-                return self._render("message", session, 400, message=str(error))
+                status = 404 if isinstance(error, NotFoundError) else 400
+                return self._render("message", session, status, message=str(error))
             except OSError as error:
-                return self._render("message", session, 503, message=str(error))
+                message = _BUSY if isinstance(error, BusyStoreError) else str(error)
+                return self._render("message", session, 503, message=message)
 
         return guarded
 
+    def showing(self, view: Callable[[Query], dict[str, Any]]) -> Endpoint:
+        """Each view has a template of its own name."""
+
+        def show(request: Request, session: Session, form: dict[str, str]) -> Response:
+            query = _query(request)
+            return self._render(view.__name__, session, query=query, **view(query))
+
+        return self.private(show)
+
     async def log_in(self, request: Request) -> Response:
+        given = await _form(request) if request.method == "POST" else dict(request.query_params)
+        wanted = given["next"] if _OWN_PATH.fullmatch(given.get("next", "")) else "/"
+        values = {"next": wanted, "dropped": _DROPPED if given.get("dropped") else ""}
         if request.method != "POST":
-            return self._render("login", None)
-        password = (await _form(request)).get("password", "")
+            return self._render("login", None, 200, **values)
         if self._sessions.throttled:
-            return self._render("login", None, 429, error="Too many attempts. Wait a few seconds.")
-        if not (key := self._sessions.attempt(password)):
-            return self._render("login", None, 401, error="That is not the password.")
-        response, secure = RedirectResponse("/", 303), request.url.scheme == "https"
+            return self._render("login", None, 429, error="Too many attempts. Wait a few seconds.", **values)
+        if not (key := self._sessions.attempt(given.get("password", ""), values["dropped"])):
+            return self._render("login", None, 401, error="That is not the password.", **values)
+        response, secure = RedirectResponse(wanted, 303), request.url.scheme == "https"
         response.set_cookie(self._sessions.cookie, key, httponly=True, samesite="strict", secure=secure)
         return response
 
@@ -82,26 +102,21 @@ class _Page:
         self._sessions.end(request)
         return RedirectResponse("/login", 303)
 
-    def fleet(self, request: Request, session: Session, form: dict[str, str]) -> Response:
-        search = request.query_params.get("q", "").strip().lower()
-        return self._render("fleet", session, **views.fleet_view(self._fleet, self._clock.time(), search))
-
-    def part(self, request: Request, session: Session, form: dict[str, str]) -> Response:
-        kind, name = request.url.path.split("/")[1], request.path_params["name"]
-        view = views.group_view if kind == "group" else views.device_view
-        if not (values := view(self._fleet, self._clock.time(), name)):
-            return self._render("message", session, 404, message=f"There is no {kind} named {name}.")
-        return self._render(kind, session, **values)
-
     def pause(self, request: Request, session: Session, form: dict[str, str]) -> Response:
-        actions.pause(self._fleet, form.get("model"), form.get("paused") == "yes")
+        model, paused = form.get("model"), form.get("paused") == "yes"
+        actions.pause(self._fleet, model, paused)
+        session.notices.append(f"Learning and promotion are {'paused' if paused else 'running again'} for {model}.")
         return RedirectResponse("/", 303)
 
     def roll_back(self, request: Request, session: Session, form: dict[str, str]) -> Response:
-        version = actions.parse_version(form.get("version", ""))
-        if not form.get("sure"):
-            return self._render("confirm", session, model=form.get("model", ""), version=version)
-        actions.roll_back(self._fleet, form.get("model"), version)
+        model, (version, seen) = request.path_params["name"], (form.get(key, "") for key in ("version", "seen"))
+        if not version or not isinstance(stable := actions.parse_version(seen), int):
+            raise InputError("Nothing was done. Choose a version to roll back to.")
+        try:
+            released = actions.roll_back(self._fleet, model, actions.parse_version(version), seen=stable)
+            session.notices.append(f"{model} is rolled back. Devices get it as version {released}.")
+        except actions.OvertakenError as error:  # as on a double click
+            session.notices.append(f"No further release was made: {error}.")
         return RedirectResponse("/", 303)
 
     async def health(self, request: Request) -> Response:
@@ -120,15 +135,41 @@ async def _form(request: Request) -> dict[str, str]:
     return dict(parse_qsl((await small_body(request)).decode(errors="replace")))
 
 
+def _query(request: Request) -> Query:
+    asked, spans = request.query_params, {str(days): days for days in SPANS}
+    page = asked.get("page", "")
+    return Query(
+        name=request.path_params.get("name", ""),
+        search=asked.get("q", "").strip(),
+        page=int(page) if re.fullmatch("[1-9][0-9]{0,5}", page) else 1,
+        days=spans.get(asked.get("days", ""), USUAL_DAYS),
+    )
+
+
+def _to_login(request: Request) -> Response:
+    """And from there back to the page that was asked for, or to the form that was sent."""
+    path, query = request.url.path, request.url.query
+    if request.method != "POST":
+        return RedirectResponse("/login?" + urlencode({"next": f"{path}?{query}" if query else path}), 303)
+    if path == "/logout":
+        return RedirectResponse("/login", 303)
+    return RedirectResponse("/login?" + urlencode({"next": "/" if path == "/pause" else path, "dropped": "yes"}), 303)
+
+
 def page_app(fleet: Fleet, clock: Clock, pulse: Pulse) -> Starlette:
-    page = _Page(fleet, clock, pulse)
+    page, views = _Page(fleet, clock, pulse), Views(fleet, clock)
     return Starlette(
         routes=[
-            Route("/", page.private(page.fleet)),
-            Route("/group/{name}", page.private(page.part)),
-            Route("/device/{name}", page.private(page.part)),
+            Route("/", page.showing(views.fleet)),
+            Route("/alarms", page.showing(views.alarms)),
+            Route("/devices", page.showing(views.devices)),
+            Route("/groups", page.showing(views.groups)),
+            Route("/events", page.showing(views.events)),
+            Route("/group/{name}", page.showing(views.group)),
+            Route("/device/{name}", page.showing(views.device)),
+            Route("/rollback/{name}", page.showing(views.rollback)),
+            Route("/rollback/{name}", page.private(page.roll_back), methods=["POST"]),
             Route("/pause", page.private(page.pause), methods=["POST"]),
-            Route("/rollback", page.private(page.roll_back), methods=["POST"]),
             Route("/logout", page.private(page.log_out), methods=["POST"]),
             Route("/login", page.log_in, methods=["GET", "POST"]),
             Route("/health", page.health),

@@ -1,102 +1,198 @@
-"""What each page shows."""
+"""What each page shows. In every list, what needs attention comes first."""
 
+import math
+import time
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from coordinator.fleet import Fleet
 from coordinator.overview import audit, overview
-from coordinator.savings import group_saving
-from coordinator.store.database import Scope
-from coordinator.web.plots import Plot, plot
-from stoker.clock import DAY_S
+from coordinator.releases import actions
+from coordinator.savings import GroupSavings, total_of
+from coordinator.store.database import KEPT_DAYS
+from coordinator.web import candidates, figures
+from coordinator.web.plots import plot
+from stoker.alarms import SEVERITIES, describe, urgency
+from stoker.clock import DAY_S, Clock
+from stoker.errors import InputError
 
-PLOTTED_DAYS = 90
-LISTED_DEVICES = 100  # on the fleet's page; a larger fleet lists only those with alarms there
+USUAL_DAYS = 90
+SPANS = (30, USUAL_DAYS, KEPT_DAYS)  # days, that plots can be asked for
+PAGE_ROWS = 100
+PREVIEW_ROWS = 10  # of a list that has a page of its own
 
-
-def fleet_view(fleet: Fleet, now_s: float, search: str) -> dict[str, Any]:
-    state = overview(fleet, now_s)
-    devices = state["devices"]
-    members = defaultdict(list)
-    for device in devices.values():
-        members[device["group"]].append(device)
-    canaries = _canary_groups(fleet, state)
-    groups = [_summary(name, group, name in canaries) for name, group in members.items() if search in name]
-    listed = {
-        name: device
-        for name, device in devices.items()
-        if search in " ".join([name, device["group"], *device["alarms"]])
-        and (search or device["alarms"] or len(devices) <= LISTED_DEVICES)
-    }
-    return state | {
-        "search": search,
-        "total": _summary("", list(devices.values()), canary=False),
-        "groups": sorted(groups, key=lambda group: (-group["alarmed"], group["name"])),
-        "listed": dict(list(listed.items())[:LISTED_DEVICES]),
-        "matching": len(listed),
-        "plots": {model: _day_plots(fleet, now_s, "model", model) for model in state["models"]},
-        "events": audit(fleet, most=10)["events"],
-    }
+Values = dict[str, Any]
 
 
-def group_view(fleet: Fleet, now_s: float, name: str) -> dict[str, Any] | None:
-    listed = {key: device for key, device in overview(fleet, now_s)["devices"].items() if device["group"] == name}
-    if not listed:
-        return None
-    plots = _day_plots(fleet, now_s, "grp", name)
-    return {"name": name, "listed": listed, "plots": plots, "saving": group_saving(fleet.store, name)}
+class NotFoundError(InputError):
+    """A page was asked for that names nothing."""
 
 
-def device_view(fleet: Fleet, now_s: float, name: str) -> dict[str, Any] | None:
-    if not (device := overview(fleet, now_s)["devices"].get(name)):
-        return None
-    history = audit(fleet, device=name, most=200)
-    plots = _day_plots(fleet, now_s, "name", name)
-    if updates := history["updates"]:
-        plots.append(plot("Reputation", [("reputation", row["time"], row["reputation"]) for row in updates]))
-    return {"name": name, "device": device, "plots": plots} | {kind: rows[:20] for kind, rows in history.items()}
+@dataclass(frozen=True)
+class Paged:
+    rows: Sequence[Any]
+    number: int
+    has_more: bool
+
+    @classmethod
+    def fetch(cls, number: int, rows_for: Callable[[int, int], Sequence[Any]]) -> "Paged":
+        """`rows_for` takes how many rows to give, and how many to skip."""
+        rows = rows_for(PAGE_ROWS + 1, (number - 1) * PAGE_ROWS)
+        return cls(rows[:PAGE_ROWS], number, len(rows) > PAGE_ROWS)
+
+    @classmethod
+    def of(cls, number: int, rows: Sequence[Any]) -> "Paged":
+        return cls.fetch(number, lambda most, skipped: rows[skipped : skipped + most])
 
 
-def _canary_groups(fleet: Fleet, state: dict[str, Any]) -> set[str]:
-    groups = set()
-    for device in state["devices"].values():
+@dataclass(frozen=True)
+class Query:
+    """What a page's address may ask for."""
+
+    name: str = ""  # of the group, device or model in its path
+    search: str = ""
+    page: int = 1
+    days: int = USUAL_DAYS
+
+
+class Views:
+    def __init__(self, fleet: Fleet, clock: Clock) -> None:
+        self._fleet, self._store, self._clock = fleet, fleet.store, clock
+        self._savings = GroupSavings(fleet.store)
+
+    def fleet(self, query: Query) -> Values:
+        state, devices = self._state()
+        live, groups = [device for device in devices if not device["revoked"]], self._groups(state, devices)
+        return state | {
+            "live": live,
+            "states": Counter(device["state"] for device in live).most_common(),
+            "attention": _attention(live),
+            "answers": {name: candidates.answer(name, model) for name, model in state["models"].items()},
+            "canaries": {name: [g["name"] for g in groups if name in g["canary_for"]] for name in state["models"]},
+            "total": total_of(group["saving"] for group in groups),
+            "groups": groups,
+            "events": self._store.events.newest(PREVIEW_ROWS),
+        }
+
+    def devices(self, query: Query) -> Values:
+        invited = [
+            {"name": row.name, "group": row.grp, "state": "invited", "expires": row.expires, "alarms_since": {}}
+            for row in self._store.invites
+            if row.expires > time.time()
+        ]
+        words = _plain(query.search).split()
+        found = [each for each in self._state()[1] + invited if all(word in _searched(each) for word in words)]
+        if named := [each for each in found if _plain(query.search) in (*_alarm_names(each), each["state"])]:
+            found = named  # so that "silent" does not also find "device silent", nor "active" the learners
+        return {"found": len(found), "listed": Paged.of(query.page, sorted(found, key=_by_attention))}
+
+    def groups(self, query: Query) -> Values:
+        return {"listed": Paged.of(query.page, self._groups(*self._state()))}
+
+    def events(self, query: Query) -> Values:
+        return {"listed": Paged.fetch(query.page, self._store.events.newest)}
+
+    def alarms(self, query: Query) -> Values:
+        live = [device for device in self._state()[1] if not device["revoked"]]
+        return {"attention": _attention(live), "history": self._alarm_history(query)}
+
+    def group(self, query: Query) -> Values:
+        state, devices = self._state()
+        if not (members := [device for device in devices if device["group"] == query.name]):
+            raise NotFoundError(f"There is no group named {query.name}.")
+        (group,) = self._groups(state, members)
+        since = self._clock.time() // DAY_S - query.days
+        return {
+            "group": group,
+            "attention": _attention(members),
+            "listed": members,
+            "plots": {task: figures.day_plots(self._store, "grp", query.name, task, since) for task in group["tasks"]},
+            "history": self._alarm_history(query, group=query.name),
+        }
+
+    def device(self, query: Query) -> Values:
+        name, since = query.name, self._clock.time() // DAY_S - query.days
+        if not (device := next((each for each in self._state()[1] if each["name"] == name), None)):
+            raise NotFoundError(f"There is no device named {name}.")
+        audited = audit(self._fleet, device=name, most=KEPT_DAYS)
+        plots = figures.day_plots(self._store, "name", name, device["model"], since)
+        if updates := [row for row in audited["updates"] if row["time"] >= since * DAY_S]:
+            reputations = [("reputation", row["time"], row["reputation"]) for row in updates]
+            plots.append(plot("Reputation", figures.REPUTATION, reputations))
+        return {
+            "device": device,
+            "attention": _attention([device]),
+            "plots": plots,
+            "history": self._alarm_history(query, device=name),
+            **{kind: audited[kind][:PREVIEW_ROWS] for kind in ("updates", "refusals")},
+        }
+
+    def rollback(self, query: Query) -> Values:
+        if not (model := self._state()[0]["models"].get(query.name)):
+            raise NotFoundError(f"There is no model named {query.name}.")
+        present, *earlier = [release for release in model["releases"] if release["channel"] == "stable"]
+        usual = actions.earlier(self._store, query.name).sequence
+        return {"present": present, "earlier": earlier, "usual": usual}
+
+    def _state(self) -> tuple[Values, list[Values]]:
+        state = overview(self._fleet, self._clock.time())
+        return state, sorted(({"name": name} | device for name, device in state["devices"].items()), key=_by_attention)
+
+    def _alarm_history(self, query: Query, group: str | None = None, device: str | None = None) -> Paged:
+        return Paged.fetch(query.page, lambda most, skipped: self._store.alarm_history(group, device, most, skipped))
+
+    def _groups(self, state: Values, devices: Iterable[Values]) -> list[Values]:
+        """In the order of their first devices."""
+        members, savings = defaultdict(list), self._savings.of_all()
+        for device in devices:
+            members[device["group"]] += [] if device["revoked"] else [device]
+        return [
+            {
+                "name": name,
+                "devices": len(live),
+                "tasks": sorted({device["model"] for device in live}),
+                "canary_for": sorted({device["model"] for device in live if self._is_canary(state, device)}),
+                "alarms": sorted({alarm for device in live for alarm in device["alarms"]}, key=urgency),
+                "saving": savings[name],
+            }
+            for name, live in members.items()
+        ]
+
+    def _is_canary(self, state: Values, device: Values) -> bool:
         if trial := state["models"][device["model"]]["trial"]:
-            canary = device["group"] in trial["canaries"]
-        else:
-            learns_on_plant = device["learns"] and not device["judges"] and not device["revoked"]
-            canary = learns_on_plant or device["group"] in fleet.config.rollout.canary_groups
-        if canary:
-            groups.add(device["group"])
-    return groups
+            return device["group"] in trial["canaries"]
+        learns_on_plant = device["learns"] and not device["judges"]
+        return learns_on_plant or device["group"] in self._fleet.config.rollout.canary_groups
 
 
-def _summary(name: str, devices: list[dict[str, Any]], canary: bool) -> dict[str, Any]:
-    live = [device for device in devices if not device["revoked"]]
-    rewards = [device["reward"] for device in live if device["reward"] is not None]
-    learners = [device for device in live if device["learns"]]
-    return {
-        "name": name,
-        "devices": len(live),
-        "learners": len(learners),
-        "canary": canary,
-        "alarmed": sum(bool(device["alarms"]) for device in live),
-        "alarms": Counter(alarm for device in live for alarm in device["alarms"]).most_common(),
-        "versions": sorted({device["running"] for device in live if device["running"]}),
-        "reputation": min((device["reputation"] for device in learners), default=None),
-        "reward": sum(rewards) / len(rewards) if rewards else None,
-    }
-
-
-def _day_plots(fleet: Fleet, now_s: float, scope: Scope, value: str) -> list[Plot]:
-    """Daily means by channel, over the devices whose `scope` has this value."""
-    store, since = fleet.store, now_s // DAY_S - PLOTTED_DAYS
-    figures = [("Reward", 1, days) for days in store.daily_figures("reward", scope, value, since).values()]
-    for name, days in list(store.daily_figures("costs", scope, value, since).items())[:8]:
-        figures.append((f"{name.replace('_', ' ').capitalize()}, % of time", 100, days))
-    if scope != "model":  # every flat of a building may report the same meter
-        meters = store.daily_figures("meter", scope, value, since)
-        figures += [("Building meter, kWh a day", 1, days) for days in meters.values()]
+def _attention(devices: Iterable[Values]) -> list[tuple[str, list[Values]]]:
+    """Each standing alarm with its devices: the most pressing first, and in each the newest."""
+    raised = defaultdict(list)
+    for device in devices:
+        for name in device["alarms"]:
+            raised[name].append(device)
     return [
-        plot(title, [(channel, day * DAY_S, scale * figure) for channel, day, figure in days])
-        for title, scale, days in figures
+        (name, sorted(raised[name], key=lambda device: -(device["alarms_since"][name] or math.inf)))
+        for name in sorted(raised, key=urgency)
     ]
+
+
+def _by_attention(device: Values) -> tuple[object, ...]:
+    worst = min(map(urgency, device["alarms_since"]), default=(len(SEVERITIES),))
+    return worst, device["state"] == "revoked", device["group"], device["name"]
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().replace("_", " ").split())
+
+
+def _alarm_names(device: Values) -> list[str]:
+    return [_plain(text) for name in device["alarms_since"] for text in (name, describe(name).title)]
+
+
+def _searched(device: Values) -> str:
+    severities = [describe(name).severity for name in device["alarms_since"]]
+    facts = device["name"], device["group"], device.get("model", ""), device["state"]
+    return _plain(" ".join([*facts, *_alarm_names(device), *severities]))

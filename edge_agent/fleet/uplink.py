@@ -47,6 +47,8 @@ from stoker.wire.trials import OBJECTION, vote_percent
 
 log = logging.getLogger(__name__)
 
+LAST_MESSAGE_S = 1.0  # the longest that a stopping agent waits for the broker to take it
+
 
 class Received(msgspec.Struct):
     """What the coordinator has sent. Releases are kept as they were signed, and checked again at each start."""
@@ -97,6 +99,10 @@ class Uplink:
 
     def close(self) -> None:
         self._closing.set()
+        with self._lock:
+            self._health.sequence += 1
+            last = self._sealed_health(self._health.report, stopping=True)
+        self._link.deliver(self._topics.up(self._name), last, LAST_MESSAGE_S)
         self._link.close()
 
     def policy(self, now_s: float) -> LoadedPolicy | None:
@@ -331,6 +337,8 @@ class Uplink:
             if not self._link.connected:
                 continue
             with self._lock:
+                if self._closing.is_set():  # nothing may follow the last message
+                    return
                 now_s = time.monotonic()
                 if report := self._health.take_due(now_s, self.policies.values()):
                     self._publish(self._sealed_health(report), self._topics.up(self._name))
@@ -339,7 +347,7 @@ class Uplink:
                     self._update.sent(now_s)
                     self._publish(self._outbox.pending, self._topics.up(self._name))
 
-    def _sealed_health(self, report: Report) -> bytes:
+    def _sealed_health(self, report: Report, stopping: bool = False) -> bytes:
         health = Health(
             fleet=self._fleet,
             sender=self._name,
@@ -359,6 +367,7 @@ class Uplink:
             vote=None if self._adds_noise else self._received.vote,
             periods=report.periods,
             verify_days=report.verify_days,
+            stopping=stopping,
         )
         return seal(health, self._identity.signing_key)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from coordinator.config import BrokerKind
-from coordinator.overview import audit
+from coordinator.overview import audit, overview
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import Processes
 from hil_tests.wired.rig import Rig
@@ -94,8 +94,9 @@ def run_demo(dwellings: int, days: int, seed: int, speed: float | None, broker: 
                 done = f"{accepted} updates, {counters.get('releases_aggregated', 0)} releases"
                 update(rig.steps, f"day {rig.steps / task.round_ticks:.1f} of {days}: {done}")
             processes.stop(*names)
-            updates = audit(store, most=10**6)["updates"]
-        status, agents = fleet.status(), {name: fleet.agent_status(name) for name in names}
+            with store.transaction():  # so that the counters, the updates and the releases are of one moment
+                updates, status = audit(store, most=10**6)["updates"], overview(store)
+        agents = {name: fleet.agent_status(name) for name in names}
     releases = [r for r in status["models"][task.name]["releases"] if r["cause"].startswith("aggregated")]
     return Demo(_figures(rig, baseline, status["counters"], agents), rig, baseline, updates, releases, agents, start_s)
 

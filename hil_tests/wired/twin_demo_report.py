@@ -12,7 +12,7 @@ from stoker_lab.reports.page import BLUE, GREEN, GREY, ORANGE, Report
 def write_twin_report(demo: TwinDemo, folder: Path) -> Path:
     figures = demo.figures
     report = Report(
-        f"Stoker demo: {demo.rig.task.name}",
+        f"Stoker demo: a fleet learns {demo.rig.task.name}",
         f"{len(demo.agents)} simulated plants, for {figures['minutes']:g} minutes. Each has its own agent process, "
         "which drives it over Modbus TCP and reaches the coordinator over mutual-TLS MQTT. All start from the shipped "
         "policy. Each agent fits a twin to its own log, and improves the candidate there. A snapshot of the candidate "
@@ -39,7 +39,8 @@ def write_twin_report(demo: TwinDemo, folder: Path) -> Path:
 
 def _scores(report: Report, demo: TwinDemo) -> None:
     figures = demo.figures
-    with report.plot("The score over plant time", height=3.6) as ax:
+    about = "Higher is better. Stable steps up when a candidate passes its trial, and that rise is what learning adds."
+    with report.plot("The score over plant time", about, height=4.2) as (ax,):
         minutes, scores = [each.minute for each in demo.stables], [each.score for each in demo.stables]
         label = "stable, which the plants run"
         ax.step([*minutes, figures["minutes"]], [*scores, scores[-1]], where="post", color=BLUE, lw=2.5, label=label)
@@ -52,7 +53,7 @@ def _scores(report: Report, demo: TwinDemo) -> None:
         ax.axhline(figures["frozen_score"], color=GREY, ls=":", label="shipped policy")
         ax.set(xlabel="minute", ylabel="score", xlim=(-figures["past_minutes"], figures["minutes"]), ymargin=0.1)
         ax.axvspan(-figures["past_minutes"], 0, color=GREY, alpha=0.1, lw=0, label="the log that the agents start with")
-        ax.legend(loc="upper left")
+        ax.figure.legend(loc="outside lower center", fontsize=8)
 
 
 def _first_site(report: Report, demo: TwinDemo) -> None:
@@ -60,7 +61,8 @@ def _first_site(report: Report, demo: TwinDemo) -> None:
     task, history = demo.rig.task, demo.rig.history
     signals = [task.signals[0], *(signal for signal in task.signals if signal.name.startswith("set_point"))]
     shown = min(2 * task.round_ticks, len(history))
-    with report.plot("The first plant, at the start and at the end", columns=2) as axes:
+    about = "Good control keeps the signal near its set point or its nominal value."
+    with report.plot("The first plant, at the start and at the end", about, panels=2, columns=2) as axes:
         axes[1].sharey(axes[0])
         for ax, first in zip(axes, (0, len(history) - shown), strict=True):
             minutes = np.arange(first, first + shown) * task.period_s / 60

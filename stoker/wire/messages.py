@@ -101,6 +101,7 @@ class Health(Message, tag=2, frozen=True):
     vote: Vote | None = None
     periods: Annotated[list[Period], Meta(max_length=8)] = []  # only if its orders ask for them
     verify_days: Annotated[list[VerifyDay], Meta(max_length=8)] = []  # only where the site reports its meter
+    stopping: bool = False  # the agent is shutting down, and this is its last message
 
 
 class Ack(Message, tag=3, frozen=True):

@@ -51,12 +51,14 @@ def _plot_twin(report: Report, name: str, twin: Twin, ticks: int) -> None:
     predicted, logged = held_out_runs(twin, ticks, np.random.default_rng(0))
     moved, times_s = twin.structure.moved[:PLOTTED_SIGNALS], twin.task.period_s * np.arange(ticks)
     title = f"{name}: the twin against held-out stretches"
-    with report.plot(title, columns=PLOTTED_STRETCHES, rows=len(moved), height=1.9, even=True) as axes:
-        for (index, stretch), ax in np.ndenumerate(np.reshape(axes, (len(moved), -1))):
+    about = "The twin gets only the logged commands. It should follow the log; grey lines are its single members."
+    with report.plot(title, about, PLOTTED_STRETCHES * len(moved), PLOTTED_STRETCHES, height=1.9, even=True) as axes:
+        for place, ax in enumerate(axes):
+            index, stretch = divmod(place, PLOTTED_STRETCHES)
             mean, spread = twin.log.mean[moved[index]], twin.log.spread[moved[index]]
             members = mean + spread * predicted[:, :, stretch, index]
             ax.plot(times_s, members, color=GREY, lw=0.5, alpha=0.6)
             ax.plot(times_s, members.mean(axis=1), color=BLUE, label="twin")
             ax.plot(times_s, mean + spread * logged[:, stretch, index], color=ORANGE, label="log")
             ax.set_title(f"{twin.task.signals[moved[index]].name}, over seconds")
-        np.ravel(axes)[0].legend()
+        axes[0].legend()

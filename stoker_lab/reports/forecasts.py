@@ -13,7 +13,7 @@ from stoker_lab.forecasting.methods import Fit
 from stoker_lab.forecasting.rooms import METHODS
 from stoker_lab.reports.page import BLUE, GREY, ORANGE, Report
 
-PLOTTED, IN_A_FIGURE = 120, 12  # meters
+PLOTTED = 120  # meters
 HOURS = [f"h{hour}" for hour in range(1, 25)]
 
 
@@ -39,7 +39,8 @@ def write_heat_report(results: Sequence[Result], figures: dict[str, Any], fit: F
         "for an hour; a ratio is the median over meters of the error divided by that of the same hour yesterday.",
     )
     report.table(("Figure", "Value"), [item for item in figures.items() if not isinstance(item[1], dict | list)])
-    with report.plot("Validation error while training, as a share of the untrained network's", height=2.2) as ax:
+    about = "On days that were not trained on, as a share of the untrained network's. The dot is the model kept."
+    with report.plot("The error while training", about, height=2.2) as (ax,):
         ax.plot(fit.curve, color=BLUE)
         ax.plot(np.argmin(fit.curve), min(fit.curve), "o", color=ORANGE)
         ax.set(xlabel="check")
@@ -48,14 +49,10 @@ def write_heat_report(results: Sequence[Result], figures: dict[str, Any], fit: F
     rows = [[name, *("–" if v is None else v for v in each.values())] for name, each in figures["meters"].items()]
     report.table(["meter", *(column.replace("_pct", " %").replace("_", " ") for column in columns)], rows)
     shown = [each for each in results if len(each.forecast)][:PLOTTED]
-    for start in range(0, len(shown), IN_A_FIGURE):
-        some = shown[start : start + IN_A_FIGURE]
-        title = f"Meters {start + 1} to {start + len(some)}: the last week, measured (grey) and forecast with its band"
-        with report.plot(title, 2, (len(some) + 1) // 2, height=1.5, even=True) as axes:
-            for ax, each in zip(np.ravel(axes), some, strict=False):
-                _plot_week(ax, each)
-            if len(some) % 2:
-                np.ravel(axes)[-1].set_axis_off()
+    about = "Grey is what was measured, and blue the forecast. Nine hours in ten should lie in its band."
+    with report.plot("Each meter's last week", about, len(shown), columns=2, height=1.5, even=True) as axes:
+        for ax, each in zip(axes, shown, strict=True):
+            _plot_week(ax, each)
     return report.save(out)
 
 
@@ -78,7 +75,8 @@ def write_room_report(result: dict[str, Any], out: Path) -> Path:
         "homes. CPU time is for all homes together, on this machine.",
     )
     report.table(*room_table(result))
-    with report.plot("An hour ahead, as a share of persistence's error; a dot for each home") as ax:
+    about = "Each dot is a home. Its error is a share of that of assuming no change, so lower is better."
+    with report.plot("The error an hour ahead", about) as (ax,):
         for place, name in enumerate(METHODS[1:]):
             shares = [home[name] / home["persistence"] for home in result["homes"].values() if home["persistence"]]
             ax.plot(place + np.linspace(-0.15, 0.15, len(shares)), shares, ".", color=BLUE)

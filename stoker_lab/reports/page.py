@@ -12,6 +12,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREEN, GREY = "#1a5fb4", "#d96a00", "#2b8a3e", "#7a8491"
+PAGE_INCHES, PHONE_INCHES = 10.0, 4.0
 STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -29,6 +30,11 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
     return str(value)
+
+
+def _png(figure: Figure) -> str:
+    figure.savefig(image := io.BytesIO(), format="png", dpi=110)
+    return base64.b64encode(image.getvalue()).decode()
 
 
 class Report:
@@ -50,16 +56,22 @@ class Report:
 
     @contextmanager
     def plot(
-        self, title: str, columns: int = 1, rows: int = 1, height: float = 2.8, even: bool = False
-    ) -> Iterator[Any]:
-        """Yields matplotlib axes to draw on. `even` spaces them without measuring their labels, which is slow."""
+        self, title: str, about: str, panels: int = 1, columns: int = 1, height: float = 2.8, even: bool = False
+    ) -> Iterator[list[Any]]:
+        """Yields matplotlib axes to draw on. Each is a picture of its own, so that a phone can show one below another.
+
+        `about` says how to read them. `even` gives them fixed margins without measuring their labels, which is slow.
+        """
         with rc_context(STYLE):
-            figure = Figure((10, height * rows), layout=None if even else "constrained")
-            if even:
-                figure.subplots_adjust(0.06, 0.1 / rows, 0.99, 1 - 0.2 / rows, 0.13, 0.3)
-            yield figure.subplots(rows, columns)
-            figure.savefig(image := io.BytesIO(), format="png", dpi=110)
-        self._parts.append({"heading": title, "png": base64.b64encode(image.getvalue()).decode()})
+            size, layout = (PAGE_INCHES / columns, height), None if even else "constrained"
+            figures = [Figure(size, layout=layout) for _ in range(panels)]
+            margins = {"left": 0.55 / size[0], "right": 0.98, "bottom": 0.3 / height, "top": 1 - 0.3 / height}
+            yield [figure.subplots(gridspec_kw=margins if even else None) for figure in figures]
+            pictures = [{"usual": _png(figure)} for figure in figures]
+            for figure, picture in zip(figures, pictures, strict=True) if columns == 1 else ():
+                figure.set_figwidth(PHONE_INCHES)
+                picture["narrow"] = _png(figure)
+        self._parts.append({"heading": title, "text": about, "panels": pictures, "columns": columns})
 
     def save(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)

@@ -27,7 +27,8 @@ def write_training_report(
             "C, reward gained in a round": f"{result['convergence_rate']:.2g}",
         }
     )
-    with report.plot("Learning curves", height=3.4) as ax:
+    about = "The reward is the task's own measure of good control, and higher is better. Each grey line is one seed."
+    with report.plot("Learning curves", about, height=3.4) as (ax,):
         rounds = np.arange(1, experiment.rounds + 1)
         ax.plot(rounds, np.transpose(curves), color=GREY, lw=0.6, alpha=0.7)
         ax.plot(rounds, np.mean(curves, axis=0), color=BLUE, label="mean over seeds")

@@ -100,7 +100,8 @@ def study(options: Options) -> Study:
 
 def _curves(report: Report, results: Results) -> None:
     panels = {"Methods": "thermal-process: ", "A third of the fleet lies": "liar: ", "Stragglers": "stragglers: "}
-    with report.plot("Learning curves, as means over seeds", columns=len(panels), height=3.2) as axes:
+    about = "The cost of control while the fleet trains, as a mean over seeds. Lower is better."
+    with report.plot("Learning curves", about, len(panels), len(panels), height=3.2) as axes:
         for ax, (title, prefix) in zip(axes, panels.items(), strict=True):
             for name, runs in results.items():
                 if name.startswith(prefix) and "rewards" in runs[0]:

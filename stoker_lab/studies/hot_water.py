@@ -77,14 +77,15 @@ def study(options: Options) -> Study:
 
 
 def _saving_against_discomfort(report: Report, results: Results) -> None:
-    with report.plot("Saving against discomfort: up and to the left is better", columns=len(SIZES), height=3.2) as axes:
+    about = "Up and to the left is better. A small dot is one building, and a large one their mean."
+    with report.plot("Saving against discomfort", about, len(SIZES), columns=2, height=3.2) as axes:
         for ax, size in zip(axes, SIZES, strict=True):
             for policy, colour in COLOURS.items():
                 if runs := results.get(f"{size}: {policy}"):
                     x, y = ([run[name] for run in runs] for name in ("discomfort_pct", "saving_pct"))
                     label = {"rbc": "usual rule (RBC)", "shipped": "Stoker"}.get(policy, policy)
                     ax.scatter(x, y, s=6, color=colour, alpha=0.35, lw=0)
-                    ax.scatter(np.mean(x), np.mean(y), s=60, color=colour, label=label if size == SIZES[0] else None)
+                    ax.scatter(np.mean(x), np.mean(y), s=60, color=colour, label=label)
             ax.set(title=f"{size} dwellings", xlabel="cold tapping minutes, %", xlim=(1.5, 10), ylim=(-1, 13))
-        axes[0].set_ylabel("primary energy saved, %")
-        axes[0].figure.legend(loc="outside lower center", ncols=len(COLOURS))
+            ax.set_ylabel("primary energy saved, %")
+        axes[0].legend(ncols=2, loc="upper left")

@@ -22,7 +22,7 @@ def test_a_users_names_cannot_put_markup_in_a_report(tmp_path):
     report.heading(name)
     report.tiles({name: name})
     report.table([name], [[name], [12345.6]])
-    with report.plot(name):
+    with report.plot(name, name):
         pass
     page = report.save(tmp_path).read_text()
-    assert "<script" not in page and page.count("&#34;&gt;&lt;script&gt;") == 10 and "12,346" in page
+    assert "<script" not in page and page.count("&#34;&gt;&lt;script&gt;") == 11 and "12,346" in page

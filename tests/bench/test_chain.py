@@ -15,6 +15,7 @@ from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
 from stoker.plants import make_plant
 from stoker.tasks.tank.task import HotWaterTank
+from tests.browsing import DESKTOP, PHONE, chromium, fits, resize
 
 
 def child(processes, name, module):
@@ -81,6 +82,7 @@ def test_killing_broker_coordinator_or_learner_never_stops_control_and_learning_
             assert "libtorch" not in libraries
         assert child(processes, "follower", "edge_agent.learner") is None
         processes.stop("learner", "follower")
+        wait_for(lambda: all(each["state"] == "stopped" for each in fleet.status()["devices"].values()), "the stops")
     assert rig.plant.unsafe_commands == 0
 
 
@@ -89,8 +91,14 @@ def test_the_demo_reports_what_happened(run, tmp_path):
     assert result["releases"] >= 1 and result["updates_accepted"] >= 2 and result["unsafe_commands"] == 0
     assert 100 < result["update_bytes_mean"] < 1500 and result["ticks"] + result["missed_ticks"] >= 2 * 8 * 288
     assert {"missed_ticks", "saving_pct", "discomfort_pct", "baseline_discomfort_pct"} <= result.keys()
-    report = (tmp_path / "out/demo/report.html").read_text()
-    assert report.count("data:image/png") == 3 and "http" not in report.replace("base64", " ").split("<img")[0]
+    with chromium(tmp_path / "browser") as browser:
+        for size in (DESKTOP, PHONE):
+            resize(browser, size)
+            browser.get((tmp_path / "out/demo/report.html").as_uri())
+            shrunk = browser.execute_script("return [...document.images].map(i => i.clientWidth / i.naturalWidth)")
+            assert fits(browser, size) and len(shrunk) == 8 and min(shrunk) > 0.75
+        assert "hot water" in browser.title and "by the shipped policy" in browser.page_source
+        assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -37,7 +37,7 @@ def test_what_twins_learn_is_voted_on_tried_and_promoted(tmp_path):
     assert any("goes to the canaries" in text and "twins have voted" in text for _, text in demo.events)
     assert {agent["link"]["releases"]["stable"] for agent in agents} == {demo.stables[-1].version}
     assert not any(agent["learning"]["learner_restarts"] for agent in agents)
-    assert write_twin_report(demo, tmp_path).read_text().count("data:image/png") == 2
+    assert write_twin_report(demo, tmp_path).read_text().count("<img") == 3
 
 
 @pytest.mark.parametrize(

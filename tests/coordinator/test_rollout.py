@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from coordinator.overview import overview
 from coordinator.releases.verdict import GroupDay, Rollout, judge
 from stoker.wire.messages import Day
 from stoker_lab.fleets.canaries import leaning, run_trial
@@ -75,6 +76,8 @@ def test_learning_goes_on_during_a_trial_and_its_first_candidate_is_promoted(des
             break
     assert (elapsed, desk.counter("releases_aggregated")) == (12, 14)
     assert desk.current("stable").weights_hash == snapshot
+    following = overview(desk.fleet)["models"]["hot-water-tank"]
+    assert following["on_trial"] and (following["verdict"], following["differences"]) == ("", [])
 
 
 def test_channels_go_by_whole_groups(desk):

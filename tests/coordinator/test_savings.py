@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from coordinator.savings import group_saving
-from coordinator.web.views import group_view
-from stoker.clock import DAY_S
+from coordinator.web.views import Query, Views
+from stoker.clock import DAY_S, Clock
 from stoker.verification.saving import NOT_AS_PLANNED, by_day, saving_of
 from tests.library.test_verification import made_up
 
@@ -27,7 +27,7 @@ def test_a_meter_that_two_flats_report_counts_once_and_gives_the_devices_own_fig
     savings = json.loads(run("coordinator", "status", desk.root, "--json").stdout)["savings"]
     assert savings.pop("block")["low_pct"] == pytest.approx(own.low_pct)
     assert savings and all(each["saving_pct"] is None and each["why_unknown"] for each in savings.values())
-    assert group_view(desk.fleet, desk.now_s, "block")["saving"] == own
+    assert Views(desk.fleet, Clock()).group(Query("block"))["group"]["saving"] == own
 
 
 def test_days_on_which_two_flats_had_different_plans_do_not_count(desk):

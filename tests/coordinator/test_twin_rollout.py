@@ -10,7 +10,7 @@ import pytest
 from coordinator.overview import overview
 from coordinator.releases import actions
 from coordinator.web.metrics import metrics_text
-from coordinator.web.views import fleet_view
+from coordinator.web.views import Query, Views
 from edge_agent.fleet.identity import load_identity
 from edge_agent.fleet.releases import admit
 from edge_agent.fleet.trials import Trials
@@ -104,7 +104,7 @@ def test_only_a_liked_nominee_reaches_the_canaries_despite_liars_and_a_restart(t
         assert b'stoker_trial_stage{model="thermal-process",stage="canaries"} 1.0' in metrics_text(state, True)
         assert trial["twins_median_pct"] == 30
         processes.kill("coordinator")
-        shown = {group["name"] for group in fleet_view(watcher, time.time(), "")["groups"] if group["canary"]}
+        shown = {group["name"] for group in Views(watcher, Clock()).fleet(Query())["groups"] if group["canary_for"]}
         assert "promotions" not in watcher.store.counters() and shown == set(trial["canaries"])
         fleet.start_coordinator(*options)
         state = live_until("a promotion", lambda _, state: "promotions" in state["counters"], honest=0.3, lie=-9.0)
