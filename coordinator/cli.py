@@ -1,9 +1,8 @@
 """`stoker-coordinator`."""
 
-import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,6 +15,7 @@ from coordinator.init import create_fleet
 from coordinator.releases import actions
 from coordinator.savings import NO_DAYS, GroupSavings
 from coordinator.store.damage import blaming_damage
+from coordinator.texts import audit_text, status_text
 from stoker.clock import clock_for
 from stoker.commands import AllowWorse, Epoch, Json, Lockstep, Speed, new_app, run_app, show, stop_on_signals
 from stoker.policy.folder import Policy, load_policy, refuse_if_worse, shipped
@@ -90,7 +90,7 @@ def status(folder: Dir, as_json: Json = False) -> None:
         savings = GroupSavings(fleet.store).of_all()
         result = overview.overview(fleet) | {"savings": {group: asdict(each) for group, each in savings.items()}}
     measured = [f"{group}: {each.sentence()}" for group, each in savings.items() if each.why_unknown != NO_DAYS]
-    show(result, as_json, lambda _: "\n".join([_status_text(result), *measured]))
+    show(result, as_json, lambda _: "\n".join([status_text(result), *measured]))
 
 
 @app.command()
@@ -142,7 +142,7 @@ def audit(
     """Show who contributed to each release, what was refused and why, and what operators did."""
     fleet = Fleet(folder)
     with blaming_damage(fleet.store):
-        show(overview.audit(fleet, version, device, most), as_json, _audit_text)
+        show(overview.audit(fleet, version, device, most), as_json, audit_text)
 
 
 @app.command()
@@ -168,42 +168,6 @@ def _load(folder: Path, allow_worse: bool) -> Policy:
 
 def _released(version: int, as_json: bool) -> None:
     show({"version": version}, as_json, lambda _: f"Released as version {version}.")
-
-
-def _when(time_s: float | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(time_s)) if time_s else "never"
-
-
-def _cause(release: dict[str, Any]) -> str:
-    return release["cause"] + " (withdrawn)" * release["withdrawn"]
-
-
-def _status_text(result: dict[str, Any]) -> str:
-    lines = [f"fleet {result['fleet']}"]
-    for name, model in result["models"].items():
-        notes = list(filter(None, ["paused" if model["paused"] else "", model["verdict"]]))
-        if (trial := model["trial"]) and trial["stage"] == "canaries":
-            notes.append(f"twins' median {trial['twins_median_pct']:+g} %; canaries {', '.join(trial['canaries'])}")
-        lines.append("; ".join([f"\n{name}: stable {model['stable']}, candidate {model['candidate']}", *notes]))
-        lines += [f"  {each['metric']}: {each['finding']}" for each in model["differences"]]
-        shown = [r for i, r in enumerate(model["releases"]) if i < 5 or r["channel"] == "stable"][:12]
-        lines += [f"  {r['version']:>6} {r['channel']:<10}{_when(r['time'])}  {_cause(r)}" for r in shown]
-    row = "{:<20} {:<16} {:<16} {:<21} {:>7} {:>6}  {:<22} {}".format
-    lines.append("\n" + row("device", "group", "task", "state", "version", "trust", "last seen", "alarms"))
-    for name, device in result["devices"].items():
-        facts = device["state"], device["running"] or "-", f"{device['reputation']:.2f}", _when(device["seen"])
-        lines.append(row(name, device["group"], device["model"], *facts, ", ".join(device["alarms_since"])).rstrip())
-    return "\n".join(lines + [f"{name:<20} invited" for name in result["invited"]])
-
-
-def _audit_text(result: dict[str, Any]) -> str:
-    rows = [(row["time"], row["text"]) for row in result["events"]]
-    for row in result["refusals"]:
-        rows.append((row["time"], f"{row['device']}: refused ({row['reason']}): {row['detail']}"))
-    for row in result["updates"]:
-        share = f" in release {row['release']}, share {row['share']:.2f}" if row["release"] else ""
-        rows.append((row["time"], f"{row['members']}: update {row['sequence']} {row['outcome']}{share}"))
-    return "\n".join(f"{_when(time_s)}  {text}" for time_s, text in sorted(rows)) or "Nothing is recorded."
 
 
 def main() -> None:

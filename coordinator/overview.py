@@ -9,16 +9,17 @@ from msgspec.structs import asdict
 from coordinator import alarms
 from coordinator.fleet import Fleet
 from coordinator.releases.lineage import differences, trial_state
+from coordinator.releases.trial import ACTION_WORDS
 from coordinator.store.database import Store
 from coordinator.store.rows import DeviceRow, ModelRow
-from stoker.alarms import urgency
+from stoker.alarms import SEVERITIES, urgency
 from stoker.forecasts import FORECASTS
 from stoker.wire.trials import period_length_s
 
 _STAGE_TEXTS = {
     "voting": "version {nominee} is with the twins: {why}",
     "canaries": "version {nominee} is with the canaries: {why}",
-    "idle": "the trial of version {nominee} has ended: {why}",
+    "idle": "the trial has ended, and version {nominee} {outcome}: {why}",
 }
 
 
@@ -32,6 +33,7 @@ def overview(fleet: Fleet, now_s: float | None = None) -> dict[str, Any]:
     return {
         "fleet": fleet.config.fleet,
         "secure": fleet.config.privacy.secure,
+        "automatic": fleet.config.rollout.automatic,
         "models": {model.name: _model(store, model) for model in list(store.models)},
         "devices": devices,
         "invited": [invite.name for invite in store.invites if invite.expires > time.time()],
@@ -64,12 +66,14 @@ def _trial(store: Store, model: ModelRow) -> dict[str, Any]:
     if not model.twins:
         return {"on_trial": model.snapshot, "verdict": model.verdict, "trial": None}
     state = trial_state(store, model)
+    outcome = ACTION_WORDS.get(state.ended or "", "is not on trial")
     return {
         "on_trial": None if state.stage == "idle" else state.nominee,
-        "verdict": _STAGE_TEXTS[state.stage].format(**asdict(state)) if state.nominee else "",
+        "verdict": _STAGE_TEXTS[state.stage].format(**asdict(state), outcome=outcome) if state.nominee else "",
         "trial": {
             **_fields(state, "stage", "nominee", "canaries"),
             "twins_median_pct": state.median,
+            "replayed_pct": state.replayed,
             "period_s": period_length_s(model.round_s),
         },
     }
@@ -91,7 +95,6 @@ def _state(row: DeviceRow, names: set[str]) -> str:
     """What the device is doing, in a word or two."""
     states = {
         "revoked": row.revoked,
-        "never started": row.seen is None,
         "stopped": row.stopped,
         "not heard from": "silent" in names,
         "handed back": bool(names & {"manual_override", "write_budget_spent"}),
@@ -99,6 +102,11 @@ def _state(row: DeviceRow, names: set[str]) -> str:
     }
     mode = "forecasting" if row.model in FORECASTS else "active" if row.active else "shadow"
     return next((state for state, holds in states.items() if holds), f"{mode}, learning" if row.learns else mode)
+
+
+def by_attention(device: dict[str, Any]) -> tuple[object, ...]:
+    """A sort key that puts the device with the most pressing alarm first."""
+    return min(map(urgency, device["alarms_since"]), default=(len(SEVERITIES),)), device["state"] == "revoked"
 
 
 def _fields(row: object, *names: str) -> dict[str, Any]:

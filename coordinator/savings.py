@@ -12,7 +12,7 @@ from stoker.verification.saving import Saving, by_day, saving_of
 from stoker.wire.messages import VerifyDay
 
 SAME_METER = 1.05  # two devices read one meter at slightly different times
-NO_DAYS = "no device of this group has reported a day; that takes [verify] and report_meter in its site file"
+NO_DAYS = "no unrevoked device of this group has reported a day; that takes [verify] and report_meter in its site file"
 
 
 def group_saving(store: Store, group: str) -> Saving:

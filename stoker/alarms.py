@@ -55,7 +55,7 @@ ALARMS = {
     "silent": Alarm(
         "warning",
         "Not heard from",
-        "The coordinator has had no message from the agent for an hour. It may still be controlling its plant.",
+        "The agent has sent nothing for an hour, or nothing since it joined. It may still be controlling its plant.",
         "Check the device's power and network, and that its service runs. Revoke it if it is gone for good.",
     ),
     "stopped": Alarm(

@@ -65,7 +65,8 @@ def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:
     rows = store.trial_days(lineage.name, snapshot, today - WINDOW_DAYS, today + FRESH_DAYS)
     results = [Result(row.grp, row.day, row.channel == "candidate", row.reward, row.costs) for row in rows]
     verdict = judge(group_days(results), fleet.config.rollout)
-    lineage.model.update(differences=msgspec.json.encode(verdict.differences).decode())
+    if verdict.differences:  # canaries that never run stable have none once their earlier days are out of the window
+        lineage.model.update(differences=msgspec.json.encode(verdict.differences).decode())
     if not fleet.config.rollout.automatic:
         return
     lineage.model.update(snapshot=snapshot, verdict=verdict.why)

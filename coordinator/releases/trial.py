@@ -45,6 +45,14 @@ LONGEST_TRIAL = 4  # as a multiple of the shortest
 
 
 Action = Literal["approve", "drop", "reject", "promote", "rollback", "expire"]
+ACTION_WORDS = {
+    "approve": "goes to the canaries",
+    "drop": "is dropped",
+    "reject": "is rejected",
+    "promote": "is promoted",
+    "rollback": "failed its trial",
+    "expire": "stayed undecided",
+}
 
 
 class Device(NamedTuple):
@@ -75,6 +83,8 @@ class TrialState(Struct):
     stable_every: int = 0
     why: str = ""
     differences: list[Difference] = []  # on the canaries
+    replayed: float | None = None  # the median percent that they saved
+    ended: Action | None = None
 
 
 class Trial:
@@ -213,7 +223,7 @@ class Trial:
         inconclusive = self._daily and saved is not None and 0 <= saved < ballot.LIKED
         backing: Backing = "votes" if saved is None or inconclusive else "replays"
         verdict = judge(group_days(results), self._rollout, self._shortest, self._unit, "nominee", backing)
-        state.differences = verdict.differences
+        state.differences, state.replayed = verdict.differences or state.differences, saved
         if self._rollout.automatic:
             state.why = verdict.why + ("" if saved is None else f"; the canaries saved a median of {saved:+g} %")
             if verdict.action == "rollback":
@@ -245,7 +255,7 @@ class Trial:
 
     def _end(self, action: Action, rest: int) -> Decision:
         state = self.state
-        state.stage, state.age, state.rest, state.canaries = "idle", 0, rest, []
+        state.stage, state.age, state.rest, state.canaries, state.ended = "idle", 0, rest, [], action
         return Decision(action, state.nominee, state.why)
 
     def _groups_voting_below(self, percent: int) -> set[str]:

@@ -7,20 +7,12 @@ from msgspec.structs import asdict
 
 from coordinator.fleet import Fleet
 from coordinator.releases.lineage import Lineage
-from coordinator.releases.trial import Decision, Device
+from coordinator.releases.trial import ACTION_WORDS, Decision, Device
 from coordinator.store.rows import DeviceRow, PeriodRow
 from stoker.policy.network import unpack
 from stoker.wire.messages import Health
 
 REPORTS_IN = 1 / 8  # of a period, after its start
-
-_EVENTS = {
-    "approve": "goes to the canaries",
-    "drop": "is dropped",
-    "reject": "is rejected",
-    "rollback": "failed its trial",
-    "expire": "stayed undecided",
-}
 
 
 def has_twins(fleet: Fleet, lineage: Lineage, health: Health, now_s: float) -> bool:
@@ -112,4 +104,4 @@ def _carry_out(fleet: Fleet, lineage: Lineage, decision: Decision, now_s: float)
 
 
 def _event(decision: Decision) -> str:
-    return f"version {decision.nominee} {_EVENTS[decision.action]}: {decision.why}"
+    return f"version {decision.nominee} {ACTION_WORDS[decision.action]}: {decision.why}"

@@ -140,7 +140,8 @@ def judge(
     for name, effect, error, freedom, usual in map(astuple, estimates.values()):
         margin = max(rollout.tolerance * usual * (TRADING if name == given_up else 1), SMALLEST_MARGIN)
         if effect - stdtrit(freedom, SURE) * error > margin:
-            why = f"{name} is worse by {effect:.3g} ± {error:.2g}; it is usually {usual:.3g}"
+            half, level = estimates[name].half_interval, -usual if name == "reward" else usual
+            why = f"{name} is worse by {effect:.3g} ± {half:.2g}; it is usually {level:.3g}"
             return Verdict("rollback", why, differences)
         doubt = stdtrit(freedom, LIKELY) * error
         if name != "reward" or name == given_up:

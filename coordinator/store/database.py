@@ -97,6 +97,10 @@ class Store(Connection):
         sql = "SELECT grp, count(*) FROM verify_days JOIN devices ON name = device WHERE NOT revoked GROUP BY grp"
         return dict(map(tuple, self.rows(sql)))
 
+    def last_verify_day(self, group: str | None = None) -> int | None:
+        sql = "SELECT max(day) FROM verify_days JOIN devices ON name = device"
+        return self.row(f"{sql} WHERE NOT revoked AND grp = ifnull(?, grp)", group)[0]
+
     def last_reported_day(self) -> int | None:
         return self.row("SELECT max(day) FROM days")[0]
 

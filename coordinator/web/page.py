@@ -48,8 +48,7 @@ class _Page:
 
     def _render(self, template: str, session: Session | None, status: int = 200, **values: Any) -> Response:
         shared = {"session": session, "fleet": self._fleet.config.fleet, "checks": self._pulse.checks()}
-        shared |= {"now_s": self._clock.time(), "rollout": self._fleet.config.rollout}
-        html = self._templates.get_template(f"{template}.html").render(shared | values)
+        html = self._templates.get_template(f"{template}.html").render(shared | values, now_s=self._clock.time())
         if session:
             session.notices.clear()
         return HTMLResponse(html, status, _HEADERS)
@@ -98,6 +97,9 @@ class _Page:
         response.set_cookie(self._sessions.cookie, key, httponly=True, samesite="strict", secure=secure)
         return response
 
+    def not_found(self, request: Request, session: Session, form: dict[str, str]) -> Response:
+        raise NotFoundError("There is no such page.")
+
     def log_out(self, request: Request, session: Session, form: dict[str, str]) -> Response:
         self._sessions.end(request)
         return RedirectResponse("/login", 303)
@@ -114,10 +116,10 @@ class _Page:
             raise InputError("Nothing was done. Choose a version to roll back to.")
         try:
             released = actions.roll_back(self._fleet, model, actions.parse_version(version), seen=stable)
-            session.notices.append(f"{model} is rolled back. Devices get it as version {released}.")
+            session.notices.append(f"Done. Devices get what you chose for {model} as version {released}.")
         except actions.OvertakenError as error:  # as on a double click
             session.notices.append(f"No further release was made: {error}.")
-        return RedirectResponse("/", 303)
+        return RedirectResponse("/events", 303)  # which has no button for the second half of a double click to press
 
     async def health(self, request: Request) -> Response:
         checks = self._pulse.checks()
@@ -174,6 +176,7 @@ def page_app(fleet: Fleet, clock: Clock, pulse: Pulse) -> Starlette:
             Route("/login", page.log_in, methods=["GET", "POST"]),
             Route("/health", page.health),
             Route("/metrics", page.metrics),
+            Route("/{other:path}", page.private(page.not_found)),
         ],
         exception_handlers={OSError: unavailable},
     )

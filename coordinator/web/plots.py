@@ -10,6 +10,7 @@ import numpy as np
 from stoker.clock import DAY_S
 
 LEFT, RIGHT, TOP, BOTTOM = 60, 354, 10, 130
+FINEST_SPAN = 0.004  # of an axis, so that its labels stay short
 LONGEST_JOIN_S = 3.5 * DAY_S  # a canary runs stable on every third day; a longer gap is an outage, and breaks the line
 
 Point = tuple[float, float]  # in the drawing's coordinates
@@ -38,15 +39,24 @@ def plot(title: str, about: str, points: Iterable[tuple[str, float, float]]) -> 
             lines.setdefault(line, []).append([])
         lines[line][-1].append((xs[index], float(ys[index])))
     first, last = (f"{datetime.fromtimestamp(time_s, UTC):%d %b %Y}" for time_s in (min(times), max(times)))
-    return Plot(title, about, lines, list(zip(tick_ys.tolist(), ticks.values(), strict=True)), first, last)
+    y_ticks = list(zip(tick_ys.tolist(), ticks.values(), strict=True))
+    return Plot(title, about, lines, y_ticks, first, "" if last == first else last)
 
 
 def _round_ticks(low: float, high: float) -> dict[float, str]:
     """Up to six round values that span the range, with their labels."""
-    span = max(high - low, 0.01 * abs(high)) or 1.0
+    spare = max(0.01 * abs(high), FINEST_SPAN) - (high - low)
+    if spare > 0:  # values that hardly differ go in the middle
+        low, high = low - spare / 2 * (low != 0), high + spare / 2
+    span = high - low
     power = math.floor(math.log10(span / 4))
     step = next(factor * 10.0**power for factor in (1, 2, 5, 10) if factor * 10.0**power >= span / 4)
     first = math.floor(low / step)
     values = [count * step for count in range(first, max(math.ceil(high / step), first + 1) + 1)]
     decimals = max(-math.floor(math.log10(step) + 1e-9), 0)
-    return {value: f"{value:,.{decimals}f}" if abs(value) < 1e6 else f"{value / 1e6:,.4g} M" for value in values}
+    return {value: f"{value:,.{decimals}f}" if abs(value) < 1e5 else _short(value) for value in values}
+
+
+def _short(value: float) -> str:
+    size, letter = next(each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(value) >= each[0])
+    return f"{value / size:.4g} {letter}"

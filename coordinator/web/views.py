@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from coordinator.fleet import Fleet
-from coordinator.overview import audit, overview
+from coordinator.overview import audit, by_attention, overview
 from coordinator.releases import actions
 from coordinator.savings import GroupSavings, total_of
 from coordinator.store.database import KEPT_DAYS
 from coordinator.web import candidates, figures
 from coordinator.web.plots import plot
-from stoker.alarms import SEVERITIES, describe, urgency
+from stoker.alarms import describe, urgency
 from stoker.clock import DAY_S, Clock
 from stoker.errors import InputError
 
 USUAL_DAYS = 90
 SPANS = (30, USUAL_DAYS, KEPT_DAYS)  # days, that plots can be asked for
+FEW_SILENT = 2  # devices; more than this, and most of the fleet, points to a common cause
 PAGE_ROWS = 100
 PREVIEW_ROWS = 10  # of a list that has a page of its own
 
@@ -65,7 +66,10 @@ class Views:
     def fleet(self, query: Query) -> Values:
         state, devices = self._state()
         live, groups = [device for device in devices if not device["revoked"]], self._groups(state, devices)
+        silent = sum("silent" in device["alarms"] and device["seen"] is not None for device in live)
         return state | {
+            "outage": silent if silent > max(len(live) / 2, FEW_SILENT) else 0,
+            "last_verify_day": self._store.last_verify_day(),
             "live": live,
             "states": Counter(device["state"] for device in live).most_common(),
             "attention": _attention(live),
@@ -86,7 +90,7 @@ class Views:
         found = [each for each in self._state()[1] + invited if all(word in _searched(each) for word in words)]
         if named := [each for each in found if _plain(query.search) in (*_alarm_names(each), each["state"])]:
             found = named  # so that "silent" does not also find "device silent", nor "active" the learners
-        return {"found": len(found), "listed": Paged.of(query.page, sorted(found, key=_by_attention))}
+        return {"found": len(found), "listed": Paged.of(query.page, found)}
 
     def groups(self, query: Query) -> Values:
         return {"listed": Paged.of(query.page, self._groups(*self._state()))}
@@ -100,12 +104,13 @@ class Views:
 
     def group(self, query: Query) -> Values:
         state, devices = self._state()
-        if not (members := [device for device in devices if device["group"] == query.name]):
-            raise NotFoundError(f"There is no group named {query.name}.")
-        (group,) = self._groups(state, members)
+        members = [device for device in devices if device["group"] == query.name]
+        if not (group := next(iter(self._groups(state, members)), None)):
+            raise NotFoundError(f"No device that has joined, and is not revoked, is in a group named {query.name}.")
         since = self._clock.time() // DAY_S - query.days
         return {
             "group": group,
+            "last_verify_day": self._store.last_verify_day(query.name),
             "attention": _attention(members),
             "listed": members,
             "plots": {task: figures.day_plots(self._store, "grp", query.name, task, since) for task in group["tasks"]},
@@ -115,7 +120,7 @@ class Views:
     def device(self, query: Query) -> Values:
         name, since = query.name, self._clock.time() // DAY_S - query.days
         if not (device := next((each for each in self._state()[1] if each["name"] == name), None)):
-            raise NotFoundError(f"There is no device named {name}.")
+            raise NotFoundError(f"No device named {name} has joined.")
         audited = audit(self._fleet, device=name, most=KEPT_DAYS)
         plots = figures.day_plots(self._store, "name", name, device["model"], since)
         if updates := [row for row in audited["updates"] if row["time"] >= since * DAY_S]:
@@ -138,7 +143,7 @@ class Views:
 
     def _state(self) -> tuple[Values, list[Values]]:
         state = overview(self._fleet, self._clock.time())
-        return state, sorted(({"name": name} | device for name, device in state["devices"].items()), key=_by_attention)
+        return state, sorted(({"name": name} | device for name, device in state["devices"].items()), key=by_attention)
 
     def _alarm_history(self, query: Query, group: str | None = None, device: str | None = None) -> Paged:
         return Paged.fetch(query.page, lambda most, skipped: self._store.alarm_history(group, device, most, skipped))
@@ -147,7 +152,8 @@ class Views:
         """In the order of their first devices."""
         members, savings = defaultdict(list), self._savings.of_all()
         for device in devices:
-            members[device["group"]] += [] if device["revoked"] else [device]
+            if not device["revoked"]:
+                members[device["group"]].append(device)
         return [
             {
                 "name": name,
@@ -177,11 +183,6 @@ def _attention(devices: Iterable[Values]) -> list[tuple[str, list[Values]]]:
         (name, sorted(raised[name], key=lambda device: -(device["alarms_since"][name] or math.inf)))
         for name in sorted(raised, key=urgency)
     ]
-
-
-def _by_attention(device: Values) -> tuple[object, ...]:
-    worst = min(map(urgency, device["alarms_since"]), default=(len(SEVERITIES),))
-    return worst, device["state"] == "revoked", device["group"], device["name"]
 
 
 def _plain(text: str) -> str:

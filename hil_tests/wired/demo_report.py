@@ -12,7 +12,7 @@ from stoker.clock import DAY_S
 from stoker_lab.reports.page import BLUE, GREY, ORANGE, Report
 
 _TICKS_A_DAY = 288
-_HEADER = ("Agent", "Rounds learned", "Ticks", "Missed", "By the filter", "By the fallback", "Bytes up", "Bytes down")
+_HEADER = ("Agent", "Learns", "Ticks", "Missed", "By the filter", "By the fallback", "Bytes up", "Bytes down")
 _BARS = {
     "primary_kwh": "Primary energy, kWh",
     "discomfort_pct": "Cold tapping minutes, %",
@@ -68,7 +68,7 @@ def agents_table(report: Report, agents: dict[str, dict[str, Any]]) -> None:
     for name, agent in agents.items():
         counts = [agent["counters"][key] for key in ("ticks", "missed_ticks", "safety", "fallback")]
         traffic = [agent["link"]["bytes"].get(way, 0) for way in ("up", "down")]
-        rows.append([name, agent["learning"].get("rounds", "–"), *counts, *traffic])
+        rows.append([name, "yes" if "rounds" in agent["learning"] else "no", *counts, *traffic])
     report.table(_HEADER, rows)
 
 

@@ -63,8 +63,8 @@ class Report:
         `about` says how to read them. `even` gives them fixed margins without measuring their labels, which is slow.
         """
         with rc_context(STYLE):
-            size, layout = (PAGE_INCHES / columns, height), None if even else "constrained"
-            figures = [Figure(size, layout=layout) for _ in range(panels)]
+            size = PAGE_INCHES / columns, height
+            figures = [Figure(size, layout=None if even else "constrained") for _ in range(panels)]
             margins = {"left": 0.55 / size[0], "right": 0.98, "bottom": 0.3 / height, "top": 1 - 0.3 / height}
             yield [figure.subplots(gridspec_kw=margins if even else None) for figure in figures]
             pictures = [{"usual": _png(figure)} for figure in figures]

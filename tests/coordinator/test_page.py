@@ -141,7 +141,7 @@ def test_every_page_puts_what_needs_attention_first(shown, browser, size):
     assert len(states) == min(shown.count + 1, 100) and TANK in text(browser, "#devices tbody tr")
     for path in ("/events", f"/rollback/{TANK}", "/device/device-0000", "/device/none"):
         visit(browser, shown, path, size)
-    assert "no device named none" in text(browser)
+    assert "No device named none" in text(browser)
 
 
 @pytest.mark.parametrize(
@@ -208,9 +208,11 @@ def test_an_operator_pauses_and_rolls_back_once_however_often_they_click(fleet, 
     )
     cookie = "{name}={value}".format_map(browser.get_cookie(f"stoker-{fleet.config.fleet}"))
     press(browser, "Roll back")
-    assert "is rolled back" in text(browser, "[role=status]")
+    assert "Devices get what you chose" in text(browser, "[role=status]")
     assert "No further release" in fetch(fleet, f"/rollback/{TANK}", form.encode(), Cookie=cookie)[1]
     assert len(stables()) == 4 and stables()[0]["weights_hash"] == previous["weights_hash"]
+    assert texts(browser, "main button, main a") == []  # for a second click to land on
+    visit(browser, fleet, "/", PHONE)
     assert "1 rollback, 1 of them by an operator" in text(browser, "#record")
 
     press(browser, "Roll back…")
@@ -219,6 +221,8 @@ def test_an_operator_pauses_and_rolls_back_once_however_often_they_click(fleet, 
     browser.find_element(By.CSS_SELECTOR, "[value=classical]").click()
     press(browser, "Roll back")
     browser.find_element(By.XPATH, "//td[contains(., 'rolled back to the classical controller')]")
+    visit(browser, fleet, "/")
+    assert re.search(r"Stable version \d+: rolled back to the classical controller", text(browser, "#candidates"))
 
     assert fetch(fleet, "/pause", b"paused=no", Cookie=cookie)[0] == 403  # as another site's form would
     press(browser, "Log out")

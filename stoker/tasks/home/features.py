@@ -148,7 +148,8 @@ def _battery_shares(
     They count on a load that comes in spells, and leave filling to the last of equally cheap periods.
     """
     now, soon = outlook.now, slice(0, 72)
-    (stored_kwh, free_kwh), size_kwh = held_kwh, within(now["battery_kwh"], 1e-3, LARGEST_KWH)
+    largest_kwh = np.inf if limits.battery_sells else LARGEST_KWH  # one that trades has a use for all its room
+    (stored_kwh, free_kwh), size_kwh = held_kwh, within(now["battery_kwh"], 1e-3, largest_kwh)
     bought_kwh = np.minimum(now["battery_efficiency"], EFFICIENCY).astype(np.float32) ** -2  # for one that comes out
     dearer, loss = buy[:, soon] - buy[:, :1], np.abs(buy[:, :1]) * (bought_kwh[:, None] - 1)
     rate_kw = np.minimum(now["battery_max_kw"], 0.7 * limits.peak_kw).astype(np.float32)[:, None]
