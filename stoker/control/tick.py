@@ -64,6 +64,7 @@ class Control:
         """`constants` are the agents and signals that are given as fixed values."""
         self.task = task
         self.explore: Array | float = explore  # the share of ticks; it may be set for each agent
+        self.narrowing: Array | float = 1.0  # a factor on the spread with which each action is explored
         self._seed = seed
         self._time, self._exploration = Timekeeper(task.agents), _Exploration(task.agents)
         self._screen = Screen(task.signals, task.agents, constants)
@@ -207,7 +208,7 @@ class Control:
             return best, self._nobody, self._nobody
         credit = np.minimum(self._exploration.credit + self.explore, SAVED_EXPLORATION)
         sampled = (credit >= 1) & (np.asarray(self.explore) > 0)
-        action = np.where(sampled, distribution.sample(outputs, mask, self.random).T, best.T).T
+        action = np.where(sampled, distribution.sample(outputs, mask, self.random, self.narrowing).T, best.T).T
         differs = sampled if mask is None else action != best
         self._exploration.credit = credit - differs
         return action, sampled, differs

@@ -52,6 +52,15 @@ def mean_where(values: Tensor, counts: Tensor) -> Tensor:
     return (values * counts).sum(dim=1) / counts.sum(dim=1).clamp(min=1)
 
 
+def scaled_rewards(rewards: Tensor, valid: Tensor, gamma: float, centred: float) -> Tensor:
+    """By default they are scaled so that values keep their size whatever γ is.
+
+    With γ near 1, that leaves an action's effect far smaller than the critic's own noise. With `centred` above 0, each
+    row's mean is taken out instead (Naik et al., 2024), and what is left is multiplied by it.
+    """
+    return centred * (rewards - mean_where(rewards, valid)[:, None]) if centred else (1 - gamma) * rewards
+
+
 def transitions(trajectory: Arrays) -> Tensors:
     """The trajectory as tensors of equal length, with `next_features` and `next_mask`."""
     data = {name: torch.from_numpy(array) for name, array in trajectory.items()}

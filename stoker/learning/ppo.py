@@ -26,11 +26,14 @@ class Settings:
     stride: float = 1.0  # the delta is the local move times this; a short local move fits less noise
     hindsight: float = 0.0  # see `_critics_bias`; at 0, advantages are centred on their trajectory's mean instead
     outlier: float = 0.0  # a critic's error beyond this counts linearly (Huber); at 0, all count as squares
+    centred: float = 0.0  # see `networks.scaled_rewards`
+    stepped: int = 0  # see `Gaussian`
     epochs: int = 4
     minibatches: int = 2
     clip: float = 0.2
-    value: float = 0.5  # this and the next three weigh the terms of the loss
+    value: float = 0.5  # this and the next four weigh the terms of the loss
     entropy: float = 0.003
+    bound: float = 0.0  # see `Gaussian.excess`
     kl: float = 0.0
     mu: float = 0.01  # the proximal term, which keeps a device near the fleet's weights
     mu_every: int = 0  # rounds between steps of 0.1 in μ: up if the loss rose, down if it fell; 0 keeps it fixed
@@ -87,8 +90,8 @@ class Ppo(Learner):
             nn.forward(weights, data[name].reshape(agents, -1, data[name].shape[-1]), "critic").view_as(data["reward"])
             for name in ("features", "next_features")
         )
-        # Rewards are scaled so that values keep their size whatever γ is. A break in the data bootstraps.
-        reward = (1 - settings.gamma) * data["reward"]
+        reward = nn.scaled_rewards(data["reward"], data["valid"], settings.gamma, settings.centred)
+        # A break in the data bootstraps.
         error = (reward + settings.gamma * following - value) * data["valid"]
         advantage, carry = error.clone(), settings.gamma * settings.lam * data["valid"].numpy()
         sums = advantage.numpy()
@@ -97,9 +100,9 @@ class Ppo(Learner):
         target = advantage + value
         if settings.hindsight:
             advantage = advantage - self._critics_bias(error, advantage)
-        old = policy_of(data["outputs"], data)
+        old = policy_of(data["outputs"], data, settings.stepped)
         data = nn.by_agent(
-            {name: data[name] for name in ("features", "mask", "action", "valid")}
+            {name: data[name] for name in data.keys() & {"features", "mask", "action", "valid", "narrowing"}}
             | {"old": old.log_prob(data["action"]), "before": torch.cat([old.mean[:, :1], old.mean[:, :-1]], dim=1)}
             | {"advantage": advantage, "return": target, "acts": data["valid"] & data["sampled"]},
             agents,
@@ -126,7 +129,7 @@ class Ppo(Learner):
 
     def _loss(self, flat: Tensor, batch: Tensors, step: int) -> Tensor:
         settings, weights = self._settings, nn.split(self._layout, flat)
-        policy = policy_of(nn.forward(weights, batch["features"], "actor"), batch)
+        policy = policy_of(nn.forward(weights, batch["features"], "actor"), batch, settings.stepped)
         log_prob = policy.log_prob(batch["action"])
         log_ratio = (log_prob - batch["old"]).clamp(max=10)
         ratio = log_ratio.exp()
@@ -134,6 +137,7 @@ class Ppo(Learner):
         gain = (
             torch.minimum(ratio * batch["advantage"], clipped * batch["advantage"])
             + settings.entropy * policy.entropy()
+            - settings.bound * policy.excess()
         )
         if settings.kl:
             gain = gain - settings.kl * (ratio - 1 - log_ratio)  # an unbiased estimate of KL(old ‖ new)

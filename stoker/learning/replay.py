@@ -25,6 +25,7 @@ class Settings:
     follow: float = 0.02  # the share by which the target network moves towards the weights in each update
     scale: float = 0.01  # the usual size of an advantage, in units of mean reward
     temperature: float = 0.002  # the weight of SAC's entropy bonus, in the same units
+    centred: float = 0.0  # see `networks.scaled_rewards`
     max_norm: float = 10.0
 
 
@@ -44,10 +45,11 @@ class OffPolicy(Learner):
         for name in _KEPT:
             state[name] = torch.cat([state.get(name, new[name][:, :0]), new[name]], dim=1)[:, -settings.memory :]
         target = state.setdefault("target", anchor.clone())
+        rewards = nn.scaled_rewards(state["reward"], state["valid"], settings.gamma, settings.centred)
         for _ in range(settings.updates):
             index = torch.randint(state["valid"].shape[1], (settings.batch,), generator=random)
             batch = {name: state[name][:, index] for name in _KEPT}
-            batch["reward"] = batch["reward"] * (1 - settings.gamma)  # values keep their size whatever γ is
+            batch["reward"] = rewards[:, index]
             loss = self._loss(flat, nn.split(self._layout, target), batch, random)
             gradient = torch.autograd.grad(nn.mean_where(loss, batch["valid"]).sum(), flat)[0]
             self._optimiser.step(flat, gradient, settings.rate * rate_scale)

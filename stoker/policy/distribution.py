@@ -28,11 +28,11 @@ def best(outputs: Array, mask: Array | None) -> Array:
     return outputs[..., : outputs.shape[-1] // 2] if mask is None else np.where(mask, outputs, -np.inf).argmax(axis=-1)
 
 
-def sample(outputs: Array, mask: Array | None, random: "np.random.Generator") -> Array:
+def sample(outputs: Array, mask: Array | None, random: "np.random.Generator", narrowing: Array | float = 1.0) -> Array:
     if mask is not None:
         return best(outputs + random.gumbel(size=outputs.shape), mask)
     mean, log_spread = _gaussian(outputs)
-    return mean + np.exp(log_spread) * random.standard_normal(mean.shape, np.float32)
+    return mean + narrowing * np.exp(log_spread) * random.standard_normal(mean.shape, np.float32)
 
 
 def kl(outputs: Array, others: Array, mask: Array | None) -> float:

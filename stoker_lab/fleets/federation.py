@@ -28,6 +28,7 @@ from stoker_lab.fleets.methods import Experiment
 from stoker_lab.recipes.shipping import gather_probes
 
 FINAL_RATE_SCALE = 2e-4  # FPPO's learning rate falls from 0.005 to 10⁻⁶
+FINAL_NARROWING, NARROWED_DURING = 0.08, (0.25, 0.75)  # the second are shares of the rounds
 
 
 def fleet_actor(layout: Layout, weights: Array) -> Actor:
@@ -92,10 +93,13 @@ class Federation:
         rounds = min(max((plant.steps_left - 1) // self.task.round_ticks, 1), experiment.rounds - len(self.rewards))
         for index in range(rounds):
             actor, trajectory = fleet_actor(self.layout, self.weights), None
+            control.narrowing = self._narrowing()
             while not trajectory:
                 step = control.step(plant.readings(), plant.now, actor)
                 plant.step(step.commands)
                 trajectory = recorder.add(step)
+            if np.any(control.narrowing != 1):
+                trajectory["narrowing"] = np.full(trajectory["action"].shape, control.narrowing, np.float32)
             annealed = (1 - FINAL_RATE_SCALE) * len(self.rewards) / experiment.rounds if experiment.anneal else 0.0
             rate_scale = self._rate_scale * (1 - annealed)
             start = self.weights[:1] if experiment.method == "central" else self.weights
@@ -110,6 +114,17 @@ class Federation:
                 self.weights += deltas
             yield
         self.unsafe_commands += plant.unsafe_commands
+
+    def _narrowing(self) -> Array | float:
+        """The noise on a stepped action fades out.
+
+        A sample needs only a small chance in each tick to step soon enough. The best action, which is all that a plant
+        runs, would then step far too late.
+        """
+        if not (stepped := self.task.tuning.get("stepped")) or not self.experiment.anneal:
+            return 1.0
+        share = np.interp(len(self.rewards) / self.experiment.rounds, NARROWED_DURING, (0, 1))
+        return np.where(np.arange(len(self.task.actions())) < stepped, FINAL_NARROWING**share, 1).astype(np.float32)
 
     def state(self) -> Arrays:
         """Call it between episodes."""

@@ -26,7 +26,13 @@ class PaperTank(Tank):
     choices = ("none", "guaranteed", "conditional")
     limits_type = PaperLimits
     limits: PaperLimits
-    tuning: ClassVar[Tuning] = {"gamma": 0.997, "rate": 0.005}
+    tuning: ClassVar[Tuning] = {
+        "gamma": 0.997,
+        "rate": 0.005,
+        "lam": 0.7,  # twenty flats share the reward, so a long sum of it is mostly the neighbours' doing
+        "centred": 0.1,
+        "off_policy": {"centred": 0.1, "scale": 0.05, "rate": 0.003, "temperature": 0.005},
+    }
 
     def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
         return [readings[name] for name in ("tank_top_c", "supply_c", "occupants", "demand_flag")]
