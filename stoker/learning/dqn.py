@@ -19,7 +19,7 @@ class Dqn(OffPolicy):
             choice = nn.forward(weights, batch["next_features"], "actor").masked_fill(~batch["next_mask"], -torch.inf)
             following = nn.pick(self._q(target, batch["next_features"]), choice.argmax(dim=-1))
         q = nn.pick(self._q(weights, batch["features"]), batch["action"])
-        return ((q - batch["reward"] - self._settings.gamma * following) / self._settings.scale).square()
+        return ((q - batch["reward"] - self._settings.discount * following) / self._settings.scale).square()
 
     def _q(self, weights: Tensors, features: Tensor) -> Tensor:
         advantage = nn.forward(weights, features, "actor") * self._settings.scale

@@ -74,6 +74,15 @@ def by_agent(data: Tensors, agents: int) -> Tensors:
     return {name: value.reshape(agents, -1, *value.shape[2:]) for name, value in data.items()}
 
 
+def rates(layout: Layout, rate: float, network: str, own_rate: float | None) -> Tensor:
+    """The learning rate of each weight, where one network may have its own."""
+    found = torch.full((layout.size,), rate)
+    for name, (part, _) in layout.parts.items():
+        if name.startswith(network) and own_rate:
+            found[part] = own_rate
+    return found
+
+
 class Optimiser:
     """Adam on each row by itself, after clipping that row's gradient. Its moments last from round to round."""
 

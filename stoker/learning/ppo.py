@@ -53,10 +53,7 @@ class Ppo(Learner):
         self._layout, self._settings = layout, settings
         self.step_size = settings.rate * settings.stride
         self._optimiser = nn.Optimiser(agents, layout.size, settings.max_norm)
-        self._rate = torch.full((layout.size,), settings.rate)
-        for name, (part, _) in layout.parts.items():
-            if name.startswith("critic") and settings.critic_rate:
-                self._rate[part] = settings.critic_rate
+        self._rate = nn.rates(layout, settings.rate, "critic", settings.critic_rate)
         self.state = self._optimiser.state | {
             "mu": torch.full((agents,), settings.mu),
             "last_loss": torch.full((agents,), torch.nan),

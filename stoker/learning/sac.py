@@ -34,7 +34,7 @@ class Sac(OffPolicy):
         else:
             q = self._q(weights, batch["features"])
             q = nn.pick(q, batch["action"].expand(q.shape[:-1]))
-        error = (q - batch["reward"] - settings.gamma * following) / settings.scale
+        error = (q - batch["reward"] - settings.discount * following) / settings.scale
         gain = self._soft_value(weights, nn.split(self._layout, flat.detach()), batch, "", random) / settings.scale
         return error.square().mean(dim=0) - gain
 
@@ -47,7 +47,7 @@ class Sac(OffPolicy):
             action = policy.sample(random)
             # Commands stop at -1..1, so Q is flat beyond; the last term pulls a mean back into range.
             q = self._q(critic, features, action).amin(dim=0)[..., 0]
-            q = q - self._settings.scale * (policy.mean.abs() - 1).relu().square().sum(dim=-1)
+            q = q - self._settings.scale * policy.excess()
         else:
             q = (policy.mean * self._q(critic, features).amin(dim=0)).sum(dim=-1)
         return q + self._settings.temperature * policy.entropy()

@@ -32,10 +32,19 @@ class Process(Task):
         "stride": 4,
         "hindsight": 0.1,
         "outlier": 0.1,
+        "bound": 0.5,
         "clip": 0.3,
         "mu": 0.0,
         "entropy": 0.0,
-        "off_policy": {"rate": 0.003, "scale": 0.05, "temperature": 0.0005},
+        "off_policy": {
+            "rate": 0.004,
+            "actor_rate": 0.0003,
+            "updates": 48,
+            "steps": 8,
+            "follow": 0.05,
+            "scale": 0.05,
+            "temperature": 0.0005,
+        },
     }
     rules = (
         Rule("a state limit holds the command back", urgent=True),
