@@ -18,16 +18,17 @@ class Aggregation(Table):
     max_wait_rounds: float = Field(2.0, gt=0)  # after this, what there is goes in without a quorum
     max_staleness: int = Field(16, ge=0, le=100)  # releases
     optimiser: Literal["average", "momentum", "fedadam"] = "average"
-    rate: float | None = Field(None, gt=0, le=10)  # 1, or 0.003 for FedAdam
+    rate: float | None = Field(None, gt=0, le=10)  # 1, or 0.001 for FedAdam
 
     def optimise(self, step: Array, moments: Arrays) -> tuple[Array, Arrays]:
-        """Server momentum (Hsu et al., 2019) and FedAdam (Reddi et al., 2021)."""
+        """Server momentum (Hsu et al., 2019) and FedAdam (Reddi et al., 2021).
+
+        FedAdam has no momentum here. Sparse deltas already bring each weight's change late, and more makes it swing.
+        """
         if self.optimiser == "average":
             return (self.rate or 1.0) * step, {}
-        first = moments.get("first", np.zeros_like(step))
         if self.optimiser == "momentum":
-            first = 0.5 * first + 0.5 * step
+            first = 0.5 * moments.get("first", np.zeros_like(step)) + 0.5 * step
             return (self.rate or 1.0) * first, {"first": first}
-        first = 0.9 * first + 0.1 * step
         second = 0.99 * moments.get("second", np.zeros_like(step)) + 0.01 * step**2
-        return (self.rate or 0.003) * first / (np.sqrt(second) + 1e-4), {"first": first, "second": second}
+        return (self.rate or 0.001) * step / (np.sqrt(second) + 1e-4), {"second": second}

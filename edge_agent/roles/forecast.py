@@ -20,6 +20,8 @@ from edge_agent.ticker import Tick
 from stoker.arrays import Arrays
 from stoker.clock import DAY_S, Clock, Moment
 from stoker.forecasts import FORECASTS
+from stoker.forecasts.days_off import ForecastLimits
+from stoker.forecasts.ridge import Network, Ridge
 from stoker.policy.network import Layout, pack, unpack
 from stoker.policy.runtime import Runtime
 from stoker.wire.messages import Day
@@ -33,6 +35,8 @@ class Saved(msgspec.Struct):
     personal: bytes = b""  # ONNX
     weights: bytes = b""  # safetensors: a P3 device's own
     origin: bytes = b""  # the hash of the release that both grew from
+    ridge: bytes = b""  # safetensors: the slopes that `personal` is blended with
+    ridge_share: float = 0.0
 
 
 class ForecastRole(Role[Saved]):
@@ -47,11 +51,14 @@ class ForecastRole(Role[Saved]):
         self._saved = Saved(model=model.name, spec_hash=model.spec().hash)
         if saved and saved.model == model.name:  # the history outlasts a change of features, and the models do not
             kept = msgspec.structs.replace(self._saved, history=saved.history, end_s=saved.end_s)
-            self._saved = saved if saved.spec_hash == kept.spec_hash else kept
-        self._history = History(model, unpack(self._saved.history) if self._saved.history else None, self._saved.end_s)
-        self._personal: Runtime | None = None
+            self._saved = saved if model.spec().runs(saved.spec_hash) else kept
+            self._saved.spec_hash = kept.spec_hash
+        arrays = unpack(self._saved.history) if self._saved.history else {}
+        calendar = site.limits.calendar() if isinstance(site.limits, ForecastLimits) else {}
+        self._history = History(model, arrays, self._saved.end_s, calendar)
+        self._personal: Network | None = None
         with suppress(ValueError):  # there is none yet
-            self._personal = Runtime(self._saved.personal)
+            self._personal = self._personal_model()
         self.days = deque(maxlen=3)
 
     def decide(self, situation: Situation) -> Outcome:
@@ -84,7 +91,7 @@ class ForecastRole(Role[Saved]):
         model, time_s = self._model, step * self._model.period_s
         if step % model.round_ticks == 0 and (base := self._base()) and base.weights:
             others = self.member.neighbours(Layout(base.weights).size) if model.among_peers else {}
-            self.member.submit(self._history.arrays | others)
+            self.member.submit(self._history.with_calendar | others)
         due = time_s % DAY_S == 0 and not model.among_peers
         if not (due and release and release.runtime):
             return
@@ -98,12 +105,21 @@ class ForecastRole(Role[Saved]):
             return LoadedPolicy(release.runtime, release.version, release.channel, unpack(saved.weights), saved.origin)
         return release
 
+    def _personal_model(self) -> Network:
+        network, share = Runtime(self._saved.personal), self._saved.ridge_share
+        return Ridge(unpack(self._saved.ridge)["slopes"]).blended(network, share) if share else network
+
     def _learned(self, base: LoadedPolicy, reply: Arrays) -> None:
         """Take the learner's result into use, and pass it on. This runs on the training thread."""
-        onnx = reply["onnx"].tobytes()
         if base.weights_hash != self._saved.origin:
             self._saved.weights = b""
-        self._saved.origin, self._saved.personal, self._personal = base.weights_hash, onnx, Runtime(onnx)
+        self._saved.origin, self._saved.personal = base.weights_hash, reply["onnx"].tobytes()
+        if "ridge" in reply:
+            self._saved.ridge, self._saved.ridge_share = (
+                pack({"slopes": reply["ridge"]}),
+                float(reply["ridge_share"][0]),
+            )
+        self._personal = self._personal_model()
         if self._model.among_peers and base.weights:
             layout = Layout(base.weights)
             weights = layout.flatten(base.weights) + reply["delta"]

@@ -8,10 +8,16 @@ from stoker.forecasts import Forecast
 
 
 class History:
-    def __init__(self, model: type[Forecast], arrays: Arrays | None = None, end_s: float = 0.0) -> None:
-        self._model, self.end_s = model, end_s
-        empty = {signal.name: np.zeros(0, np.float32) for signal in model.signals} | {"local_s": np.zeros(0)}
-        self.arrays = arrays if arrays and arrays.keys() == empty.keys() else empty
+    def __init__(self, model: type[Forecast], arrays: Arrays, end_s: float, calendar: Arrays) -> None:
+        """A signal that the model has gained since `arrays` were saved is unknown in them."""
+        self._model, self.end_s, self._calendar = model, end_s, calendar
+        local_s = arrays.get("local_s", np.zeros(0))
+        unknown = np.full(len(local_s), np.nan, np.float32)
+        self.arrays = {signal.name: arrays.get(signal.name, unknown) for signal in model.signals} | {"local_s": local_s}
+
+    @property
+    def with_calendar(self) -> Arrays:
+        return self.arrays | self._calendar
 
     def __len__(self) -> int:
         return len(self.arrays["local_s"])

@@ -41,7 +41,10 @@ class Windows:
 
 
 class Forecast(Model):
-    """A model that forecasts its first signal. A history has an array for each signal, and each step's `local_s`."""
+    """A model that forecasts its first signal. A history has an array for each signal, and each step's `local_s`.
+
+    It may also have `holidays`, as `holidays_in` gives them.
+    """
 
     learner = "stoker.learning.forecast_learner:ForecastLearner"
     horizon: ClassVar[int]  # steps
@@ -49,6 +52,8 @@ class Forecast(Model):
     kept_days: ClassVar[int]  # how much history a device keeps
     rate: ClassVar[float]  # the learning rate
     batch: ClassVar[int]
+    blended_with_ridge: ClassVar[bool] = False  # on each device, as far as its validation days favour that
+    training_noise: ClassVar[dict[str, float]] = {}  # its spread, for the features named NAME_0, NAME_1 and so on
     among_peers: ClassVar[bool] = False  # devices train it with their neighbours, and not through the coordinator
 
     @classmethod

@@ -1,13 +1,16 @@
-"""`heat-load`: a meter's next 24 hours from its last 72, with flow and outdoor temperature where there are any.
+"""`heat-load`: a meter's next 24 hours from its last 72, with flow, weather and its forecast where there are any.
 
 Each window is divided by its own mean, so that meters of any size teach each other. A meter's usual day and week,
 which stay on the device, make the shared network personal.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S
+from stoker.forecasts.days_off import ForecastLimits
 from stoker.forecasts.forecast import Forecast, Windows, around, habit, known_mean
 from stoker.tasks.arithmetic import known_or
 from stoker.tasks.task import Signal, Span
@@ -16,6 +19,8 @@ PAST, DAY, WEEK = 72, 24, 168
 LEAST_MEASURED = 24  # of a window's hours
 MILD_C = 10.0  # above this daily mean, heating may really be off
 _GROUPS = {"load": PAST, "usual_day": DAY, "usual_week": DAY, "level": 5, "outdoor": 13, "flow": 13, "calendar": 11}
+_LATER_GROUPS = {"coming_outdoor": 9}
+SUNDAY = 6
 
 
 def doubted_from(load: Array) -> Array:
@@ -43,8 +48,15 @@ class HeatLoad(Forecast):
         Signal("heat_kwh", 0, 1e7, counted=True),
         Signal("flow_m3", 0, 1e7, optional=True, counted=True),
         Signal("outdoor_c", -60, 60, optional=True),
+        Signal("outdoor_in_24h_c", -60, 60, optional=True),  # a weather forecast
     )
-    features = tuple(Span(f"{group}_{index}", -1, 1) for group, count in _GROUPS.items() for index in range(count))
+    features = tuple(
+        Span(f"{group}_{index}", -1, 1) for group, count in (_GROUPS | _LATER_GROUPS).items() for index in range(count)
+    )
+    earlier_feature_counts = (sum(_GROUPS.values()),)
+    limits_type, blended_with_ridge = ForecastLimits, True
+    # All meters live the same few days. Without this, a network tells them apart by date and weather, and learns them.
+    training_noise: ClassVar = {"calendar": 0.7, "outdoor": 0.15}
     horizon, squared, kept_days, round_ticks = DAY, False, 400, DAY
     rate, batch = 0.001, 32
 
@@ -62,7 +74,11 @@ class HeatLoad(Forecast):
         seen = np.where(around(doubted, origins, -PAST, 0) < origins[:, None], np.nan, around(raw, origins, -PAST, 0))
         # The usual day uses data up to two days before the forecast hour, when every false zero is known.
         daily = around(habit(load, DAY, 0.9), origins, -2 * DAY, -DAY)
-        weekly = around(habit(load, WEEK, 0.75), origins, -WEEK, DAY - WEEK)
+        local_s = history["local_s"][np.maximum(origins - 1, 0)] + cls.period_s
+        days = (local_s[:, None] + cls.period_s * np.arange(DAY)) // DAY_S
+        weekdays = np.where(np.isin(days, history.get("holidays", ())), SUNDAY, days % 7)
+        like_hours = origins[:, None] + np.arange(DAY) - WEEK - DAY * ((days - weekdays) % 7).astype(int)
+        weekly = around(habit(load, WEEK, 0.75), like_hours.ravel(), 0, 1).reshape(count, DAY)
         by_hour = known_mean(seen.reshape(count, 3, DAY), axis=1)
         daily = known_or(known_or(daily, by_hour), known_mean(daily)[:, None])
         mean = known_or(known_mean(seen), known_mean(daily))
@@ -71,7 +87,8 @@ class HeatLoad(Forecast):
         past = known_or(seen, np.tile(known_or(by_hour, shape * mean[:, None]), 3))
         outdoor = around(history["outdoor_c"], origins, -PAST, 0)
         outdoor_c = known_mean(outdoor[:, -DAY:])
-        local_s = history["local_s"][np.maximum(origins - 1, 0)] + cls.period_s
+        coming_c = known_mean(around(history["outdoor_in_24h_c"], origins, -DAY, 0).reshape(count, 8, 3))
+        coming_k = coming_c - known_mean(outdoor[:, -DAY:].reshape(count, 8, 3))
         turns = 2 * np.pi * local_s[:, None] / DAY_S * [1, 2]
         ratio = past / scale[:, None]
         columns = [
@@ -91,7 +108,9 @@ class HeatLoad(Forecast):
             *_flow(around(history["flow_m3"], origins, -PAST, 0)),
             np.sin(turns),
             np.cos(turns),
-            local_s[:, None] // DAY_S % 7 == np.arange(7),
+            weekdays[:, :1] == np.arange(7),
+            coming_k / 8,
+            np.isfinite(coming_k).mean(axis=1),
         ]
         features = np.nan_to_num(np.column_stack(columns).astype(np.float32)).clip(-1, 1)
         # Doubted zeros up to now mean that the heating is off in mild weather. Without weather data, it takes 3 days.

@@ -26,7 +26,7 @@ class Choice:
 
 
 class Gaussian:
-    """The task rounds the first `stepped` actions to -1, 0 or 1, as for a tap changer. See `Control` for `narrowing`."""
+    """The task rounds the first `stepped` actions to -1, 0 or 1, as for a tap changer. `narrowing` is `Control`'s."""
 
     def __init__(self, outputs: Tensor, stepped: int = 0, narrowing: Tensor | None = None) -> None:
         self._stepped = stepped

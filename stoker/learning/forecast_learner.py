@@ -1,5 +1,6 @@
 """A device's learner for a forecast: a delta for the fleet, and a personal model to serve."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -7,10 +8,11 @@ import torch
 
 from stoker.arrays import Array, Arrays
 from stoker.forecasts import Forecast, peers
+from stoker.forecasts.ridge import Ridge
 from stoker.learning.forecaster import Dataset, Forecaster
 from stoker.learning.learner import Learned, Learner
 from stoker.policy.build import build_onnx
-from stoker.policy.network import Layout
+from stoker.policy.network import Layout, forward
 from stoker.tasks.task import Limits, Model
 
 WINDOWS = 4000
@@ -42,4 +44,8 @@ class ForecastLearner(Learner):
         learned = merged + forecaster.delta_for_fleet(merged, rate_scale)
         (personal,) = forecaster.personalise(merged, validation)
         kept["onnx"] = np.frombuffer(build_onnx(layout.split(personal)), np.uint8)
+        if model.blended_with_ridge:
+            ridge = Ridge.fit(windows, held_out)
+            share = ridge.share_beside(partial(forward, layout.split(personal)), held_out)
+            kept |= {"ridge": ridge.slopes.astype(np.float32), "ridge_share": np.array([share])}
         return Learned(learned - start, -forecaster.errors(start, validation), kept=kept)

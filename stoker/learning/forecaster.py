@@ -8,11 +8,11 @@ from torch import Tensor
 
 from stoker.arrays import Array
 from stoker.forecasts.forecast import Forecast, Windows
+from stoker.forecasts.ridge import LEAST_TO_JUDGE
 from stoker.learning import networks as nn
 from stoker.policy.network import Layout
 
 FLEET_STEPS, PERSONAL_STEPS = 8, 20
-LEAST_TO_JUDGE = 5  # validation windows; with fewer, a personal model wins by luck
 PERSONAL_RATE_SCALES = (0.3, 0.5, 0.5, 0.5, 0.3, 0.15, 0.1)
 
 
@@ -44,13 +44,20 @@ class Forecaster:
     def __init__(self, model: type[Forecast], layout: Layout, dataset: Dataset, random: torch.Generator) -> None:
         self._model, self._layout, self._dataset, self._random = model, layout, dataset, random
         self._optimiser = nn.Optimiser(len(dataset.counts), layout.size, 1.0)
+        groups = [span.name.rpartition("_")[0] for span in model.features]
+        spreads = torch.tensor([model.training_noise.get(group, 0.0) for group in groups])
+        self._noisy = spreads.nonzero()[:, 0]
+        self._spreads = spreads[self._noisy]
 
     def train(self, start: Array, steps: int, rate_scale: float = 1.0, batches: int = 1) -> Array:
         """Train each device from its row of `start`, and return the deltas."""
         flat = torch.tensor(start).requires_grad_()
         for _ in range(steps):
             shares = torch.rand(len(start), batches * self._model.batch, generator=self._random)
-            loss, spread_loss = self._losses(flat, *self._dataset.at(shares))
+            features, targets, weights = self._dataset.at(shares)
+            noise = torch.randn(*shares.shape, len(self._noisy), generator=self._random)
+            features[..., self._noisy] += self._spreads * noise
+            loss, spread_loss = self._losses(flat, features, targets, weights)
             gradient = torch.autograd.grad((loss + 0.02 * spread_loss).sum(), flat)[0]
             self._optimiser.step(flat, gradient, rate_scale * self._model.rate)
         return flat.detach().numpy() - start

@@ -66,7 +66,9 @@ def substations(sites: int, seed: int, test: bool = False) -> Metered:
     shape, share = trait(1, 6) ** 2, trait(-0.5, 1.5).clip(0, 1)
     load = trait(2, 8) ** 2 * (share * heating + (1 - share) * taps * random.gamma(shape, 1 / shape, taps.shape))
     flow = load / (1.163 * (35 - 0.6 * outdoor_c)) * random.normal(1, 0.03, load.shape)
-    return Metered({"heat_kwh": load.clip(0), "flow_m3": flow.clip(0), "outdoor_c": outdoor_c}, 3600.0)
+    forecast_c = np.roll(outdoor_c, -24, axis=1) + trait(2, 10) * _lagged(random.normal(0, 1, load.shape), 12.0)
+    weather = {"outdoor_c": outdoor_c, "outdoor_in_24h_c": forecast_c}
+    return Metered({"heat_kwh": load.clip(0), "flow_m3": flow.clip(0)} | weather, 3600.0)
 
 
 def rooms(sites: int, seed: int, test: bool = False) -> Metered:

@@ -65,7 +65,7 @@ class AssemblyLine(Process):
     safe = (0.0,) * 4  # with no torque asked for, the drives' brakes close
     hidden = (64, 64)
     usual_rounds = 300
-    tuning = Process.tuning | {"gamma": 0.9, "lam": 0.85, "rate": 0.003, "critic_rate": 0.004}
+    tuning = Process.tuning | {"gamma": 0.9, "lam": 0.85, "rate": 0.003, "critic_rate": 0.004, "entropy": 0.005}
     twin_tuning: ClassVar = {"rate": 1e-3}  # there is little to gain, and longer steps lose it in noise
     limits_type = ArmLimits
     limits: ArmLimits

@@ -1,5 +1,6 @@
 """Commands that train and score forecasts on users' files."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -26,6 +27,12 @@ def forecast(
     ] = None,
     outdoor: Annotated[str | None, typer.Option(help="Its column: in --weather, or else in each FILE.")] = None,
     flow: Annotated[str | None, typer.Option(help="The column of flow, in files of one meter each.")] = None,
+    outdoor_forecast: Annotated[
+        str | None, typer.Option(help="A column beside --outdoor, with what was forecast for each hour a day before.")
+    ] = None,
+    holidays: Annotated[
+        str | None, typer.Option(help="Whose public holidays count as Sundays: PL or DE-BY, say.")
+    ] = None,
     cumulative: Cumulative = False,
     period_end: PeriodEnd = False,
     since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The first day to use.")] = None,
@@ -49,7 +56,8 @@ def forecast(
 
     first_s, last_s = (day.replace(tzinfo=UTC).timestamp() for day in (since or datetime.min, until or datetime.max))  # noqa: DTZ901
     how = reading(timezone, date_order, decimal, encoding, period_end)
-    meters = read_meters(Sources(files, how, column or (), weather, outdoor, flow, cumulative, (first_s, last_s)))
+    sources = Sources(files, how, column or (), weather, outdoor, flow, cumulative, (first_s, last_s))
+    meters = read_meters(replace(sources, holidays=holidays, outdoor_forecast=outdoor_forecast))
     out.mkdir(parents=True, exist_ok=True)
 
     from stoker_lab.forecasting.heat import Plan, forecast_meters, summary
@@ -61,6 +69,7 @@ def forecast(
         results, fit = forecast_meters(meters, plan, lambda note: update(next(done), note))
     figures = {result.meter.name: result.figures() for result in results}
     result = {"method": method} | summary(figures) | {"cpu_s": fit.cpu_s, "bytes": int(fit.bytes), "meters": figures}
+    result |= {"oracle": True} if any(meter.is_oracle for meter in meters) else {}
     write_forecasts(results, out)
     show(result | {"report": str(write_heat_report(results, result, fit, out))}, as_json)
 

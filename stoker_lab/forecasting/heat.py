@@ -10,8 +10,9 @@ from stoker.arrays import Array
 from stoker.clock import DAY_S
 from stoker.errors import InputError
 from stoker.forecasts.band import outlook
-from stoker.forecasts.forecast import Windows, known_mean
+from stoker.forecasts.forecast import Windows
 from stoker.forecasts.heat_load import HeatLoad
+from stoker.forecasts.ridge import Network, Ridge
 from stoker.policy.build import build_onnx
 from stoker.policy.runtime import Runtime
 from stoker_lab.forecasting.meters import Meter
@@ -20,7 +21,6 @@ from stoker_lab.forecasting.methods import CHECK_EVERY, Fit, Trainer
 Method = Literal["fedadam", "fedavg", "local", "central"]
 TRAINING_SHARE = 0.7
 WINDOWS = 150_000  # to train on, in all
-RIDGE_PENALTIES = (0.1, 1.0, 10.0, 100.0, 1e3, 1e4)
 
 
 @dataclass(frozen=True)
@@ -109,14 +109,17 @@ def forecast_from(
         if meter.name in tested:
             midnights = np.flatnonzero(meter.history["local_s"] % DAY_S == 0)
             days = HeatLoad.windows(meter.history, midnights[midnights >= max(cut, 1)])
-            models = {name: Runtime(build_onnx(trainer.layout.split(fit.weights[index]))) for name, fit in fits.items()}
-            results.append(_with_bands(meter, days, parts[index][1], models[plan.method]))
-            outputs = {"ridge": _ridge(*parts[index])} | {name: models[name] for name in plan.rivals}
+            ridge, held_out, models = Ridge.fit(*parts[index]), parts[index][1], dict[str, Network]()
+            for name, fit in fits.items():
+                network = Runtime(build_onnx(trainer.layout.split(fit.weights[index])))
+                models[name] = ridge.blended(network, ridge.share_beside(network, held_out) if plan.personal else 0.0)
+            results.append(_with_bands(meter, days, held_out, models[plan.method]))
+            outputs = {"ridge": ridge} | {name: models[name] for name in plan.rivals}
             results[-1].rivals = {name: days.read(model(days.features))[0].clip(0) for name, model in outputs.items()}
     return results, fits[plan.method]
 
 
-def _with_bands(meter: Meter, days: Windows, held_out: Windows, model: Runtime) -> Result:
+def _with_bands(meter: Meter, days: Windows, held_out: Windows, model: Network) -> Result:
     """Validation days set the first bands. Each test day then joins them, once it is over."""
     (forecast, error), (before, before_error) = (part.read(model(part.features)) for part in (days, held_out))
     forecast = forecast.clip(0)
@@ -131,25 +134,6 @@ def _with_bands(meter: Meter, days: Windows, held_out: Windows, model: Runtime) 
     ]
     low, high = (np.reshape([getattr(each, edge) for each in outlooks], forecast.shape) for edge in ("low", "high"))
     return Result(meter, days, forecast, low.clip(0), high, np.array([each.peak for each in outlooks]))
-
-
-def _ridge(dataset: Windows, held_out: Windows) -> Callable[[Array], Array]:
-    """On the network's own features and scaling, with the penalty that does best on the validation days."""
-    whole = np.isfinite(dataset.targets).all(axis=1)
-    weight = np.sqrt(dataset.scale[whole] / max(dataset.scale[whole].sum(), 1e-30) * whole.sum())[:, None]
-    x, y = np.insert(dataset.features[whole], 0, 3, axis=1) * weight, dataset.targets[whole].clip(-20, 20) * weight
-    gram, moments = x.T @ x, x.T @ y
-
-    def model(penalty: float) -> Callable[[Array], Array]:
-        slopes = np.linalg.solve(gram + penalty * np.eye(len(gram)), moments)
-        return lambda features: np.tile(np.insert(features, 0, 3, axis=1) @ slopes, 2)
-
-    def error(candidate: Callable[[Array], Array]) -> float:
-        return float(
-            known_mean(np.abs(held_out.read(candidate(held_out.features))[0].clip(0) - held_out.truth).ravel())
-        )
-
-    return min(map(model, RIDGE_PENALTIES), key=error) if len(held_out.origins) else model(100.0)
 
 
 def summary(figures: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -11,12 +11,14 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, FIRST_MONDAY_S
 from stoker.errors import InputError
+from stoker.forecasts.days_off import ForecastLimits
 from stoker.series import regular
 from stoker.series.numbers import only_rises
 from stoker.series.table import Reading, Series, TimeTable, celsius
 from stoker.series.times import period_before
 from stoker.series.units import Amount, amount_in
 from stoker.series.zones import naive
+from stoker.settings import validate
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,14 @@ class Meter:
     stamps: dict[float, str]  # as the file spells its times
 
     def until(self, hour: int) -> Arrays:
-        return {name: values[:hour] for name, values in self.history.items()}
+        return {name: values if name == "holidays" else values[:hour] for name, values in self.history.items()}
+
+    @property
+    def is_oracle(self) -> bool:
+        """Its weather forecast is the weather that came."""
+        forecast_c, came_c = self.history["outdoor_in_24h_c"][:-24], self.history["outdoor_c"][24:]
+        known = np.isfinite(forecast_c + came_c)
+        return bool(known.any() and np.allclose(forecast_c[known], came_c[known]))
 
     def stamp(self, hour: int) -> str:
         return self.stamps.get(self.utc_s[hour]) or str(naive(self.history["local_s"][hour] + FIRST_MONDAY_S))
@@ -49,6 +58,8 @@ class Sources:
     flow: str | None = None
     cumulative: bool = False
     span_s: tuple[float, float] = (-np.inf, np.inf)  # on the files' own clock
+    holidays: str | None = None  # a place, as in a site file
+    outdoor_forecast: str | None = None  # a column with what was forecast for each hour, a day before it
 
 
 def grid(table: TimeTable, step_s: float, span_s: tuple[float, float] = (-np.inf, np.inf)) -> tuple[Array, Array]:
@@ -70,13 +81,15 @@ def grid(table: TimeTable, step_s: float, span_s: tuple[float, float] = (-np.inf
 
 def read_meters(sources: Sources) -> list[Meter]:
     weather = TimeTable(sources.weather, sources.reading) if sources.weather else None
+    calendar = validate(ForecastLimits, {"holidays": sources.holidays}, "--holidays").calendar()
     meters: list[Meter] = []
     for path in sources.files:
         table = TimeTable(path, sources.reading)
         edges, local_s = grid(table, HOUR_S, sources.span_s)
         outdoor = _outdoor(weather or table, sources.outdoor) if weather or sources.outdoor else None
         flow = table.series(sources.flow) if sources.flow else None
-        taken = {flow and flow.name, None if weather else outdoor and outdoor.name}
+        forecast = (weather or table).series(sources.outdoor_forecast) if sources.outdoor_forecast else None
+        taken = {each.name for each in ((flow,) if weather else (flow, outdoor, forecast)) if each}
         names = [name for pattern in sources.columns for name in table.matching(pattern)]
         names = names if sources.columns else [name for name in table.names if not table.counts_rows(name)]
         if not (names := [name for name in dict.fromkeys(names) if name not in taken]):
@@ -87,6 +100,11 @@ def read_meters(sources: Sources) -> list[Meter]:
             raise InputError(f"{path}: there are more than {MAX_METERS} meters; pick some with --column")
         shared = {"local_s": local_s, "outdoor_c": np.full(len(local_s), np.nan)}
         shared["flow_m3"] = _hourly(flow, edges, sources.cumulative, path) if flow else shared["outdoor_c"]
+        shared |= {"outdoor_in_24h_c": shared["outdoor_c"]} | calendar
+        if forecast and not outdoor:
+            raise InputError("--outdoor-forecast needs the measured temperature too; name it with --outdoor")
+        if forecast:
+            shared["outdoor_in_24h_c"] = regular.means(celsius(forecast), edges + DAY_S)
         if outdoor:
             if outdoor.zoned != table.times.zoned:
                 raise InputError(f"only one of {path} and {sources.weather} states a zone; give --timezone")

@@ -38,6 +38,8 @@ def write_heat_report(results: Sequence[Result], figures: dict[str, Any], fit: F
         "Each day is forecast from its midnight, with nothing later than that. Errors are in the meter's own unit "
         "for an hour; a ratio is the median over meters of the error divided by that of the same hour yesterday.",
     )
+    if figures.get("oracle"):
+        report.text("These are oracle results: the weather forecast is the weather that was measured later.")
     report.table(("Figure", "Value"), [item for item in figures.items() if not isinstance(item[1], dict | list)])
     about = "On days that were not trained on, as a share of the untrained network's. The dot is the model kept."
     with report.plot("The error while training", about, height=2.2) as (ax,):

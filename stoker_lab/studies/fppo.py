@@ -7,13 +7,15 @@ from stoker_lab.benchmarks.benchmark import Case, Figures
 from stoker_lab.benchmarks.evaluation import benchmark_for
 from stoker_lab.fleets import training
 from stoker_lab.fleets.methods import Experiment
-from stoker_lab.studies.hot_water import COLUMNS, SIZES
+from stoker_lab.studies.hot_water import COLUMNS
 from stoker_lab.studies.sweep import Options, Row, Study
 
+SIZES = (20, 30)  # the buildings for which the paper gives figures
 
-def run(experiment: Experiment, seeds: range) -> list[Figures]:
-    """One policy, trained on seed 101, is scored on each seed, as the shipped one is."""
-    return training.score(training.train(experiment), seeds, Case())
+
+def run(experiment: Experiment, seed: int) -> Figures:
+    """Each seed trains a policy of its own, which is scored on that seed's test days."""
+    return training.score(training.train(replace(experiment, seed=seed)), range(seed, seed + 1), Case())[0]
 
 
 def study(options: Options) -> Study:
@@ -26,8 +28,6 @@ def study(options: Options) -> Study:
         **{f"FedAvg, {name.upper()}": replace(fppo, method="fedavg", learner=name) for name in ("ppo", "sac", "dqn")},
     }
     rows = [
-        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),), together=True)
-        for n in SIZES
-        for name, each in methods.items()
+        Row(f"{n}: {name} (oracle)", run, (replace(each, agents=n),)) for n in SIZES for name, each in methods.items()
     ]
-    return Study("The FPPO paper's methods", rows, range(1, 11), COLUMNS)
+    return Study("The FPPO paper's methods", rows, range(1, 4), COLUMNS)

@@ -29,7 +29,10 @@ class PaperTank(Tank):
     tuning: ClassVar[Tuning] = {
         "gamma": 0.997,
         "rate": 0.005,
-        "lam": 0.7,  # twenty flats share the reward, so a long sum of it is mostly the neighbours' doing
+        "entropy": 0.001,
+        "value": 0.1,
+        "max_norm": 10,
+        "lam": 0.4,  # all flats share the reward, so a long sum of it is mostly the neighbours' doing
         "centred": 0.1,
         "off_policy": {"centred": 0.1, "scale": 0.05, "rate": 0.003, "temperature": 0.005},
     }
