@@ -7,6 +7,8 @@ import pytest
 from stoker.errors import InputError
 from stoker.learning import building_evolution
 from stoker.plants import sites
+from stoker.policy.network import forward
+from stoker_lab.benchmarks.benchmark import Case
 from stoker_lab.fleets import training
 from stoker_lab.fleets.federation import Federation
 from stoker_lab.fleets.methods import Experiment, Faults
@@ -22,6 +24,23 @@ def test_federated_ppo_from_random_weights_improves_the_return():
     idle = training.train(replace(experiment, tuning={"rate": 0.0, "epochs": 1}))  # the same days, with no learning
     assert np.mean(learned.rewards[-10:]) > np.mean(idle.rewards[-10:]) + 0.05
     assert np.mean(learned.update_bytes) < 38_688 / 25
+
+
+@pytest.mark.parametrize(
+    ("method", "learner", "rounds"), [("fppo", "ppo", 25), ("fedavg", "sac", 12), ("fedavg", "dqn", 12)]
+)
+def test_each_of_the_fppo_papers_learners_learns_not_to_ask_a_cool_circuit_early(method, learner, rounds):
+    limits = {"disinfection": {"owner": "plant"}}
+    fleet = training.train(Experiment("hot-water-tank-paper", method, learner, 8, rounds, limits=limits))
+    # A top of 47 °C and a supply of 35 °C, with and without a draw to come. The actions: none, ask, accept.
+    outputs = forward(fleet.layout.split(fleet.result), np.array([[0.2, -0.75, 0, -1], [0.2, -0.75, 0, 1]], np.float32))
+    assert (outputs[:, 1] < outputs[:, 2] - 0.5).all()
+
+
+@pytest.mark.parametrize(("task", "learner", "rounds"), [("thermal-process", "sac", 45), ("smart-grid", "ppo", 60)])
+def test_a_fleet_comes_near_the_classical_controller_from_random_weights(task, learner, rounds):
+    fleet = training.train(Experiment(task, learner=learner, rounds=rounds))
+    assert training.score(fleet, range(101, 102), Case())[0]["score"] > 60
 
 
 def test_liars_are_quarantined_and_the_fleet_still_learns():

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from stoker.learning import dqn, ppo, replay, sac, stabiliser
+from stoker.learning.distributions import Gaussian
 from stoker.policy.distribution import log_softmax
 from stoker.policy.network import Layout, forward, new_weights
 from stoker.tasks.tank.paper import PaperTank
@@ -89,3 +90,11 @@ def test_dynamic_mu_follows_the_loss_every_second_round():
         learner._adapt_mu(torch.tensor([float(loss)]))
         seen.append(round(learner.state["mu"].item(), 3))
     assert seen == [1, 1, 1, 0.9, 0.9, 1]
+
+
+def test_a_stepped_action_has_the_probability_of_its_step_wherever_it_fell_in_it():
+    policy = Gaussian(torch.tensor([[0.3, 0.0]]).repeat(4000, 1), stepped=1, narrowing=torch.tensor(0.8))
+    actions = policy.sample(torch.Generator().manual_seed(0))
+    steps, chances = actions.clamp(-1, 1).round()[:, 0], policy.log_prob(actions).exp()
+    for step in (0, 1):
+        np.testing.assert_allclose(chances[steps == step], (steps == step).float().mean(), atol=0.02)
