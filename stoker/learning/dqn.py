@@ -4,15 +4,21 @@ The critic is the value stream, and the actor the advantage stream in units of `
 the actor's, as for any policy, and sampling from it is Boltzmann exploration.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from stoker.learning import networks as nn
 from stoker.learning.networks import Tensors
-from stoker.learning.replay import OffPolicy
+from stoker.learning.replay import OffPolicy, Settings
+from stoker.policy.network import Layout
 
 
 class Dqn(OffPolicy):
+    def __init__(self, layout: Layout, agents: int, settings: Settings) -> None:
+        super().__init__(layout, agents, replace(settings, actor_rate=None))  # its actor is a part of Q
+
     def _loss(self, flat: Tensor, target: Tensors, batch: Tensors, random: torch.Generator) -> Tensor:
         weights = nn.split(self._layout, flat)
         with torch.no_grad():
