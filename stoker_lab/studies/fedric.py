@@ -66,7 +66,7 @@ def study(options: Options) -> Study:
         for method in ("fedric", "fedavg", "central", "independent"):
             rows[f"{task}: {method}"] = replace(base, task=task, method=method, rounds=options.rounds or rounds)
     rows |= {
-        "SAC": replace(base, learner="sac", rounds=options.rounds or 80),
+        "SAC": replace(base, learner="sac", rounds=options.rounds or 100),
         "no stabiliser": replace(base, stabilise=False),
         "no trust": replace(base, trust="none"),
         "synchronous": replace(base, synchronous=True),

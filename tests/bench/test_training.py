@@ -37,7 +37,7 @@ def test_each_of_the_fppo_papers_learners_learns_not_to_ask_a_cool_circuit_early
     assert (outputs[:, 1] < outputs[:, 2] - 0.5).all()
 
 
-@pytest.mark.parametrize(("task", "learner", "rounds"), [("thermal-process", "sac", 45), ("smart-grid", "ppo", 60)])
+@pytest.mark.parametrize(("task", "learner", "rounds"), [("thermal-process", "sac", 60), ("smart-grid", "ppo", 60)])
 def test_a_fleet_comes_near_the_classical_controller_from_random_weights(task, learner, rounds):
     fleet = training.train(Experiment(task, learner=learner, rounds=rounds))
     assert training.score(fleet, range(101, 102), Case())[0]["score"] > 60

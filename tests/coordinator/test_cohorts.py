@@ -138,7 +138,8 @@ def test_a_store_of_an_older_format_opens_whole(desk, old_format):
     before = overview(desk.fleet, desk.now_s)
     desk.fleet.close()
     with sqlite3.connect(desk.root / "fleet.db") as db:
-        db.executescript("DROP TABLE periods; DROP TABLE verify_days;")
+        db.executescript("DROP TABLE periods; DROP TABLE verify_days; DROP TABLE alarms;")
+        db.executescript("ALTER TABLE models DROP differences; ALTER TABLE devices DROP stopped;")
         db.executescript("ALTER TABLE models DROP twins; ALTER TABLE models DROP trial;")
         newer = ["judges", "voted_on", "vote", "tried_periods", "tried_percent"] + (
             ["secure", "epsilon", "opened"] if old_format == 1 else []

@@ -116,15 +116,15 @@ def test_a_synchronous_fleet_waits_for_every_learner(desk):
 @pytest.mark.parametrize("optimiser", ["momentum", "fedadam"])
 def test_the_servers_moments_survive_a_restart(desk, optimiser):
     desk.configure("quorum = 4", f'quorum = 1\noptimiser = "{optimiser}"')
-    push = np.zeros_like(desk.flat())
+    push, values = np.zeros_like(desk.flat()), [desk.flat()[-1]]
     push[-1] = 0.001
-    desk.send("a", desk.update("a", push))
-    desk.turn(days=1)
-    before = desk.flat()
-    desk.reopen()
-    desk.send("a", desk.update("a", push * 0))
-    desk.turn(days=1)
-    assert desk.flat()[-1] > before[-1]
+    for _ in range(2):
+        desk.send("a", desk.update("a", push))
+        desk.turn(days=1)
+        values.append(desk.flat()[-1])
+        desk.reopen()
+    first, second = np.diff(values)
+    assert second / first == pytest.approx({"momentum": 1.5, "fedadam": 0.83}[optimiser], abs=0.01)
 
 
 def test_a_release_that_int8_would_change_is_not_published(desk, monkeypatch):

@@ -32,8 +32,8 @@ HOME = """
     battery_probes battery_read_pct battery_sold_kw battery_sums_kwh battery_unseen_pct boost_held_s boosted
     car_anchor_kw car_counted_kwh car_declines car_due_s car_old_session_kwh car_unseen_kwh euro_scale export_stopped
     has_tank heat_kw highest_load_kw last_cost last_limit_kw last_price lasts_h lately_kw load_kw meter_was_balanced
-    metered_anchor_kw sent sun_share usual_deficit_kw usual_deficit_spread_kw usual_heat_pump_kw usual_load_kw
-    usual_outdoor_c usual_penalty usual_price usual_solar_kw warmer_k
+    metered_anchor_kw net_anchor_kw sent sun_share usual_deficit_kw usual_deficit_spread_kw usual_heat_pump_kw
+    usual_load_kw usual_outdoor_c usual_penalty usual_price usual_solar_kw warmer_k
 """
 HEATER = """
     change element_anchor_c element_c element_rise_k_s error_sum last needed_kw outlet_anchor_c outlet_c pid_kw

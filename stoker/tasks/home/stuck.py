@@ -16,6 +16,7 @@ BALANCED_KW = 0.1  # a battery, or an inverter that limits export, may hold the 
 
 class StuckEvidence(State):
     metered_anchor_kw: Array = stored("metered_anchor_kw", np.nan)
+    net_anchor_kw: Array = stored("net_anchor_kw", np.nan)  # the same with what the battery gives
     car_anchor_kw: Array = stored("car_anchor_kw", np.nan)
     unseen_pct: Array = stored("battery_unseen_pct")  # what the battery has gained since `battery_pct` last changed
     least_unseen_pct: Array = stored("battery_least_unseen_pct")  # the same, without gains that are only inferred
@@ -66,19 +67,22 @@ class StuckEvidence(State):
         self.probes = (self.probes + np.abs(self.probe)) * ~moved
 
     def _grid(self, readings: Arrays, powers_kw: Array, changed: Array, car_set_kw: Array) -> Array:
-        """It is stuck after a tick if other meters move, an hour if the car's command does, and otherwise a day."""
+        """It is stuck after a tick or two if other meters move, an hour if the car's command does, or else a day."""
         grid_kw, solar_kw = readings["grid_kw"], readings["solar_kw"]
         battery_kw = known_or(readings["battery_kw"], 0.0)  # what it gives follows the household, so is no evidence
-        self.metered_anchor_kw, metered_kw = drift(
-            self.metered_anchor_kw, powers_kw + np.maximum(battery_kw, 0), changed
-        )
+        taken_kw = powers_kw + np.maximum(battery_kw, 0)
+        self.metered_anchor_kw, metered_kw = drift(self.metered_anchor_kw, taken_kw, changed)
+        self.net_anchor_kw, net_kw = drift(self.net_anchor_kw, powers_kw + battery_kw, changed)
+        metered_kw = np.minimum(metered_kw, net_kw)  # but it may make up for the others
         self.car_anchor_kw, commanded_kw = drift(self.car_anchor_kw, car_set_kw, changed)
         imports = grid_kw > BALANCED_KW
         # With unmetered panels, a battery may be charging from sun that no reading shows.
         all_metered = ~np.isnan(solar_kw) | ~(readings["battery_kwh"] > 0)
         impossible = all_metered & (grid_kw - powers_kw - battery_kw < -0.5)  # the household would be generating
         by_meters = (metered_kw > GRID_MOVES_KW) & (imports | impossible)
-        return np.where(by_meters, 1.0, imports * np.where(commanded_kw > GRID_MOVES_KW, 1 / 4, 1 / 96))
+        # The household may have just made up for a fall. A reading that is too high endangers no fuse, so it can wait.
+        weight = np.where(taken_kw > self.metered_anchor_kw, 1.0, 0.5)
+        return np.where(by_meters, weight, imports * np.where(commanded_kw > GRID_MOVES_KW, 1 / 4, 1 / 96))
 
 
 def _battery_kw(readings: Arrays, powers_kw: Array, sent: HomeCommands, balanced: Array, was_balanced: Array) -> Array:
