@@ -20,6 +20,7 @@ from edge_agent.storage.twin_rows import TwinRows
 from stoker.arrays import Array, Arrays
 from stoker.forecasts import find_model
 from stoker.policy.network import Layout
+from stoker.privacy import noise
 from stoker.settings import validate
 from stoker.tasks.task import Task
 
@@ -87,16 +88,26 @@ def main(folder: str, setup_text: str) -> None:
 
 
 def _noised(
-    weight_delta: Array, step: float, epsilon: float, delta: float, rounds: float, clip: float, spent: float
+    weight_delta: Array,
+    step: float,
+    epsilon: float,
+    delta: float,
+    rounds: float,
+    clip: float,
+    spent: float,
+    shared: float,
 ) -> Arrays:
-    """The delta with noise, and the ledger after it. Past the budget there is no ledger, so nothing is sent."""
-    from stoker.privacy import noise
+    """The delta with noise, and the ledger after it. Past the budget there is no ledger, so nothing is sent.
 
+    Shared noise is added later, when the cohort is known.
+    """
     allowed = noise.allowance(epsilon, delta)
     if (ledger := spent + allowed / rounds) > allowed * (1 + 1e-9):
         return {}
-    noisy = noise.add_noise(weight_delta, clip * step * len(weight_delta) ** 0.5, allowed / rounds)
-    return {"delta": noisy, "ledger": np.array([ledger, noise.epsilon_of(ledger, delta)])}
+    reply = {"ledger": np.array([ledger, noise.epsilon_of(ledger, delta)])}
+    if shared:
+        return reply | {"noise_share": np.array([allowed / rounds, clip * step])}
+    return reply | {"delta": noise.add_noise(weight_delta, clip * step * len(weight_delta) ** 0.5, allowed / rounds)}
 
 
 if __name__ == "__main__":

@@ -20,6 +20,13 @@ class Privacy(Table):
     delta: float = Field(1e-5, ge=1e-12, le=0.01)
     rounds: int = Field(30, ge=1, le=10**6)  # that the budget is spread over
     clip: float = Field(1.0, ge=0.01, le=100)  # in the learner's usual steps
+    shared_noise: bool = False  # add only a share of the noise, and rely on the cohort for the rest
+
+    @model_validator(mode="after")
+    def _sharing_needs_masks(self) -> Self:
+        if self.shared_noise and not (self.secure and self.epsilon):
+            raise ValueError("shared_noise needs secure = true and an epsilon, since only masks hide a share of noise")
+        return self
 
 
 class Verify(Table):

@@ -32,7 +32,7 @@ class Budget:
     def terms(self) -> Arrays:
         """The settings and the budget spent so far, for the learner process, which adds the noise."""
         privacy, spent = self._privacy, np.inf if self.trouble else self._ledger.spent
-        values = privacy.epsilon, privacy.delta, privacy.rounds, privacy.clip, spent
+        values = privacy.epsilon, privacy.delta, privacy.rounds, privacy.clip, spent, privacy.shared_noise
         return {"privacy": np.array(values, float)} if privacy.epsilon else {}
 
     def pay(self, reply: Arrays) -> bool:

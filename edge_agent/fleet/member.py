@@ -121,7 +121,7 @@ class Member:
     def deliver(self, base: LoadedPolicy, reply: Arrays) -> None:
         if self._uplink and self._budget.pay(reply):
             reward = float(reply["reward"][0]) if self._budget.epsilon is None else 0.0  # ε does not cover it
-            self._uplink.deliver(base, reply["delta"], reward)
+            self._uplink.deliver(base, reply["delta"], reward, reply.get("noise_share"))
 
     def neighbours(self, size: int) -> Arrays:
         return self._uplink.neighbours(size) if self._uplink else Neighbours("", "").models({}, size, 0.0)

@@ -10,6 +10,8 @@ These rules keep any work from being counted twice:
 5. A withdrawn update may have arrived, and a saved state may be older than what the device went on to send. In both
    cases the device first asks how far the coordinator got, and sends nothing new until an Ack has told it.
 6. Work that was not counted is kept. Work that may have been counted is dropped.
+7. With shared noise, work has no noise until it is masked. So it is never saved, and each masked delta uses up what
+   the ledger has been charged since the last one, even if its cohort fails.
 """
 
 from typing import Literal
@@ -21,7 +23,7 @@ from edge_agent.fleet.identity import Identity
 from stoker.arrays import Array, Arrays
 from stoker.policy.network import pack, unpack
 from stoker.privacy.masker import Masker
-from stoker.privacy.sums import KEY_BYTES
+from stoker.privacy.sums import KEY_BYTES, NoiseShare
 from stoker.wire import codec
 from stoker.wire.messages import Ack, Answer, Call, Offer, Update, open_up, seal
 from stoker.wire.refusals import Busy, CohortFailed, Forged
@@ -40,8 +42,9 @@ class OutboxState(msgspec.Struct):
 
 
 class Outbox:
-    def __init__(self, identity: Identity, model: str, saved: OutboxState | None) -> None:
-        self._identity, self._model = identity, model
+    def __init__(self, identity: Identity, model: str, saved: OutboxState | None, shares_noise: bool = False) -> None:
+        self._identity, self._model, self._shares_noise = identity, model, shares_noise
+        self._paid: NoiseShare | None = None
         self._fleet, self._name = identity.membership.fleet, identity.membership.name
         owner = f"{self._fleet}/{self._name}"
         self._state = saved if saved and saved.owner == owner else OutboxState(owner)
@@ -57,7 +60,7 @@ class Outbox:
 
     @property
     def state(self) -> OutboxState:
-        sender = pack(self._sender.state) if self._sender else b""
+        sender = pack(self._sender.state) if self._sender and not self._shares_noise else b""
         return msgspec.structs.replace(self._state, sender=sender, outcomes=dict(self._state.outcomes))
 
     @property
@@ -79,12 +82,14 @@ class Outbox:
         if changed:
             self._prepare()
 
-    def add(self, base: bytes, delta: Array, reward: float) -> None:
+    def add(self, base: bytes, delta: Array, reward: float, noise: NoiseShare | None = None) -> None:
         """While an update is pending, as when the link is down, later deltas are gathered into the next."""
         if not self._sender or len(self._sender.state["residual"]) != len(delta):
             self.start_afresh()
             self._sender = Sender(len(delta))
         self._sender.add(delta, reward)
+        if noise:
+            self._paid = NoiseShare(noise.cost + (self._paid.cost if self._paid else 0.0), noise.step)
         self._state.base = base
         self.follow(base)
         self._prepare()
@@ -110,9 +115,12 @@ class Outbox:
         if not (masker and sender) or (call.sequence, call.stage) != (self._state.sequence, masker.stage + 1):
             return False
         if call.stage == 1:
-            parts = masker.share({name: self._keys(name, proof, masker.base) for name, proof in call.parts.items()})
+            offers = {name: self._offer(name, proof, masker.base) for name, proof in call.parts.items()}
+            sharing_noise = [name for name, offer in offers.items() if offer.shares_noise]
+            parts = masker.share({name: offer.keys for name, offer in offers.items()}, sharing_noise)
         elif call.stage == 2:
-            words, carried = masker.mask(call.parts, sender.wanted())
+            noise, self._paid = self._paid, None
+            words, carried = masker.mask(call.parts, sender.wanted(), noise)
             self._state.carried = pack({"delta": carried})
             parts = {call.device: words}
         else:
@@ -169,14 +177,14 @@ class Outbox:
         self._masker, self._cohort_message = None, b""
         self._state.unsettled, self._state.carried = "", b""
 
-    def _keys(self, name: str, proof: bytes, base: bytes) -> bytes:
-        """A member's keys, from the offer that it signed."""
+    def _offer(self, name: str, proof: bytes, base: bytes) -> Offer:
+        """The offer that a member signed."""
         offer = len(proof) > KEY_BYTES and open_up(
             proof[KEY_BYTES:], Ed25519PublicKey.from_public_bytes(proof[:KEY_BYTES]), self._fleet
         )
         if not isinstance(offer, Offer) or (offer.sender, offer.model, offer.base) != (name, self._model, base):
             raise Forged(f"{name} has not offered to join this cohort")
-        return offer.keys
+        return offer
 
     def _prepare(self) -> None:
         state, sender, key = self._state, self._sender, self._identity.signing_key
@@ -187,15 +195,15 @@ class Outbox:
                 Answer(self._fleet, self._name, self._model, state.sequence, stage=1, parts={}), key
             )
             return
-        if not sender.due(self._longest_pause):
+        if not sender.due(self._longest_pause) or (self._shares_noise and not self._paid):
             return
         state.sequence += 1
-        if self._secure:
+        if self._secure or self._shares_noise:
             state.unsettled = "offer"
             self._masker = Masker(self._name, state.base, len(sender.state["residual"]))
-            self._cohort_message = seal(
-                Offer(self._fleet, self._name, self._model, state.sequence, state.base, self._masker.keys), key
-            )
+            keys, sharing = self._masker.keys, self._shares_noise
+            offer = Offer(self._fleet, self._name, self._model, state.sequence, state.base, keys, sharing)
+            self._cohort_message = seal(offer, key)
         else:
             delta = sender.take(self._longest_pause)
             state.pending = seal(Update(self._fleet, self._name, self._model, state.sequence, state.base, delta), key)

@@ -23,6 +23,7 @@ from edge_agent.storage.disk_writer import DiskWriter
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Clock
 from stoker.policy.network import pack
+from stoker.privacy.sums import NoiseShare
 from stoker.wire.link import Link
 from stoker.wire.messages import (
     NO_PARENT,
@@ -79,7 +80,7 @@ class Uplink:
         self.bytes: Counter[str] = Counter()
 
         self._outbox_store = ABStore(site.state_dir / "outbox", OutboxState)
-        self._outbox = Outbox(identity, site.model.name, self._outbox_store.load())
+        self._outbox = Outbox(identity, site.model.name, self._outbox_store.load(), site.file.privacy.shared_noise)
         self._received_store = ABStore(site.state_dir / "received", Received)
         saved = self._received_store.load() or Received()
         ours = saved.orders and (saved.orders.fleet, saved.orders.device) == (self._fleet, self._name)
@@ -160,10 +161,11 @@ class Uplink:
         metered = [] if self._adds_noise else list(verify_days)
         self._health.report = Report(running, alarms, days, epsilon, periods if wanted else [], metered)
 
-    def deliver(self, base: LoadedPolicy, delta: Array, reward: float) -> None:
+    def deliver(self, base: LoadedPolicy, delta: Array, reward: float, noise_share: Array | None = None) -> None:
+        noise = None if noise_share is None else NoiseShare(*noise_share.tolist())
         with self._lock:
             before = self._outbox.pending
-            self._outbox.add(base.weights_hash, delta, reward)
+            self._outbox.add(base.weights_hash, delta, reward, noise)
             self._outbox_changed(self._outbox.pending != before)
 
     def discard_unsent(self) -> None:

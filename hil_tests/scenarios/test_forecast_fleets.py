@@ -27,19 +27,19 @@ from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.wire import certificates
 from stoker.wire.link import Credentials, Link
-from stoker.wire.messages import DOWN, PEER, UP, Answer, Peer, Update
+from stoker.wire.messages import DOWN, PEER, UP, Answer, Offer, Peer, Update
 
 # An agent that also writes down what it is about to mask.
 SPY = """
 import pathlib, sys
 from edge_agent import cli
 from stoker.privacy.sums import Terms
-encode = Terms.encode
-def spy(terms, delta):
-    words, carried = encode(terms, delta)
+to_words = Terms._words
+def spy(terms, direction, norm):
+    words = to_words(terms, direction, norm)
     (pathlib.Path(sys.argv[2]).parent / f"{terms.name.hex()}.words").write_bytes(words.tobytes())
-    return words, carried
-Terms.encode = spy
+    return words
+Terms._words = spy
 cli.main()
 """
 
@@ -124,7 +124,7 @@ def stack(local):
 
 
 def test_meters_train_through_the_coordinator_in_the_open_and_then_masked(stack, tmp_path):
-    private = {"privacy": {"secure": True, "epsilon": 50, "rounds": 500}}
+    private = {"privacy": {"secure": True, "epsilon": 50, "rounds": 500, "shared_noise": True}}
     fleet = Fleet(stack, tmp_path, HeatLoad, list("abcde"), 0.12, e=private)
     fleet.until(lambda: fleet.status()["models"]["heat-load"]["candidate"] > 2, "a release from plain updates")
     fleet.until(lambda: "too_few_for_privacy" in fleet.status()["devices"]["e"]["alarms"], "e to be told")
@@ -143,7 +143,7 @@ def test_meters_train_through_the_coordinator_in_the_open_and_then_masked(stack,
 
     assert fleet.messages(Update, since) == []
     masked = [answer for answer in fleet.messages(Answer) if answer.stage == 2]
-    assert len(masked) >= 4
+    assert len(masked) >= 4 and {offer.sender for offer in fleet.messages(Offer) if offer.shares_noise} == {"e"}
     for answer in masked:
         sent = np.frombuffer(answer.parts[answer.sender], "<i2")
         hidden = [np.frombuffer(file.read_bytes(), "<i2") for file in (tmp_path / answer.sender).glob("*.words")]

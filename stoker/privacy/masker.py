@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from stoker.arrays import Array
-from stoker.privacy.sums import KEY_BYTES, LARGEST, SEED_BYTES, SMALLEST, Terms, mask_key
+from stoker.privacy.noise import standard_normal
+from stoker.privacy.sums import KEY_BYTES, LARGEST, SEED_BYTES, SMALLEST, NoiseShare, Terms, mask_key
 from stoker.wire.refusals import Forged, Malformed, Replayed
 
 _NONCE = bytes(12)  # each key seals one message
@@ -19,7 +20,7 @@ _NONCE = bytes(12)  # each key seals one message
 
 class Masker:
     def __init__(self, name: str, base: bytes, size: int, entropy: Callable[[int], bytes] = os.urandom) -> None:
-        self._name, self.base, self._size = name, base, size
+        self._name, self.base, self._size, self._entropy = name, base, size, entropy
         self._key_seed, self._own_seed = entropy(SEED_BYTES), entropy(SEED_BYTES)
         self._mask_key = mask_key(self._key_seed)
         self._share_key = X25519PrivateKey.from_private_bytes(entropy(KEY_BYTES))
@@ -27,14 +28,18 @@ class Masker:
         self.stage = 0
         self._held: dict[str, bytes] = {}  # for each member: a share of its key seed, then one of its own seed
 
-    def share(self, keys: Mapping[str, bytes]) -> dict[str, bytes]:
-        """Stage 1: take all members' keys, and return shares of both seeds, encrypted for each other member."""
+    def share(self, keys: Mapping[str, bytes], sharing_noise: Collection[str] = ()) -> dict[str, bytes]:
+        """Stage 1: take all members' keys, and return shares of both seeds, encrypted for each other member.
+
+        `sharing_noise` are the members whose offers promise that.
+        """
         from Crypto.Protocol.SecretSharing import Shamir  # imported late, to save memory in agents that never mask
 
         self._begin(1)
         if keys.get(self._name) != self.keys or not SMALLEST <= len(set(keys.values())) == len(keys) <= LARGEST:
             raise Malformed(f"a cohort needs {SMALLEST} to {LARGEST} members with their own keys, and this device")
         self._terms = terms = Terms(self.base, self._size, keys)
+        self._sharing = len(keys.keys() & {self._name, *sharing_noise})
         key_shares = dict(Shamir.split(terms.threshold, len(keys), self._key_seed, False))
         own_shares = dict(Shamir.split(terms.threshold, len(keys), self._own_seed, False))
         shares = {name: key_shares[number] + own_shares[number] for number, name in enumerate(terms.members, 1)}
@@ -43,12 +48,16 @@ class Masker:
         self.stage = 1
         return sealed
 
-    def mask(self, sealed: Mapping[str, bytes], delta: Array) -> tuple[bytes, Array]:
-        """Stage 2: take the others' shares, and return the masked words and the part of the delta that they carry."""
+    def mask(self, sealed: Mapping[str, bytes], delta: Array, noise: NoiseShare | None = None) -> tuple[bytes, Array]:
+        """Stage 2: take the others' shares, and return the masked words and the part of the delta that they use up."""
         self._begin(2)
         terms = self._terms
         self._require({self._name, *sealed}, terms.members)
-        words, carried = terms.encode(delta)
+        if noise:
+            normal = standard_normal(len(terms.index), self._entropy)
+            words, carried = terms.encode_in_noise(delta, noise, self._sharing, normal), delta
+        else:
+            words, carried = terms.encode(delta)
         words = words + terms.own_mask(self._own_seed)
         for name in sealed.keys() - {self._name}:
             try:

@@ -17,6 +17,7 @@ LEAST_OPENED = 4
 KEEP = 0.5  # the share of the coordinates that a cohort sends
 SEED_BYTES = 16  # the size of secret that PyCryptodome's Shamir scheme takes
 KEY_BYTES = 32
+LARGEST_SIGNAL = 0.8  # beside noise of norm 1; with more, a cohort that agrees would seem to break the rules
 _LOG_RANGE = 30.0  # a norm is clipped to between exp(-30) and exp(30)
 
 
@@ -25,6 +26,14 @@ class Sum:
     members: tuple[str, ...]
     delta: Array
     coherence: float  # the mean cosine between two members; above 1, one of them broke the rules
+
+
+@dataclass(frozen=True)
+class NoiseShare:
+    """What a member needs to share noise with its cohort."""
+
+    cost: float  # that its ledger has been charged for this message; see `stoker.privacy.noise`
+    step: float  # the root mean square that its delta counts with
 
 
 class Terms:
@@ -60,8 +69,20 @@ class Terms:
         """Return a delta's direction and log norm as 16-bit words, and the part of the delta that they carry."""
         chosen = delta[self.index].astype(float)
         norm = float(np.clip(np.linalg.norm(chosen), np.exp(-_LOG_RANGE), np.exp(_LOG_RANGE)))
-        words = (np.append(chosen / norm, np.log(norm) / _LOG_RANGE).clip(-1, 1) * self._levels).round()
-        return words.astype("<i2").view("<u2"), self._spread(words[:-1] / self._levels * norm)
+        words = self._words(chosen / norm, norm)
+        return words, self._spread(words[:-1].view("<i2") / self._levels * norm)
+
+    def encode_in_noise(self, delta: Array, share: NoiseShare, sharing: int, normal: Array) -> Array:
+        """Return words that are private once they are summed. `sharing` members do this, and each has its own `normal`.
+
+        All add the same noise, of norm 1. A member makes its own direction as faint as its budget needs, given the
+        least noise that an opened sum can have. The norm that it sends does not depend on its data.
+        """
+        count, chosen = len(self.index), np.nan_to_num(delta[self.index]).astype(float)
+        surely_sharing = max(self.threshold - (len(self.members) - sharing), 1)
+        signal = min((share.cost * surely_sharing / count) ** 0.5, LARGEST_SIGNAL)
+        direction = chosen / max(float(np.linalg.norm(chosen)), 1e-30)
+        return self._words(signal * direction + normal / count**0.5, share.step * count**0.5 / signal)
 
     def decode(self, total: Array, members: tuple[str, ...]) -> Sum:
         """Decode an unmasked sum. Each member gets the geometric mean of the norms, so none outweighs the others."""
@@ -69,6 +90,10 @@ class Terms:
         coherence = (values[:-1] @ values[:-1] - count) / (count * (count - 1))
         norm = np.exp(np.clip(values[-1] / count, -1, 0.5) * _LOG_RANGE)
         return Sum(members, self._spread(values[:-1] * norm), float(coherence))
+
+    def _words(self, direction: Array, norm: float) -> Array:
+        values = np.append(direction, np.log(norm) / _LOG_RANGE).clip(-1, 1)
+        return (values * self._levels).round().astype("<i2").view("<u2")
 
     def _spread(self, values: Array) -> Array:
         delta = np.zeros(self._size, np.float32)

@@ -172,6 +172,7 @@ class Offer(Message, tag=8, frozen=True):
     sequence: Count
     base: Hash
     keys: Annotated[bytes, Meta(min_length=64, max_length=64)]
+    shares_noise: bool = False  # a promise, on which the other members rely for their own privacy
 
 
 class Call(Message, tag=9, frozen=True):

@@ -43,6 +43,9 @@ def forecast(
     epsilon: Annotated[
         float | None, typer.Option(min=0.01, max=1e4, help="Add noise for this privacy budget, over all rounds.")
     ] = None,
+    shared_noise: Annotated[
+        bool, typer.Option("--shared-noise", help="With --secure and --epsilon: a cohort shares the noise.")
+    ] = False,
     seed: Seed = 101,
     timezone: Timezone = None,
     date_order: DateOrder = None,
@@ -61,11 +64,12 @@ def forecast(
     out.mkdir(parents=True, exist_ok=True)
 
     from stoker_lab.forecasting.heat import Plan, forecast_meters, summary
+    from stoker_lab.forecasting.methods import Privacy
     from stoker_lab.reports.forecasts import write_forecasts, write_heat_report
 
     with progress("Training", 3) as update:
         done = count()
-        plan = Plan(method, rounds, seed, personal, secure, epsilon)
+        plan = Plan(method, rounds, seed, personal, Privacy(secure, epsilon, shared_noise))
         results, fit = forecast_meters(meters, plan, lambda note: update(next(done), note))
     figures = {result.meter.name: result.figures() for result in results}
     result = {"method": method} | summary(figures) | {"cpu_s": fit.cpu_s, "bytes": int(fit.bytes), "meters": figures}

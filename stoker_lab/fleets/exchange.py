@@ -88,7 +88,7 @@ class Exchange:
         leaves = {agent_name(agent): int(random.integers(3)) for agent in np.flatnonzero(~online).tolist()}
         due = {agent_name(agent): self._senders[agent] for agent in np.flatnonzero(self._due == self._round).tolist()}
         senders = {name: due[name] for name in due if leaves.get(name) != 0 and engine.strategy.ask_to_join(name)}
-        for total in cohort_sums(senders, base, leaves, random, sizes):
+        for total in cohort_sums(senders, base, leaves, random, sizes, self._conditions.shared_noise):
             engine.receive(total.members, base, codec.encode(total.delta, 1), self._round + 1, total.coherence)
         return sizes
 

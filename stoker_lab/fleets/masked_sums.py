@@ -6,7 +6,7 @@ import numpy as np
 
 from coordinator.federation.cohort import Cohort, Parts, divide
 from stoker.privacy.masker import Masker
-from stoker.privacy.sums import KEY_BYTES, Sum
+from stoker.privacy.sums import KEY_BYTES, NoiseShare, Sum
 from stoker.wire.messages import Answer, Offer, sealed_size
 from stoker.wire.refusals import CohortFailed
 from stoker.wire.sender import Sender
@@ -15,7 +15,12 @@ _FLEET, _MODEL = "0" * 8, "0" * 12
 
 
 def cohort_sums(
-    senders: Mapping[str, Sender], base: bytes, leaves: Mapping[str, int], random: np.random.Generator, sizes: list[int]
+    senders: Mapping[str, Sender],
+    base: bytes,
+    leaves: Mapping[str, int],
+    random: np.random.Generator,
+    sizes: list[int],
+    noise: NoiseShare | None = None,
 ) -> Iterator[Sum]:
     """The sum of each cohort that opens. `leaves` gives the stage that a device fails to answer, with all later ones.
 
@@ -31,10 +36,12 @@ def cohort_sums(
             while not total:
                 for name in sorted(name for name in cohort.present if leaves.get(name, 4) > cohort.stage):
                     if cohort.stage == 2:
-                        words, carried[name] = maskers[name].mask(cohort.call(name), senders[name].wanted())
+                        words, carried[name] = maskers[name].mask(cohort.call(name), senders[name].wanted(), noise)
                         parts: Parts = {name: words}
+                    elif cohort.stage == 1:
+                        parts = maskers[name].share(keys, members if noise else ())
                     else:
-                        parts = maskers[name].share(keys) if cohort.stage == 1 else maskers[name].reveal(cohort.present)
+                        parts = maskers[name].reveal(cohort.present)
                     cohort.take(name, parts)
                     sent[name] += sealed_size(Answer(_FLEET, name, _MODEL, 1, cohort.stage, parts))
                 total = cohort.advance()

@@ -12,7 +12,7 @@ from coordinator.federation.trust import Trust
 from stoker.arrays import Array
 from stoker.errors import InputError
 from stoker.policy.network import Layout
-from stoker.privacy.sums import SMALLEST
+from stoker.privacy.sums import SMALLEST, NoiseShare
 from stoker.tasks.home.limits import HomeLimits
 from stoker.tasks.tank.limits import TankLimits
 from stoker.tasks.task import Limits, Task
@@ -61,6 +61,7 @@ class Conditions:
     dropout: float = 0.0
     straggle: int = 0
     faults: Faults = field(default_factory=Faults)
+    shared_noise: NoiseShare | None = None  # in each masked delta
 
 
 @dataclass(frozen=True)

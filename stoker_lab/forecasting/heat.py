@@ -16,7 +16,7 @@ from stoker.forecasts.ridge import Network, Ridge
 from stoker.policy.build import build_onnx
 from stoker.policy.runtime import Runtime
 from stoker_lab.forecasting.meters import Meter
-from stoker_lab.forecasting.methods import CHECK_EVERY, Fit, Trainer
+from stoker_lab.forecasting.methods import CHECK_EVERY, Fit, Privacy, Trainer
 
 Method = Literal["fedadam", "fedavg", "local", "central"]
 TRAINING_SHARE = 0.7
@@ -29,12 +29,12 @@ class Plan:
     rounds: int = 150
     seed: int = 101
     personal: bool = True
-    secure: bool = False
-    epsilon: float | None = None
+    privacy: Privacy = field(default_factory=Privacy)
     rivals: tuple[Method, ...] = ("local", "central")
+    model: type[HeatLoad] = HeatLoad  # a subclass may have other layer widths
 
     def __post_init__(self) -> None:
-        if (self.secure or self.epsilon) and not self.method.startswith("fed"):
+        if (self.privacy.secure or self.privacy.epsilon) and not self.method.startswith("fed"):
             raise InputError(f"--secure and --epsilon protect deltas, and {self.method} training sends none")
 
 
@@ -95,7 +95,7 @@ def forecast_from(
     if not any(len(part[0].origins) for part in parts):
         raise InputError("no meter has enough hourly values, other than zeros, to train on; a week or more is needed")
     fits: dict[str, Fit] = {}
-    trainer = Trainer(HeatLoad, parts, plan.seed, -(-plan.rounds // CHECK_EVERY), plan.personal)
+    trainer = Trainer(plan.model, parts, plan.seed, -(-plan.rounds // CHECK_EVERY), plan.personal)
     for method in dict.fromkeys((plan.method, *plan.rivals)):
         note(method)
         if method == "local":
@@ -103,7 +103,7 @@ def forecast_from(
         elif method == "central":
             fits[method] = trainer.central(steps=100, batches=8)
         else:
-            fits[method] = trainer.fleet(plan.rounds, method == "fedadam", plan.secure, plan.epsilon)
+            fits[method] = trainer.fleet(plan.rounds, method == "fedadam", plan.privacy)
     results = []
     for index, (meter, cut) in enumerate(zip(meters, cuts, strict=True)):
         if meter.name in tested:

@@ -9,10 +9,13 @@ import numpy as np
 import torch
 
 from stoker.arrays import Array, Arrays
+from stoker.errors import InputError
 from stoker.forecasts import peers
 from stoker.forecasts.forecast import Forecast, Windows
 from stoker.learning.forecaster import Dataset, Forecaster
 from stoker.policy.network import Layout
+from stoker.privacy import noise
+from stoker.privacy.sums import NoiseShare
 from stoker.wire import codec
 from stoker.wire.messages import Peer, sealed_size
 from stoker_lab.fleets.methods import Conditions
@@ -31,6 +34,20 @@ class Fit:
     cpu_s: float
     bytes: int  # that devices sent and received
     curve: list[float]  # the mean validation loss at each check
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """As a site file's `[privacy]`. The budget is spread over all the rounds."""
+
+    secure: bool = False
+    epsilon: float | None = None
+    shared_noise: bool = False
+    clip: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.shared_noise and not (self.secure and self.epsilon):
+            raise InputError("--shared-noise needs --secure and --epsilon, since only masks hide a share of noise")
 
 
 class Trainer:
@@ -53,28 +70,32 @@ class Trainer:
         self.layout = Layout(self._first)
         self._start = np.tile(self.layout.flatten(self._first), (len(parts), 1))
 
-    def fleet(self, rounds: int, adam: bool, secure: bool, epsilon: float | None) -> Fit:
+    def fleet(self, rounds: int, adam: bool, privacy: Privacy) -> Fit:
         """As a synchronous fleet in the field, whose rates are fixed. Keeping the best round stands in for its trials.
 
-        With `epsilon`, no validation error may leave a device, so each keeps its own best round.
+        With noise, no validation error may leave a device, so the last round counts.
         """
         began_s, noise_random = time.process_time(), np.random.default_rng(self._seed)
-        server = Server(self._first, self._dataset, self._seed, adam, Conditions(codec.KEEP, secure))
+        cost = noise.allowance(privacy.epsilon, DELTA) / rounds if privacy.epsilon else 0.0
+        step = privacy.clip * self._model.rate
+        shared = NoiseShare(cost, step) if privacy.shared_noise else None
+        conditions = Conditions(codec.KEEP, privacy.secure, shared_noise=shared)
+        server = Server(self._first, self._dataset, self._seed, adam, conditions)
         random, rounds_left = torch.Generator().manual_seed(self._seed), iter(range(rounds))
 
         def train(weights: Array, _rate_scale: float) -> Array:
             for _ in islice(rounds_left, CHECK_EVERY):
                 # A device starts each round with a new optimiser.
                 deltas = Forecaster(self._model, self.layout, self._dataset, random).delta_for_fleet(weights)
-                if epsilon:
-                    from stoker.privacy import noise  # it is slow to load
-
-                    clip, cost = self._model.rate * self.layout.size**0.5, noise.allowance(epsilon, DELTA) / rounds
+                if cost and not shared:
+                    clip = step * self.layout.size**0.5
                     deltas = np.array([noise.add_noise(delta, clip, cost, noise_random.bytes) for delta in deltas])
                 weights = server.round(deltas)
             return weights
 
-        best, curve = self._best_round(self._start, train, each=epsilon is not None, may_stop=False)
+        best, curve = self._best_round(self._start, train, may_stop=False)
+        if cost:
+            best = np.tile(server.weights, (len(best), 1))
         return Fit(self._personalised(best), time.process_time() - began_s, server.bytes, curve)
 
     def local(self, steps: int) -> Fit:

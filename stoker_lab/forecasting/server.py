@@ -25,6 +25,10 @@ class Server:
         self._exchange.start_episode(np.random.default_rng([seed, 1]))
         self.bytes = 0  # that devices have sent and received
 
+    @property
+    def weights(self) -> Array:
+        return self._exchange.engine.head.flat
+
     def round(self, deltas: Array) -> Array:
         """Takes each device's delta, and returns the new weights, with a row for each."""
         sent = deltas[self._devices]

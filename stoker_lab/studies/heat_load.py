@@ -10,13 +10,32 @@ from typing import Any, Literal
 import numpy as np
 
 from stoker.errors import InputError
-from stoker_lab.forecasting.heat import TRAINING_SHARE, Plan, forecast_meters, summary
+from stoker.forecasts.heat_load import HeatLoad
+from stoker_lab.forecasting.heat import TRAINING_SHARE, Plan, forecast_from, forecast_meters, summary
 from stoker_lab.forecasting.meters import Meter, Sources, read_meters
+from stoker_lab.forecasting.methods import Privacy
 from stoker_lab.studies.sweep import Options, Row, Study
 
 YEAR, SEASON = ("2016-01-01", "2017-01-01"), ("2016-07-01", "2017-07-01")
 NEW_EVERY, NEW_HOURS = 4, 14 * 24
 Kind = Literal["usual", "newcomers", "oracle"]
+
+
+class SmallHeatLoad(HeatLoad):
+    """A tenth of the weights, and so a tenth of the noise's variance."""
+
+    hidden = (8,)
+
+
+NOISE_CASES = (  # the model, the devices, whether noise is shared, and `clip`
+    (SmallHeatLoad, 25, True, 0.8),
+    (SmallHeatLoad, 50, True, 1.5),
+    (SmallHeatLoad, 101, True, 2.5),
+    (SmallHeatLoad, 101, False, 0.8),
+    (SmallHeatLoad, 404, True, 5.0),
+    (HeatLoad, 101, True, 0.2),
+    (HeatLoad, 404, True, 0.6),
+)
 
 
 @cache
@@ -59,26 +78,48 @@ def run(folder: Path, period: tuple[str, str], plan: Plan, kind: Kind, seed: int
     return summary(figures) | costs | {name: 100 * float(np.median(each)) for name, each in shares.items() if each}
 
 
+def run_in_noise(folder: Path, plan: Plan, devices: int, seed: int) -> dict[str, Any]:
+    """What the shared network gains over an untrained one. A fleet beyond the real meters repeats them."""
+    real = _meters(folder, YEAR, oracle=False)
+    order = np.random.default_rng(seed).permutation(len(real))
+    meters = [replace(real[order[index % len(real)]], name=str(index)) for index in range(devices)]
+    cut_s = float(np.interp(TRAINING_SHARE, (0, 1), real[0].utc_s[[0, -1]]))
+    results, _ = forecast_from(meters, {meter.name for meter in meters[: len(real)]}, cut_s, replace(plan, seed=seed))
+    figures = {each.meter.name: each.figures() for each in results}
+    untrained = [replace(each, forecast=each.days.base.clip(0)).figures()["mae"] for each in results]
+    gains = [1 - each["mae"] / before for each, before in zip(figures.values(), untrained, strict=True) if before]
+    return {"mae_ratio": summary(figures)["mae_ratio"], "gain_pct": 100 * float(np.median(gains))}
+
+
+def _noise_rows(folder: Path, rounds: int) -> list[Row]:
+    """`clip` was tuned on January to May 2016. A larger fleet has less noise, and so can take longer steps."""
+    rows = []
+    for model, devices, shared, clip in NOISE_CASES:
+        privacy = Privacy(secure=True, epsilon=8, shared_noise=shared, clip=clip)
+        plan = Plan("fedavg", rounds, personal=False, privacy=privacy, rivals=(), model=model)
+        name = f"ε = 8, {'shared' if shared else 'own'} noise: {devices} meters, layers {model.hidden}"
+        rows.append(Row(name, run_in_noise, (folder, plan, devices)))
+    return rows
+
+
 def study(options: Options) -> Study:
     if not options.data:
         raise InputError("give --data: a folder with energy_kwh.csv.gz, weather.csv.gz and meters.csv")
     plan = Plan(rounds=options.rounds or Plan.rounds)
-    alone, brief = replace(plan, rivals=()), replace(plan, rivals=(), rounds=options.rounds or 30)
+    alone = replace(plan, rivals=())
     rows = {
         "2016": (YEAR, plan, "usual"),
         "July 2016 to June 2017": (SEASON, plan, "usual"),
-        "January to March 2017": (("2017-01-01", "2017-04-01"), plan, "usual"),
         "October to December 2016": (("2016-10-01", "2017-01-01"), alone, "usual"),
+        "December 2016 to February 2017": (("2016-12-01", "2017-03-01"), alone, "usual"),
+        "January to March 2017": (("2017-01-01", "2017-04-01"), alone, "usual"),
         "2016: with the weather that came (oracle)": (YEAR, alone, "oracle"),
         "meters with two weeks": (SEASON, replace(plan, rivals=("local",)), "newcomers"),
         "2016: FedAvg": (YEAR, replace(alone, method="fedavg"), "usual"),
-        "2016: masked": (YEAR, replace(alone, secure=True), "usual"),
+        "2016: masked": (YEAR, replace(alone, privacy=Privacy(secure=True)), "usual"),
     }
-    for epsilon in (1, 8, 64, 1000, None):
-        rows[f"ε = {epsilon or '∞'}: shared"] = YEAR, replace(brief, epsilon=epsilon, personal=False), "usual"
-    for epsilon in (8, None):
-        rows[f"ε = {epsilon or '∞'}: personal"] = YEAR, replace(brief, epsilon=epsilon), "usual"
     ratios = (f"{name}mae_ratio" for name in ("", "ridge_", "local_", "central_"))
     columns = (*ratios, "gain_pct", "early_gain_pct", "with_zeros", "band_coverage_pct", "cpu_s", "megabytes")
     every = [Row(name, run, (options.data, *arguments)) for name, arguments in rows.items()]
+    every += _noise_rows(options.data, options.rounds or 15)
     return Study("Heat load in Białogard", every, range(1, 4), columns, digits=3, about="Measured data.")

@@ -13,6 +13,7 @@ from coordinator.store.schema import FORMAT
 from edge_agent.fleet.budget import Budget, Privacy
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from stoker.policy.network import unpack
+from stoker.privacy.sums import NoiseShare
 from stoker.wire.messages import Call, Offer, open_down, open_up
 
 NAMES = "abcdef"
@@ -26,10 +27,10 @@ class Devices:
             self.start(name)
             self.boxes[name].add(desk.current().weights_hash, self.delta, 0.0)
 
-    def start(self, name, saved=None, secure=True):
+    def start(self, name, saved=None, secure=True, shares_noise=False):
         membership = SimpleNamespace(fleet=self.desk.fleet.config.fleet, name=name)
         identity = SimpleNamespace(membership=membership, signing_key=self.desk.keys[name])
-        self.boxes[name] = Outbox(identity, "hot-water-tank", saved)
+        self.boxes[name] = Outbox(identity, "hot-water-tank", saved, shares_noise)
         self.boxes[name].obey(secure, 1)
 
     def exchange(self, names=NAMES, late=False):
@@ -104,6 +105,43 @@ def test_a_failed_cohort_opens_nothing_and_the_next_has_new_keys_and_all_the_wor
     assert desk.flat() - before + devices.unsent("a") == pytest.approx(devices.delta, abs=2e-5)
 
 
+@pytest.fixture
+def sharing(desk, devices):
+    for name in NAMES:
+        devices.start(name, shares_noise=True)
+        devices.boxes[name].add(desk.current().weights_hash, devices.delta, 0.0, NoiseShare(cost=4.0, step=1e-4))
+    return devices
+
+
+def test_shared_noise_reaches_the_policy_and_work_without_noise_never_reaches_the_disk(desk, sharing):
+    before = desk.flat()
+    assert not any(box.state.sender for box in sharing.boxes.values())
+    for _ in range(5):
+        sharing.exchange()
+    desk.turn(days=1)
+    moved = desk.flat() - before
+    signed = (moved * np.sign(sharing.delta))[moved != 0]
+    assert signed.mean() == pytest.approx(1e-4, rel=0.75)
+    # Any four of the six hide one delta, whose norm is the step times the root of the coordinates.
+    assert signed.std() == pytest.approx((6 / 4 / 4.0 * len(signed)) ** 0.5 * 1e-4 / 6, rel=0.1)
+
+
+def test_a_failed_cohort_uses_up_what_was_paid_for_shared_noise(desk, sharing):
+    sharing.exchange()
+    sharing.exchange()
+    sharing.exchange("abc", late=True)
+    sharing.exchange()
+    assert all(box.outcomes == {"cohort-failed": 1} and not box.pending for box in sharing.boxes.values())
+    sharing.boxes["a"].add(desk.current().weights_hash, sharing.delta, 0.0, NoiseShare(4.0, 1e-4))
+    assert sharing.boxes["a"].pending
+
+
+def test_shared_noise_is_refused_without_masks_or_a_budget():
+    for partly in ({"secure": True}, {"epsilon": 8}):
+        with pytest.raises(ValueError, match="only masks hide"):
+            Privacy(shared_noise=True, **partly)
+
+
 def test_a_secure_fleet_refuses_plain_updates_and_tells_a_small_one_so(desk, devices):
     assert desk.send("a", desk.update("a"))[0].outcome == "plain"
     told = [desk.send(name, desk.health(name, learns=True, epsilon=1.5))[0].too_few for name in "abcde"]
@@ -127,9 +165,9 @@ def test_the_privacy_ledger_outlasts_restarts_and_fails_closed(tmp_path):
     assert Budget(privacy, tmp_path).pay({"ledger": np.array([0.25, 2.0])})
     (tmp_path / "privacy.0").write_bytes(b"")
     budget = Budget(privacy, tmp_path)
-    assert (budget.epsilon, budget.terms()["privacy"][-1]) == (2.0, 0.25) and not budget.pay({})
+    assert (budget.epsilon, budget.terms()["privacy"][4]) == (2.0, 0.25) and not budget.pay({})
     (tmp_path / "privacy.1").write_bytes(b"")
-    assert Budget(privacy, tmp_path).terms()["privacy"][-1] == np.inf
+    assert Budget(privacy, tmp_path).terms()["privacy"][4] == np.inf
 
 
 @pytest.mark.parametrize("old_format", [1, 2])

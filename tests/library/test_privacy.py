@@ -8,7 +8,7 @@ from coordinator.federation.strategy import Contribution
 from coordinator.federation.trust import Trust
 from stoker.privacy import noise
 from stoker.privacy.masker import Masker
-from stoker.privacy.sums import Terms
+from stoker.privacy.sums import NoiseShare, Terms
 from stoker.wire.refusals import CohortFailed, Forged, Malformed, Replayed
 
 SIZE, BASE = 64, bytes(16)
@@ -110,3 +110,21 @@ def test_noise_has_the_size_that_its_cost_buys_and_the_ledger_ends_at_the_budget
     assert noise.epsilon_of(10 * cost, 1e-5) == pytest.approx(4.0, rel=1e-3)
     assert noise.add_noise(np.zeros(50_000), 2.0, cost).std() == pytest.approx(2.0 / cost**0.5, rel=0.03)
     assert np.linalg.norm(noise.add_noise(np.ones(100), 2.0, 1e12)) == pytest.approx(2.0, rel=1e-3)
+
+
+@pytest.mark.parametrize(("members", "sharing"), [(5, 5), (6, 6), (9, 9), (6, 5), (9, 7), (6, 3), (6, 1)])
+def test_the_smallest_sum_that_can_open_has_all_the_noise_that_a_member_paid_for(members, sharing):
+    size, share, random = 40_000, NoiseShare(cost=200.0, step=0.01), np.random.default_rng(members + sharing)
+    terms = Terms(BASE, size, {str(index): bytes(64) for index in range(members)})
+    delta, count = random.normal(size=size) * 1e6, len(terms.index)
+
+    def words(delta, normal):
+        return terms.encode_in_noise(delta, share, sharing, normal).view("<i2").astype(float)
+
+    normals = [noise.standard_normal(count, random.bytes) for _ in range(members)]
+    effect = words(delta, normals[0]) - words(0 * delta, normals[0])
+    in_the_sum = max(terms.threshold - (members - sharing), 1)  # those who share no noise stay, and the others leave
+    total = sum(words(0 * delta, normal)[:-1] for normal in normals[:in_the_sum])
+    direction = delta[terms.index] / np.linalg.norm(delta[terms.index])
+    assert (effect[:-1] @ direction / total.std()) ** 2 == pytest.approx(share.cost, rel=0.05)
+    assert effect[-1] == 0  # the norm that is sent says nothing of the delta
