@@ -65,7 +65,16 @@ class AssemblyLine(Process):
     safe = (0.0,) * 4  # with no torque asked for, the drives' brakes close
     hidden = (64, 64)
     usual_rounds = 300
-    tuning = Process.tuning | {"gamma": 0.9, "lam": 0.85, "rate": 0.003, "critic_rate": 0.004, "entropy": 0.005}
+    # A fast move saturates the drives. With little noise, or a penalty on large actions, the arm stays timid.
+    tuning = Process.tuning | {
+        "gamma": 0.93,
+        "lam": 0.9,
+        "rate": 0.003,
+        "critic_rate": 0.004,
+        "stride": 2,
+        "entropy": 0.02,
+        "bound": 0.01,
+    }
     twin_tuning: ClassVar = {"rate": 1e-3}  # there is little to gain, and longer steps lose it in noise
     limits_type = ArmLimits
     limits: ArmLimits

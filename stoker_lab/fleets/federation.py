@@ -121,7 +121,7 @@ class Federation:
         A sample needs only a small chance in each tick to step soon enough. The best action, which is all that a plant
         runs, would then step far too late.
         """
-        if not (stepped := self.task.tuning.get("stepped")) or not self.experiment.anneal:
+        if not isinstance(stepped := self.task.tuning.get("stepped"), int) or not self.experiment.anneal:
             return 1.0
         share = np.interp(len(self.rewards) / self.experiment.rounds, NARROWED_DURING, (0, 1))
         return np.where(np.arange(len(self.task.actions())) < stepped, FINAL_NARROWING**share, 1).astype(np.float32)
