@@ -11,7 +11,8 @@ from coordinator.federation.aggregation import Aggregation
 from coordinator.federation.attendance import LONGEST_PAUSE
 from coordinator.releases.verdict import Rollout
 from stoker.errors import InputError
-from stoker.settings import Table, read_toml, validate
+from stoker.settings import Table, validate
+from stoker.toml_files import read_toml
 from stoker.wire.link import Credentials
 from stoker.wire.messages import NAME_PATTERN
 from stoker.wire.topics import COORDINATOR, Topics

@@ -108,12 +108,15 @@ class Service:
                 rollout.judge_if_due(fleet, lineage, now_s)
                 for channel in lineage.open_channels():
                     if self._published.get(topic := topics.release(lineage.name, channel)) != lineage.version(channel):
-                        releases.append((topic, lineage.current(channel)))
-        for sender, messages in replies:
-            for message in messages:
+                        messages = {topic: (release := lineage.current(channel)).message}
+                        if channel == "candidate":
+                            messages[topics.steps(lineage.name)] = lineage.briefest(release)
+                        releases.append((topic, release, messages))
+        for sender, answers in replies:
+            for message in answers:
                 self._link.publish(topics.down(sender), message)
-        for topic, release in releases:
-            if self._link.publish(topic, release.message, retain=True):
+        for topic, release, messages in releases:
+            if all(self._link.publish(each, message, retain=True) for each, message in messages.items()):
                 self._published[topic] = release.sequence
                 log.info("%s: version %d is on %s: %s", release.model, release.sequence, release.channel, release.cause)
         self._test_store()

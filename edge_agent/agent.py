@@ -31,7 +31,7 @@ class Agent:
         self._site, self._clock, self._run = site, clock, Run.of(site, clock.speed)
         self._connections = Connections(site.devices, site.model.period_s, clock.speed)
         self._sensors = Sensors(site.model, site.dwellings)
-        self._writer = DiskWriter(site.state_dir, clock, DecisionLog(site.state_dir, site.file.log_mb))
+        self._writer = DiskWriter(site.state_dir, clock, DecisionLog(site.state_dir, site.log_mb))
         self._role: Role
         if issubclass(site.model, Task):
             self._role = ControlRole(site, clock, self._writer, self._connections)

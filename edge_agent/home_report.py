@@ -61,7 +61,7 @@ class _Tick(NamedTuple):
 class HomeReporter:
     def __init__(self, site: Site, task: HomeEnergy, writer: DiskWriter, assistant: HomeAssistantLink | None) -> None:
         self._site, self._task, self._writer, self._assistant = site, task, writer, assistant
-        decisions = DecisionLog(site.state_dir, site.file.log_mb)
+        decisions = DecisionLog(site.state_dir, site.log_mb)
         self._rows = TwinRows(HomeEnergy, decisions, list(site.dwellings), KEPT_TICKS, every_tick=True)
         self._store = ABStore(site.state_dir / "saving", StoredAccounts)
         self._stored = StoredAccounts(f"{site.file.mode} {task.limits.currency}", {})

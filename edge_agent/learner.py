@@ -20,7 +20,6 @@ from edge_agent.storage.twin_rows import TwinRows
 from stoker.arrays import Array, Arrays
 from stoker.forecasts import find_model
 from stoker.policy.network import Layout
-from stoker.privacy import noise
 from stoker.settings import validate
 from stoker.tasks.task import Task
 
@@ -101,6 +100,8 @@ def _noised(
 
     Shared noise is added later, when the cohort is known.
     """
+    from stoker.privacy import noise
+
     allowed = noise.allowance(epsilon, delta)
     if (ledger := spent + allowed / rounds) > allowed * (1 + 1e-9):
         return {}

@@ -21,6 +21,9 @@ from stoker.policy.runtime import CPU
 from stoker.settings import Table
 from stoker.tasks.task import Limits, Model, Task
 
+USUAL_LOG_MB = 32.0
+LOG_MB_FOR_A_DWELLING = 3.0  # five weeks of a tank, for its twin
+
 
 def _label(name: str) -> str:
     letters = "".join(char for char in name if unicodedata.category(char)[0] != "M")  # without combining accents
@@ -48,7 +51,7 @@ class SiteFile(Wiring):
     explore: float = Field(0.0, ge=0, le=1, strict=True)
     policy: str | None = None
     provider: str = CPU
-    log_mb: float = Field(32.0, ge=0.1, le=4096)
+    log_mb: float | None = Field(None, ge=0.1, le=4096)
     override: Any = None
     report_meter: Any = None
     verify: Verify | None = None
@@ -66,6 +69,7 @@ class SiteFile(Wiring):
 @dataclass(frozen=True)
 class Site:
     path: Path
+    values: dict[str, Any]  # as they stand in the file
     file: SiteFile
     model: type[Model]
     limits: Limits
@@ -102,6 +106,10 @@ class Site:
     @property
     def state_dir(self) -> Path:
         return self.path.parent / self.file.state_dir
+
+    @property
+    def log_mb(self) -> float:
+        return self.file.log_mb or max(USUAL_LOG_MB, LOG_MB_FOR_A_DWELLING * len(self.dwellings))
 
     @property
     def classical(self) -> bool:

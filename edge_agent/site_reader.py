@@ -15,8 +15,9 @@ from edge_agent.site_tables import FeedSource
 from stoker.errors import InputError
 from stoker.forecasts import find_model
 from stoker.policy.folder import means_classical
-from stoker.settings import read_toml, suggest, validate
+from stoker.settings import suggest, validate
 from stoker.tasks.task import Span
+from stoker.toml_files import read_toml
 
 
 def load_site(path: Path) -> Site:
@@ -25,8 +26,8 @@ def load_site(path: Path) -> Site:
 
 class _Reader:
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._file = validate(SiteFile, read_toml(path), path)
+        self._path, self._values = path, read_toml(path)
+        self._file = validate(SiteFile, self._values, path)
         try:
             self._task = find_model(self._file.task, path.parent)
         except InputError as error:
@@ -65,6 +66,7 @@ class _Reader:
         meter = None if file.report_meter is None else self._points.input(file.report_meter, "report_meter", "_kwh")
         return Site(
             path=self._path,
+            values=self._values,
             file=file,
             model=self._task,
             limits=self._limits,

@@ -6,9 +6,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from pkgutil import resolve_name
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -35,13 +37,33 @@ class _JournalFormatter(logging.Formatter):
         return "\n".join(f"<{_PRIORITY[record.levelno]}>{line}" for line in super().format(record).splitlines())
 
 
-def new_app(about: str) -> typer.Typer:
-    return typer.Typer(
-        help=about, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
+class Command(NamedTuple):
+    function: str  # as module:name
+    summary: str  # for the list of commands
 
 
-def run_app(app: typer.Typer) -> None:
+@dataclass(frozen=True)
+class Program:
+    about: str
+    commands: dict[str, Command]
+
+    def app(self, loaded: Container[str]) -> typer.Typer:
+        """Only the `loaded` commands are imported, which saves most of the time to start. Others are just listed."""
+        app = typer.Typer(
+            help=self.about,
+            no_args_is_help=True,
+            add_completion=False,
+            pretty_exceptions_enable=False,
+            rich_markup_mode=None,
+        )
+        for name, command in self.commands.items():
+            function = resolve_name(command.function) if name in loaded else lambda: None
+            app.command(name, short_help=command.summary)(function)
+        return app
+
+
+def run_program(program: Program) -> None:
+    app = program.app(loaded=[argument for argument in sys.argv[1:] if not argument.startswith("-")][:1])
     handler = logging.StreamHandler()
     journal = "JOURNAL_STREAM" in os.environ
     handler.setFormatter(_JournalFormatter() if journal else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

@@ -1,8 +1,12 @@
-"""The one exception that commands turn into exit status 2."""
+"""The exceptions that several parts share. Commands turn `InputError` into exit status 2."""
 
 
 class InputError(ValueError):
     """Something that the user supplied cannot be used. The message names it and says why."""
+
+
+class UnfaithfulError(ValueError):
+    """A policy's graph does not run, or picks other actions than its weights."""
 
 
 class CellError(ValueError):

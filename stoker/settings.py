@@ -1,14 +1,10 @@
-"""Reads a TOML settings file into a pydantic model. Errors name the file, the key and the cause."""
+"""Checks the values of a settings file against a pydantic model. Errors name the file, the key and the cause."""
 
-import tomllib
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stoker.errors import InputError
-
-MAX_BYTES = 1024 * 1024
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -20,21 +16,6 @@ class Table(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, regex_engine="python-re", defer_build=True
     )
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: the file is larger than {MAX_BYTES // 1024} KiB")
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: the file is not UTF-8; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
-    except RecursionError as error:
-        raise InputError(f"{path}: values are nested too deeply") from error
 
 
 def validate(model: type[T], values: Any, source: object, *within: str) -> T:

@@ -59,6 +59,7 @@ def seeds():
     down = [
         messages.Ack("fleet", "flat", "model", 1, "accepted", 0),
         messages.Orders("fleet", "flat", name, 1, True, 2, 0, 4, False),
+        messages.Step("fleet", "model", 2, name, name, b"delta"),
         messages.Release("fleet", "model", "stable", 1, name, name, name, b"onnx", b""),
     ]
     yield from (

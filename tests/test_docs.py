@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 import typer
 
-from coordinator.cli import app as coordinator
-from edge_agent.cli import app as agent
-from hil_tests.cli import app as bench
+from coordinator.cli import PROGRAM as coordinator
+from edge_agent.cli import PROGRAM as agent
+from hil_tests.cli import PROGRAM as bench
 from hil_tests.wired.processes import wait_for
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 APPS = {
-    name: typer.main.get_command(app)
-    for name, app in (("agent", agent), ("coordinator", coordinator), ("bench", bench))
+    name: typer.main.get_command(program.app(loaded=program.commands))
+    for name, program in (("agent", agent), ("coordinator", coordinator), ("bench", bench))
 }
 
 

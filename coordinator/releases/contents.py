@@ -9,15 +9,15 @@ The store keeps each release as named arrays, so that rollbacks, promotions and 
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stoker.arrays import Arrays
-from stoker.policy.build import build_checked
-from stoker.policy.folder import Policy
-from stoker.policy.hand_over import hand_over_graph
-from stoker.policy.runtime import Runtime
 from stoker.wire.messages import Kind
+
+if TYPE_CHECKING:
+    from stoker.policy.folder import Policy
 
 GRAPH, CLASSICAL = "graph", "classical"
 
@@ -29,12 +29,14 @@ class Payload:
     weights: Arrays
 
 
-def of_policy(policy: Policy) -> Arrays:
+def of_policy(policy: "Policy") -> Arrays:
     return policy.weights or {GRAPH: np.frombuffer(policy.onnx, np.uint8)}
 
 
 def classical_after(contents: Arrays, probes: Arrays) -> Arrays:
     """The classical controller, with the weights of an earlier release."""
+    from stoker.policy.runtime import Runtime
+
     outputs = Runtime(payload(contents, probes).onnx)(probes["features"][:1]).shape[1]
     return weights_in(contents) | {CLASSICAL: np.array([outputs], np.float32)}
 
@@ -46,6 +48,9 @@ def weights_in(contents: Arrays) -> Arrays:
 
 def payload(contents: Arrays, probes: Arrays) -> Payload:
     """Raises UnfaithfulError if a network's int8 form would act unlike its weights."""
+    from stoker.policy.build import build_checked  # commands that release nothing start faster without ONNX
+    from stoker.policy.hand_over import hand_over_graph
+
     if CLASSICAL in contents:
         graph = hand_over_graph(inputs=probes["features"].shape[1], outputs=int(contents[CLASSICAL][0]))
         return Payload("classical", graph, weights_in(contents))

@@ -1,6 +1,7 @@
 """One model's round engine and releases, kept in step with the store. Every method runs inside a transaction."""
 
 import logging
+from dataclasses import replace
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -14,11 +15,11 @@ from coordinator.releases.trial import Trial, TrialState
 from coordinator.releases.verdict import Difference
 from coordinator.store.database import Store
 from coordinator.store.rows import ModelRow, Outcome, ReleaseRow, UpdateRow
-from stoker.arrays import Arrays
-from stoker.errors import InputError
-from stoker.policy.build import UnfaithfulError
+from stoker.arrays import Array, Arrays
+from stoker.errors import InputError, UnfaithfulError
 from stoker.policy.network import pack, unpack, weights_hash
-from stoker.wire.messages import NO_PARENT, Channel, Period, Release, Vote, seal
+from stoker.policy.steps import after_step, step_towards
+from stoker.wire.messages import NO_PARENT, Channel, Period, Release, Step, Vote, seal
 from stoker.wire.refusals import Stale
 from stoker.wire.trials import period_length_s
 
@@ -61,6 +62,9 @@ class Lineage:
         """Build the engine from the store."""
         model, settings = self.model.one(), self._config.aggregation
         self._probes = unpack(model.probes)
+        # The step to the newest aggregated candidate, and what it left out for the next. Both live in memory only.
+        self._step: Step | None = None
+        self._rounded_off: Array | float = 0.0
         self.engine = engine = RoundEngine(settings, self._probes, self.trust, model.round_s)
         engine.moments = unpack(model.moments) if model.moments else {}
         for newest in self._summaries.newest(1):
@@ -98,6 +102,11 @@ class Lineage:
 
     def current(self, channel: Channel) -> ReleaseRow:
         return self.releases.where(channel=channel).newest(1)[0]
+
+    def briefest(self, candidate: ReleaseRow) -> bytes:
+        """The message for those who hold the candidate before it. A rollback, for one, goes whole."""
+        step = self._step
+        return seal(step, self._key) if step and step.sequence == candidate.sequence else candidate.message
 
     def version(self, channel: Channel) -> int:
         return self._summaries.where(channel=channel).newest(1)[0].sequence
@@ -138,7 +147,10 @@ class Lineage:
         learners = self._devices.where(learns=True, quarantined=False).names() if engine.synchronous else []
         if not engine.ready(now_s, learners) or (model := self.model.one()).paused:
             return
-        merge = engine.merge()
+        merge, parent, layout = engine.merge(), engine.head_hash, engine.head.layout
+        before, wanted = layout.split(engine.head.flat), layout.flatten(merge.weights) + self._rounded_off
+        step = step_towards(before, layout.split(wanted))
+        merge = replace(merge, weights=after_step(before, step))
         try:
             sequence = self.release("candidate", merge.weights, f"aggregated {len(merge.shares)} updates", now_s)
         except UnfaithfulError as error:
@@ -150,6 +162,8 @@ class Lineage:
         for number, share in zip(self._waiting.column("id"), merge.shares.tolist(), strict=True):
             store.updates.where(id=number).update(outcome="applied", release=sequence, share=share, delta=None)
         engine.adopt(merge, now_s)
+        self._step = Step(self._config.fleet, self.name, sequence, parent, engine.head_hash, step)
+        self._rounded_off = wanted - engine.head.flat
         self.model.update(moments=pack(merge.moments), snapshot=model.snapshot or sequence)
         store.count("releases_aggregated")
 
@@ -214,6 +228,7 @@ class Lineage:
         self._waiting.update(outcome="superseded", delta=None)
         self._store.note(now_s, f"{self.name}: release {version or sequence}: {cause}")
         self.engine.restart(contents.weights_in(weights))
+        self._rounded_off = 0.0
         self.trust.keep_fitting(self.engine.size)
         self._load_trial(self.model.one())
         return version or sequence

@@ -13,7 +13,6 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 from pydantic import Field
-from scipy.special import stdtrit
 
 from stoker.arrays import Array
 from stoker.settings import Table
@@ -79,7 +78,7 @@ class Difference(Struct, frozen=True):
 
     @property
     def half_interval(self) -> float:
-        return float(stdtrit(self.freedom, SHOWN)) * self.error
+        return _student(self.freedom, SHOWN) * self.error
 
     @property
     def finding(self) -> Literal["better", "worse", "not known yet"]:
@@ -139,11 +138,11 @@ def judge(
         del estimates[HOT_SUPPLY]  # the reward covers it
     for name, effect, error, freedom, usual in map(astuple, estimates.values()):
         margin = max(rollout.tolerance * usual * (TRADING if name == given_up else 1), SMALLEST_MARGIN)
-        if effect - stdtrit(freedom, SURE) * error > margin:
+        if effect - _student(freedom, SURE) * error > margin:
             half, level = estimates[name].half_interval, -usual if name == "reward" else usual
             why = f"{name} is worse by {effect:.3g} ± {half:.2g}; it is usually {level:.3g}"
             return Verdict("rollback", why, differences)
-        doubt = stdtrit(freedom, LIKELY) * error
+        doubt = _student(freedom, LIKELY) * error
         if name != "reward" or name == given_up:
             worst = effect - margin + (doubt if backing == "none" else -doubt)
         elif backing == "replays":
@@ -196,3 +195,10 @@ def _demean(values: Array, factors: tuple[Array, ...]) -> Array:
         for factor in factors:
             values = values - (np.bincount(factor, values) / np.bincount(factor))[factor]
     return values
+
+
+def _student(freedom: float, probability: float) -> float:
+    """A quantile of Student's t distribution."""
+    from scipy.special import stdtrit  # it loads slowly, and most commands judge nothing
+
+    return float(stdtrit(freedom, probability))

@@ -9,7 +9,7 @@ from edge_agent.commands.arguments import SiteArgument
 from edge_agent.commands.status import duration, freshness_lines, freshness_of
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
-from edge_agent.storage.status import read_status
+from edge_agent.storage.status import Run, read_status
 from stoker.commands import Json, show
 from stoker.errors import InputError
 
@@ -25,7 +25,7 @@ def report(site: Site) -> dict[str, Any]:
     if site.model.commands:
         raise InputError(f"{site.path}: {site.model.name} is a control task, and makes no forecast")
     saved: dict[str, Any] = read_status(site.state_dir)
-    freshness = freshness_of(site, saved)
+    freshness = freshness_of(site.path, site.state_dir, Run.of(site), saved)
     why_not = "the agent has reported none" if freshness["running"] else "the agent has not run yet"
     result = saved.get("forecast", {"why_not": why_not}) | freshness
     if "start" in result:  # after a pause, it goes on from the old history until the next whole step

@@ -24,7 +24,7 @@ def log(site: SiteArgument, csv: CsvFile = None) -> None:
 
 def logged_entries(site: Site) -> Iterator[Entry]:
     empty = True
-    for entry in DecisionLog(site.state_dir, site.file.log_mb):
+    for entry in DecisionLog(site.state_dir, site.log_mb):
         empty = False
         yield entry
     if empty:

@@ -1,27 +1,54 @@
 """`status`: what the agent last saw and did, why, and whether that is still so."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from edge_agent.commands.arguments import SiteArgument
-from edge_agent.site import Site
-from edge_agent.site_reader import load_site
-from edge_agent.storage.status import Run, Stamp, is_running, plan_text, price_text, read_home_reports, read_status
+from edge_agent.storage.status import (
+    Run,
+    Stamp,
+    hash_of,
+    is_running,
+    plan_text,
+    price_text,
+    read_home_reports,
+    read_status,
+)
 from stoker.clock import DAY_S
 from stoker.commands import Json, show
+from stoker.toml_files import read_toml
 
 KEPT_NOTE = "it keeps this release, because its twin expects the newer stable one to cost this plant more"
 
 
 def status(site: SiteArgument, as_json: Json = False) -> None:
     """Show the last readings, the last decision and its reason, the policy, the link, the counters and their age."""
-    show(report(load_site(site)), as_json, as_text)
+    show(report(site), as_json, as_text)
 
 
-def report(site: Site) -> dict[str, Any]:
-    saved: dict[str, Any] = read_status(site.state_dir)
-    freshness, run = freshness_of(site, saved), _run(site, saved)
+def _settings(path: Path) -> tuple[Path, Run]:
+    """The state folder, and what the site file says now.
+
+    A file that the agent last started with needs no second check, which would take most of this command's time.
+    """
+    values = read_toml(path)
+    state_dir = path.parent / str(values.get("state_dir", "state"))
+    with suppress(OSError, ValueError):  # the check below names what is wrong with `state_dir`
+        if (stamp := _stamp(read_status(state_dir))) and stamp.run and stamp.run.settings_hash == hash_of(values):
+            return state_dir, stamp.run
+    from edge_agent.site_reader import load_site
+
+    site = load_site(path)
+    return site.state_dir, Run.of(site)
+
+
+def report(path: Path) -> dict[str, Any]:
+    state_dir, present = _settings(path)
+    saved: dict[str, Any] = read_status(state_dir)
+    freshness, run = freshness_of(path, state_dir, present, saved), _run(present, saved)
     saved.pop("stamp", None)
     dwellings = {
         entry["dwelling"]: {
@@ -30,7 +57,7 @@ def report(site: Site) -> dict[str, Any]:
         }
         for entry in saved.pop("entries", [])
     }
-    for name, home in read_home_reports(site.state_dir).items():
+    for name, home in read_home_reports(state_dir).items():
         if name in dwellings:
             dwellings[name]["home"] = home
     never_ran: dict[str, Any] = {
@@ -42,7 +69,7 @@ def report(site: Site) -> dict[str, Any]:
         "counters": {},
     }
     if not freshness["running"]:  # a running agent keeps the mode that it was started in, whatever the file says now
-        run = Run.of(site)
+        run = present
     result = {"task": run.task, "mode": run.mode} | freshness | never_ran | saved
     return result | dwellings.pop("", {}) | ({"dwellings": dwellings} if dwellings else {})
 
@@ -52,14 +79,14 @@ def _stamp(saved: dict[str, Any]) -> Stamp | None:
     return msgspec.convert(saved.get("stamp"), Stamp | None)
 
 
-def _run(site: Site, saved: dict[str, Any]) -> Run:
+def _run(present: Run, saved: dict[str, Any]) -> Run:
     stamp = _stamp(saved)
-    return stamp.run if stamp and stamp.run else Run.of(site)
+    return stamp.run if stamp and stamp.run else present
 
 
-def freshness_of(site: Site, saved: dict[str, Any]) -> dict[str, Any]:
-    """How old the saved status is, and each reason why it may no longer hold."""
-    running, stamp, run = is_running(site.state_dir), _stamp(saved), _run(site, saved)
+def freshness_of(path: Path, state_dir: Path, present: Run, saved: dict[str, Any]) -> dict[str, Any]:
+    """How old the saved status is, and each reason why it may no longer hold. `present` is from the site file."""
+    running, stamp, run = is_running(state_dir), _stamp(saved), _run(present, saved)
     age_s = stamp.age_s() if stamp else None
     reasons = []
     if not running:
@@ -75,8 +102,8 @@ def freshness_of(site: Site, saved: dict[str, Any]) -> dict[str, Any]:
         reasons.append(
             f"the agent has written nothing for {duration(age_s)}; it hangs, or its disk is full or read-only"
         )
-    if running and run.settings_hash != Run.of(site).settings_hash:
-        reasons.append(f"{site.path.name} has changed since the agent started; restart the agent to apply it")
+    if running and run.settings_hash != present.settings_hash:
+        reasons.append(f"{path.name} has changed since the agent started; restart the agent to apply it")
     return {
         "running": running,
         "age_s": None if age_s is None else round(age_s, 1),

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from stoker.errors import InputError
 from stoker.resources import PROFILES
-from stoker.settings import Table, read_toml, suggest, validate
+from stoker.settings import Table, suggest, validate
+from stoker.toml_files import read_toml
 
 
 class Profile(Table):

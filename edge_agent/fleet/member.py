@@ -88,7 +88,7 @@ class Member:
 
     @property
     def candidate(self) -> LoadedPolicy | None:
-        return self._uplink.policies.get("candidate") if self._uplink else None
+        return self._uplink.candidate if self._uplink else None
 
     def start(self) -> None:
         for part in (self._uplink, self._training):

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from stoker.arrays import Arrays
-from stoker.policy.network import forward, unpack, weights_hash
+from stoker.policy.network import forward, pack, unpack, weights_hash
 from stoker.policy.runtime import Runtime
+from stoker.policy.steps import after_step
 from stoker.tasks.task import Model
-from stoker.wire.messages import NO_PARENT, Channel, Kind, Orders, Release, StandingChannel
+from stoker.wire.messages import NO_PARENT, Channel, Kind, Orders, Release, StandingChannel, Step
 from stoker.wire.refusals import Malformed, Replayed, WrongModel
 from stoker.wire.trials import is_stable_turn
 
@@ -62,6 +64,26 @@ def admit(release: Release, task: type[Model], current: LoadedPolicy | None, pro
         afresh=release.parent == NO_PARENT,
         kind=release.kind,
     )
+
+
+class Stepped(msgspec.Struct, frozen=True):
+    """A candidate that came as a step, in the form in which it is stored."""
+
+    model: str
+    version: int
+    weights: bytes
+
+    @classmethod
+    def after(cls, before: Arrays, step: Step) -> "Stepped":
+        weights = after_step(before, step.delta)
+        if weights_hash(weights) != step.weights_hash:
+            raise Malformed(f"the weights after step {step.sequence} do not match their hash")
+        return cls(step.model, step.sequence, pack(weights))
+
+    def to_learn_from(self) -> LoadedPolicy:
+        """It has no graph, and must never be given a plant."""
+        weights = unpack(self.weights)
+        return LoadedPolicy(None, self.version, "candidate", weights, weights_hash(weights))
 
 
 def channel_for(orders: Orders | None, ordered_day: int, day: int) -> StandingChannel:

@@ -41,7 +41,7 @@ class Training:
         setup = Setup(
             task=site.file.task,
             state_dir=site.file.state_dir,
-            log_mb=site.file.log_mb,
+            log_mb=site.log_mb,
             dwellings=list(site.dwellings),
             limits=site.file.limits,
             lockstep=isinstance(clock, SteppedClock),

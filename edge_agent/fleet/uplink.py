@@ -14,7 +14,7 @@ from edge_agent.fleet.budget import SPENT
 from edge_agent.fleet.identity import Identity, keep_renewed
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
-from edge_agent.fleet.releases import LoadedPolicy, admit, channel_for
+from edge_agent.fleet.releases import LoadedPolicy, Stepped, admit, channel_for
 from edge_agent.fleet.schedule import RETAINED_S, HealthSchedule, Report, Resend
 from edge_agent.fleet.trials import Objection, Pair, Trials
 from edge_agent.site import Site
@@ -37,6 +37,7 @@ from stoker.wire.messages import (
     Release,
     Roster,
     StandingChannel,
+    Step,
     VerifyDay,
     Vote,
     open_down,
@@ -60,6 +61,7 @@ class Received(msgspec.Struct):
     roster: dict[str, bytes] = {}
     vote: Vote | None = None  # its own last one, so that it does not vote again after a restart
     objection: Objection | None = None
+    stepped: Stepped | None = None
 
 
 class Uplink:
@@ -76,6 +78,7 @@ class Uplink:
         self._health, self._update = HealthSchedule(clock.speed, self._trials), Resend()
         self._lock, self._wake, self._closing = threading.RLock(), threading.Event(), threading.Event()
         self.policies: dict[StandingChannel, LoadedPolicy] = {}
+        self._stepped: LoadedPolicy | None = None  # a candidate that came as a step, which nothing can run
         self.refused: Counter[str] = Counter()
         self.bytes: Counter[str] = Counter()
 
@@ -89,6 +92,8 @@ class Uplink:
         self._link = Link(identity.membership.brokers, identity.credentials, self._on_message, self._on_connect)
         for data in saved.releases.values():
             self._on_message("", data)
+        if (stepped := self._received.stepped) and stepped.model == site.model.name:
+            self._stepped = stepped.to_learn_from()
         if objection := self._received.objection:
             self._keep_again(objection)
         self._apply_orders()
@@ -115,6 +120,11 @@ class Uplink:
             return stable
         channel = channel_for(received.orders, received.ordered_day, int(now_s // DAY_S))
         return self.policies.get(channel) or stable
+
+    @property
+    def candidate(self) -> LoadedPolicy | None:
+        """What the learner starts from."""
+        return self._stepped or self.policies.get("candidate")
 
     def to_vote_on(self) -> Pair | None:
         pair, vote = self._pair(), self._received.vote
@@ -193,7 +203,7 @@ class Uplink:
             "state": self._link.state,
             "fleet": self._fleet,
             "name": self._name,
-            "releases": {channel: policy.version for channel, policy in self.policies.items()},
+            "releases": self._holds(),
             "vote": msgspec.structs.asdict(vote) if (vote := self._received.vote) else None,
             "kept": kept.version if (kept := self._trials.kept) and kept.version != stable_version else None,
             "updates": self._outbox.outcomes,
@@ -213,6 +223,14 @@ class Uplink:
     def private(self) -> bool:
         """Neighbours would see a model without a mask or noise, so such a device only listens."""
         return self._secure or self._adds_noise
+
+    @property
+    def _runs_candidates(self) -> bool:
+        return bool(self._received.orders and self._received.orders.canary) and not self._judges
+
+    def _holds(self) -> dict[StandingChannel, int]:
+        held = [*self.policies.values(), *filter(None, [self._stepped])]
+        return {policy.daily_channel: policy.version for policy in held}
 
     def _percent(self, share_saved: float, error: float) -> int:
         orders = self._received.orders
@@ -244,10 +262,12 @@ class Uplink:
             self._outbox.obey(self._secure, orders.longest_pause)
             if self._outbox.pending != before:
                 self._outbox_changed()
-        channels = ["stable", "candidate"] if self._learns or (orders and orders.canary) else ["stable"]
+        channels = ["stable", "candidate"] if self._runs_candidates else ["stable"]
         if self._judges and not self._adds_noise:
             channels.append("trial")
         releases = [self._topics.release(self._site.model.name, channel) for channel in channels]
+        if self._learns and not self._runs_candidates:
+            releases.append(self._topics.steps(self._site.model.name))
         peers = [self._topics.peer("+", self._name)] if self._received.roster else []
         self._link.subscribe([self._topics.down(self._name), *releases, *peers])
 
@@ -268,6 +288,8 @@ class Uplink:
             with self._lock:
                 if isinstance(message, Release):
                     self._take_release(message, data, new=bool(topic))
+                elif isinstance(message, Step):
+                    self._take_step(message)
                 else:
                     self._take_reply(message)
         except Refusal as refusal:
@@ -296,14 +318,14 @@ class Uplink:
         if release.channel == "trial":
             self._trials.take(release)
             return
+        if release.channel == "candidate" and self._stepped and release.sequence < self._stepped.version:
+            raise Replayed(f"release {release.sequence} is older than {self._stepped.version}")
         policy = admit(release, self._site.model, self.policies.get(release.channel), self._site.file.provider)
         if new and release.channel == "candidate" and release.parent == NO_PARENT:
             self._outbox.start_afresh()
             self._outbox_changed(send_now=False)
-        elif new and release.channel == "candidate" and self._secure:
-            before = self._outbox.pending
-            self._outbox.follow(release.weights_hash)
-            self._outbox_changed(self._outbox.pending != before)
+        elif new and release.channel == "candidate":
+            self._follow(release.weights_hash)
         objection = self._received.objection
         if new and release.channel == "stable" and objection:
             if release.weights_hash == objection.nominee_hash:
@@ -312,7 +334,31 @@ class Uplink:
             else:
                 objection = self._trials.kept = None
         self.policies = self.policies | {release.channel: policy}
+        if release.channel == "candidate":
+            self._stepped = None
+            self._keep(stepped=None)
         self._keep(releases=self._received.releases | {release.channel: data}, objection=objection)
+
+    def _take_step(self, step: Step) -> None:
+        """A device that has missed a step says what it holds, and is sent the whole release."""
+        before = self.candidate
+        if step.model != self._site.model.name or self._runs_candidates or (before and step.sequence <= before.version):
+            return
+        if not before or not before.weights or before.weights_hash != step.parent:
+            self._health.ask_for_orders()
+            return
+        stepped = Stepped.after(before.weights, step)
+        self._stepped = stepped.to_learn_from()
+        self.policies = {channel: policy for channel, policy in self.policies.items() if channel != "candidate"}
+        releases = {channel: data for channel, data in self._received.releases.items() if channel != "candidate"}
+        self._keep(releases=releases, stepped=stepped)
+        self._follow(step.weights_hash)
+
+    def _follow(self, base: bytes) -> None:
+        if self._secure:
+            before = self._outbox.pending
+            self._outbox.follow(base)
+            self._outbox_changed(self._outbox.pending != before)
 
     def _take_orders(self, orders: Orders) -> None:
         if orders.boot != self._health.boot:  # for an earlier start, or for a clone of this card
@@ -359,7 +405,7 @@ class Uplink:
             active=self._site.active,
             learns=self._learns and SPENT not in report.alarms,
             running=report.running,
-            holds={channel: policy.version for channel, policy in self.policies.items()},
+            holds=self._holds(),
             alarms=report.alarms,
             days=report.days,
             secure=self._site.file.privacy.secure,

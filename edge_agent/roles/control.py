@@ -18,10 +18,10 @@ from edge_agent.roles.verify import VERIFY_DAY, Verifier, local_day
 from edge_agent.site import Site
 from edge_agent.storage.decisions import Entry
 from edge_agent.storage.disk_writer import DiskWriter
-from edge_agent.storage.memory import Remembered, control_store, recall_control
+from edge_agent.storage.memory import Remembered, control_store, outputs_store, recall_control
 from edge_agent.ticker import Tick
 from stoker.arrays import Array
-from stoker.clock import Clock, Moment
+from stoker.clock import DAY_S, Clock, Moment
 from stoker.control.screening import FROZEN
 from stoker.control.tick import Step
 from stoker.policy.network import pack
@@ -30,6 +30,7 @@ from stoker.tasks.task import Handover
 log = logging.getLogger(__name__)
 
 SAVE_S = 900.0
+SAVED_BYTES_A_DAY = 5e6  # the state of many dwellings is saved less often, to spare the card
 
 
 class ControlRole(Role[Remembered]):
@@ -48,9 +49,13 @@ class ControlRole(Role[Remembered]):
         self._daily_metrics = DailyMetrics(task)
         self.days, self.periods = self._daily_metrics.days, self._daily_metrics.periods
         self.counters.update(policy=0, safety=0, fallback=0, starts=1)
-        self.store = control_store(site.state_dir)
-        if saved := self.store.load():
-            recall_control(saved, self._control, self._names)
+        self.store, self._outputs_store = control_store(site.state_dir), outputs_store(site.state_dir)
+        state_bytes = sum(array.nbytes for array in self._control.arrays().values())
+        self._save_s = max(SAVE_S, DAY_S * state_bytes / SAVED_BYTES_A_DAY)
+        if whole := self.store.load():
+            recall_control(whole, self._control, self._names)
+        copies = filter(None, (whole, self._outputs_store.load()))
+        if saved := max(copies, key=lambda copy: copy.counters.get("ticks", 0), default=None):
             for point, actuator in self._actuators.by_point.items():
                 actuator.state = saved.outputs.get("/".join(point.location), actuator.state)
             self.counters.update(saved.counters)
@@ -88,25 +93,30 @@ class ControlRole(Role[Remembered]):
         return outcome
 
     def must_save(self, tick: Tick) -> bool:
-        """Every quarter of an hour, and at once when the override changes or a write counts towards a limit."""
+        """The outputs' part is also saved at once when the override changes or a write counts towards a limit."""
         self._unsaved_s += tick.elapsed_s
         writes = sum(
             each.state.writes
             for each in self._actuators.by_point.values()
             if each.output.writes_per_day or each.output.min_on_s or each.output.min_off_s
         )
-        facts = writes, self._switch_on
-        due = self._unsaved_s >= max(SAVE_S - 1, 0.4 * self._clock.speed) or facts != self._saved_facts
+        if (facts := (writes, self._switch_on)) != self._saved_facts:
+            self._saved_facts = facts
+            self._writer.write("outputs", self._outputs_store.save, self._remembered(arrays=b""))
+        due = self._unsaved_s >= max(self._save_s - 1, 0.4 * self._clock.speed)
         if due:
-            self._unsaved_s, self._saved_facts = 0.0, facts
+            self._unsaved_s = 0.0
         return due
 
     def snapshot(self) -> Remembered:
+        return self._remembered(pack(self._control.arrays()))
+
+    def _remembered(self, arrays: bytes) -> Remembered:
         actuators = self._actuators.by_point.items()
         return Remembered(
             task=self.task.name,
             dwellings=self._names,
-            arrays=pack(self._control.arrays()),
+            arrays=arrays,
             outputs={"/".join(point.location): msgspec.structs.replace(each.state) for point, each in actuators},
             counters=dict(self.counters),
             switch_on=self._switch_on,

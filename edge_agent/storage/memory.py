@@ -25,6 +25,11 @@ def control_store(state_dir: Path) -> ABStore[Remembered]:
     return ABStore(state_dir / "control", Remembered)
 
 
+def outputs_store(state_dir: Path) -> ABStore[Remembered]:
+    """The same without the arrays, which are most of its size. Of the two, the one with more ticks is the newer."""
+    return ABStore(state_dir / "outputs", Remembered)
+
+
 def recall_control(saved: Remembered, control: Control, dwellings: list[str]) -> None:
     """Dwellings are matched by name, so adding one to the site file costs the others nothing."""
     if saved.task != control.task.name:

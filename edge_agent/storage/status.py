@@ -10,14 +10,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from edge_agent.site import Site
 from edge_agent.storage.disk_writer import MIN_INTERVAL_S
 from stoker.errors import InputError
 from stoker.files import make_folder, write_atomic
+
+if TYPE_CHECKING:
+    from edge_agent.site import Site
 
 SLACK_S = 5.0  # for a slow tick or a slow card
 
@@ -31,11 +33,15 @@ class Run(msgspec.Struct):
     longest_silence_s: float  # real seconds between two writes of a healthy agent's status
 
     @classmethod
-    def of(cls, site: Site, speed: float = 1.0) -> "Run":
-        settings = site.file.model_dump_json(exclude_unset=True).encode()
+    def of(cls, site: "Site", speed: float = 1.0) -> "Run":
         # The second tick may come two periods after the first, and its status may wait for its turn on the card.
         silence_s = (2 * site.model.period_s + MIN_INTERVAL_S) / speed + SLACK_S
-        return cls(site.model.name, site.file.mode, hashlib.sha256(settings).hexdigest()[:16], silence_s)
+        return cls(site.model.name, site.file.mode, hash_of(site.values), silence_s)
+
+
+def hash_of(values: dict[str, Any]) -> str:
+    """Of a site file's values, so that comments and the order of keys do not count."""
+    return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:16]
 
 
 class Stamp(msgspec.Struct):

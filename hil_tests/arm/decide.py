@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-import edge_agent.cli  # noqa: F401  (all that the service imports must load)
+import edge_agent.commands.run  # noqa: F401  (all that the service imports must load)
 from edge_agent import Controller
 from stoker.resources import MODELS
 from stoker.tasks import TASKS

@@ -28,7 +28,7 @@ from hil_tests.wired.processes import Processes
 from stoker.policy.folder import Policy
 from stoker.policy.network import Layout, weights_hash
 from stoker.wire import codec
-from stoker.wire.messages import Down, Release, open_down
+from stoker.wire.messages import Down, Release, Step, open_down
 from stoker_lab.fleets.devices import BareDevice, enrol_devices
 
 ROUNDS = 3
@@ -78,9 +78,7 @@ class _Connection:
         header.clean_session_flag = True
         self._send(ConnectPacket(variable_header=header, payload=ConnectPayload(name)))
         await reader.readexactly(4)
-        self._send(
-            SubscribePacket.build([(topics.down(name), 0), (topics.release(self._device.model, "candidate"), 0)], 1)
-        )
+        self._send(SubscribePacket.build([(topics.down(name), 0), (topics.steps(self._device.model), 0)], 1))
         self._listening = asyncio.create_task(self._listen(reader))
         await self.ask(health(self._device, 2))
 
@@ -107,7 +105,7 @@ class _Connection:
                 continue
             packet = await PublishPacket.from_stream(stream, fixed_header=header)
             message = open_down(bytes(packet.data or b""), self._key, self._device.fleet)
-            if isinstance(message, Release):
+            if isinstance(message, Release | Step):
                 self.base = message.weights_hash
             else:
                 self._answers.put_nowait(message)
@@ -125,7 +123,7 @@ class _Connection:
 
 
 def connected_load(policy: Policy, count: int, broker: BrokerKind) -> dict[str, float]:
-    """Every device learns, and so gets every candidate: the costliest fleet."""
+    """Every device learns, and so gets every candidate as a step."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65_536),) * 2)
     with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch) / "logs") as processes:
         fleet = LocalFleet(Path(scratch), processes, [policy], broker, rollout={"automatic": False})

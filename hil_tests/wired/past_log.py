@@ -33,7 +33,7 @@ def run_past(control: Control, plant: Plant, actor: Actor, ticks: int, until_s: 
 
 def store_log(site: Site, entries: list[Entry]) -> None:
     site.state_dir.mkdir(exist_ok=True)
-    DecisionLog(site.state_dir, site.file.log_mb).append(entries)
+    DecisionLog(site.state_dir, site.log_mb).append(entries)
 
 
 def write_past_log(site: Site, plant: Plant, actor: Actor, ticks: int, until_s: float) -> None:

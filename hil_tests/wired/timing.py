@@ -24,13 +24,14 @@ from hil_tests.wired.sites import site_text
 from stoker.clock import DAY_S, Clock
 from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
-from stoker.policy.network import Layout, pack
+from stoker.policy.network import Layout
 from stoker.policy.runtime import Runtime
+from stoker.policy.steps import step_towards
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.tasks.task import Task
 from stoker.tasks.thermal_process import ThermalProcess
 from stoker.wire import codec
-from stoker.wire.messages import NO_PARENT, Ack, Day, Health, Orders, Release, Update, sealed_size
+from stoker.wire.messages import NO_PARENT, Ack, Day, Health, Orders, Step, Update, sealed_size
 
 _READ_INPUTS, _WRITES = 4, (6, 16)
 
@@ -141,14 +142,14 @@ def agent_timing() -> dict[str, float]:
         fleet, name, bytes(16), 1000, canary=True, stable_every=3, stable_offset=0, longest_pause=4, duplicate=False
     )
     delta = codec.encode(np.random.default_rng(0).normal(size=Layout(policy.weights).size).astype(np.float32))
-    release = Release(
-        fleet, task.name, "candidate", 1000, NO_PARENT, NO_PARENT, NO_PARENT, policy.onnx, pack(policy.weights)
-    )
+    change = np.random.default_rng(0).normal(0, 1e-3, (layout := Layout(policy.weights)).size)
+    moved = layout.split(layout.flatten(policy.weights) + change)
+    step = Step(fleet, task.name, 1000, NO_PARENT, NO_PARENT, step_towards(policy.weights, moved))
     beats = DAY_S / HEALTH_S
     return loop_timing(15, speed=task.period_s / 0.01, task=task) | {
         "bytes_up_a_day": beats * sealed_size(health)
         + sealed_size(Update(fleet, name, task.name, 1000, NO_PARENT, delta)),
         "bytes_down_a_day": beats * sealed_size(orders)
         + sealed_size(Ack(fleet, name, task.name, 1000, "accepted", 1000))
-        + sealed_size(release) / Aggregation().min_wait_rounds,
+        + sealed_size(step) / Aggregation().min_wait_rounds,
     }

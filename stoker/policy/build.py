@@ -4,8 +4,9 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from stoker.arrays import Array, Arrays
+from stoker.errors import UnfaithfulError
 from stoker.policy.digits import BASE, LARGEST, MOST_DIGITS, digits_needed, split
-from stoker.policy.fidelity import UnfaithfulError, agreement
+from stoker.policy.fidelity import agreement
 from stoker.policy.network import layers
 
 OPSET, IR_VERSION = 17, 10  # ONNX Runtime refuses the onnx package's newer defaults

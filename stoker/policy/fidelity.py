@@ -3,16 +3,13 @@
 import numpy as np
 
 from stoker.arrays import Array, Arrays
+from stoker.errors import UnfaithfulError
 from stoker.policy.distribution import best
 from stoker.policy.network import forward
 from stoker.policy.runtime import Runtime
 
 TOLERANCE = 0.08  # for a continuous action in -1..1: 4 % of its range
 BATCH = 64  # probe states at a time, which keeps the agent's memory small
-
-
-class UnfaithfulError(ValueError):
-    """The graph does not run, or picks other actions than its weights."""
 
 
 def agreement(weights: Arrays, onnx: bytes, probes: Arrays) -> float:

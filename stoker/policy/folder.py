@@ -172,3 +172,9 @@ def weights_to_refine(spec: Spec, folder: Path | str | None = None) -> Arrays:
 def policy_for(spec: Spec, folder: Path | str | None = None) -> Policy:
     """The policy in a folder, or the one that ships."""
     return load_policy(shipped(spec.name) if folder is None else Path(folder), spec)
+
+
+def load_for_release(folder: Path, allow_worse: bool) -> Policy:
+    if not allow_worse:
+        refuse_if_worse(folder)
+    return load_policy(folder)

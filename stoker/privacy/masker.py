@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from stoker.arrays import Array
-from stoker.privacy.noise import standard_normal
+from stoker.privacy.randomness import standard_normal
 from stoker.privacy.sums import KEY_BYTES, LARGEST, SEED_BYTES, SMALLEST, NoiseShare, Terms, mask_key
 from stoker.wire.refusals import Forged, Malformed, Replayed
 

@@ -13,12 +13,13 @@ _HEADER = struct.Struct("<IIf")  # size of the model, values kept, value of one 
 _SKIP = 255  # this gap byte skips 255 weights, and no value belongs to it
 
 
-def encode(delta: Array, keep: float = KEEP) -> bytes:
+def encode(delta: Array, keep: float = KEEP, levels: int = 127) -> bytes:
+    """The largest value becomes ±`levels`. Fewer levels compress better."""
     if not np.isfinite(delta).all():
         raise NonFinite("the delta is not finite")
     count = max(1, round(keep * len(delta)))
     index = np.sort(np.argpartition(np.abs(delta), -count)[-count:])
-    step = np.float32(max(float(np.abs(delta).max()) / 127, 1e-30))
+    step = np.float32(max(float(np.abs(delta).max()) / levels, 1e-30))
     skips, rest = np.divmod(np.diff(index, prepend=-1) - 1, _SKIP)
     gaps = np.full(count + skips.sum(), _SKIP, np.uint8)
     gaps[np.cumsum(skips + 1) - 1] = rest

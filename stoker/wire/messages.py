@@ -192,8 +192,18 @@ class Answer(Message, tag=10, frozen=True):
     parts: Parts
 
 
+class Step(Message, tag=11, frozen=True):
+    """A candidate's weights as a change to the one before, for devices that learn from it and do not run it."""
+
+    model: Name
+    sequence: Count
+    parent: Hash
+    weights_hash: Hash
+    delta: bytes
+
+
 Up = Update | Health | Offer | Answer
-Down = Ack | Orders | Release | Roster | Call
+Down = Ack | Orders | Release | Roster | Call | Step
 M = TypeVar("M", bound=Message)
 UP: msgspec.msgpack.Decoder[Up] = msgspec.msgpack.Decoder(Up)
 DOWN: msgspec.msgpack.Decoder[Down] = msgspec.msgpack.Decoder(Down)

@@ -18,6 +18,9 @@ class Topics:
     def release(self, model: str, channel: str) -> str:
         return f"stoker/{self.fleet}/release/{model}/{channel}"
 
+    def steps(self, model: str) -> str:
+        return self.release(model, "steps")
+
     def peer(self, sender: str, receiver: str) -> str:
         return f"stoker/{self.fleet}/peer/{sender}/{receiver}"
 

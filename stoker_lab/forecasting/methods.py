@@ -14,7 +14,6 @@ from stoker.forecasts import peers
 from stoker.forecasts.forecast import Forecast, Windows
 from stoker.learning.forecaster import Dataset, Forecaster
 from stoker.policy.network import Layout
-from stoker.privacy import noise
 from stoker.privacy.sums import NoiseShare
 from stoker.wire import codec
 from stoker.wire.messages import Peer, sealed_size
@@ -75,6 +74,8 @@ class Trainer:
 
         With noise, no validation error may leave a device, so the last round counts.
         """
+        if privacy.epsilon:
+            from stoker.privacy import noise  # it is slow to load
         began_s, noise_random = time.process_time(), np.random.default_rng(self._seed)
         cost = noise.allowance(privacy.epsilon, DELTA) / rounds if privacy.epsilon else 0.0
         step = privacy.clip * self._model.rate

@@ -8,10 +8,10 @@ import numpy as np
 
 from stoker.arrays import Arrays
 from stoker.control.tick import Actor, Control
-from stoker.errors import InputError
+from stoker.errors import InputError, UnfaithfulError
 from stoker.plants import Plant
 from stoker.policy.build import build_checked
-from stoker.policy.fidelity import UnfaithfulError, agreement
+from stoker.policy.fidelity import agreement
 from stoker.policy.folder import Policy
 from stoker.policy.network import forward
 from stoker.policy.runtime import Runtime

@@ -35,6 +35,8 @@ NOISE_CASES = (  # the model, the devices, whether noise is shared, and `clip`
     (SmallHeatLoad, 404, True, 5.0),
     (HeatLoad, 101, True, 0.2),
     (HeatLoad, 404, True, 0.6),
+    (HeatLoad, 404, False, 0.2),
+    (HeatLoad, 1010, True, 1.0),
 )
 
 

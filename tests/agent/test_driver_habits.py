@@ -280,7 +280,7 @@ def test_a_mistake_names_its_key(site_with, address, top, device, cause):
 def test_a_library_is_loaded_only_by_a_site_that_uses_it(site_with):
     site = site_with("tcp://127.0.0.1:5020", 'table = "input", register = 0')
     code = (
-        "import sys, pathlib, edge_agent.cli as cli, edge_agent.agent as agent, edge_agent.site_reader as reader, "
+        "import sys, pathlib, edge_agent.commands.run, edge_agent.agent as agent, edge_agent.site_reader as reader, "
         "stoker.clock as clock; agent.Agent(reader.load_site(pathlib.Path(sys.argv[1])), clock.Clock()); "
         "print(*sys.modules)"
     )

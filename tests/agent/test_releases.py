@@ -17,10 +17,11 @@ from hil_tests.wired.sites import site_text
 from stoker.clock import Clock
 from stoker.policy.build import build_onnx
 from stoker.policy.network import new_network, pack, weights_hash
+from stoker.policy.steps import after_step, step_towards
 from stoker.tasks.tank.task import HotWaterTank
 from stoker.wire.enrolment import Membership
 from stoker.wire.link import Credentials
-from stoker.wire.messages import Ack, Orders, Release, open_up, seal
+from stoker.wire.messages import Ack, Orders, Release, Step, open_up, seal
 
 KEY = Ed25519PrivateKey.generate()
 IDENTITY = Identity(
@@ -52,6 +53,37 @@ def release(policy, sequence, key=KEY, **changes):
     name = weights_hash(policy.weights)
     good = Release("fleet", "hot-water-tank", "stable", sequence, name, name, policy.spec.hash, policy.onnx, b"")
     return seal(msgspec.structs.replace(good, **changes), key)
+
+
+def step(before, sequence, **changes):
+    """A signed step, and the weights that it leads to."""
+    delta = step_towards(before, {name: array + 0.01 * np.sin(array) for name, array in before.items()})
+    after = after_step(before, delta)
+    good = Step("fleet", "hot-water-tank", sequence, weights_hash(before), weights_hash(after), delta)
+    return seal(msgspec.structs.replace(good, **changes), KEY), after
+
+
+def test_a_learner_follows_candidates_by_steps_also_over_a_restart_and_never_runs_one(boot, policy):
+    uplink, whole = boot(judges=True), release(policy, 2, channel="candidate", weights=pack(policy.weights))
+    uplink._on_message("topic", seal(Orders("fleet", "flat", uplink._health.boot, 1, False, 0, 0, 1, False), KEY))
+    uplink._on_message("topic", whole)
+    first, weights = step(policy.weights, 3)
+    second, weights = step(weights, 4)
+    uplink._on_message("topic", first)
+    uplink = boot(judges=True)
+    for message in (second, first, whole):
+        uplink._on_message("topic", message)
+    assert len(first) < len(whole) / 5 and uplink.status()["releases"] == {"candidate": 4}
+    assert weights_hash(uplink.candidate.weights) == weights_hash(weights) and uplink.policy(0) is None
+
+
+def test_a_step_that_does_not_fit_changes_nothing_and_a_missed_one_is_asked_for(boot, policy):
+    uplink = boot(judges=True)
+    uplink._on_message("topic", release(policy, 2, channel="candidate", weights=pack(policy.weights)))
+    uplink._on_message("topic", step(policy.weights, 3, weights_hash=bytes(16))[0])
+    assert uplink.refused == {"malformed": 1} and uplink._health.sequence == 0
+    uplink._on_message("topic", step(step(policy.weights, 3)[1], 4)[0])
+    assert uplink.candidate.version == 2 and uplink._health.sequence == 1
 
 
 BAD = {

@@ -62,7 +62,7 @@ class Site:
             self.uplink.report(policy.version, [], [], None, list(self.periods.values())[-4:-1])
 
     def learn(self):
-        candidate = self.uplink.policies["candidate"]
+        candidate = self.uplink.candidate
         self.uplink.deliver(candidate, np.full(Layout(candidate.weights).size, 1e-4, np.float32), 0.0)
 
 
@@ -87,7 +87,7 @@ def test_only_a_liked_nominee_reaches_the_canaries_despite_liars_and_a_restart(t
             return wait_for(step, what)
 
         live_until("orders", lambda _, state: all(device["judges"] for device in state["devices"].values()))
-        live_until("candidates", lambda *_: all("candidate" in site.uplink.policies for site in sites.values()))
+        live_until("candidates", lambda *_: all(site.uplink.candidate for site in sites.values()))
         changed = {name: array * np.float32(1.001) for name, array in policy.weights.items()}
         actions.publish(watcher, replace(policy, weights=changed))
         live_until("a rejection", lambda _, state: "nominees_dropped" in state["counters"], honest=-0.2, lie=9.0)
@@ -96,7 +96,7 @@ def test_only_a_liked_nominee_reaches_the_canaries_despite_liars_and_a_restart(t
         assert 4 <= judged.count([weights_hash(changed), weights_hash(policy.weights)]) == len(judged) <= 6
 
         live_until("a fresh start", lambda model, _: holds_candidate(sites, model["candidate"]))
-        assert sites["site-5"].uplink.policies["candidate"].weights_hash == weights_hash(policy.weights)
+        assert sites["site-5"].uplink.candidate.weights_hash == weights_hash(policy.weights)
         for site in sites.values():
             site.learn()
         state = live_until("honest canaries", lambda model, _: has_honest_canaries(model), honest=0.3, lie=-9.0)
@@ -124,7 +124,7 @@ def has_honest_canaries(model):
 
 
 def holds_candidate(sites, version):
-    return all(site.uplink.policies["candidate"].version == version for site in sites.values())
+    return all(site.uplink.candidate.version == version for site in sites.values())
 
 
 def test_one_device_that_claims_a_twin_does_not_change_a_fleets_rollout(desk):

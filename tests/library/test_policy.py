@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 from edge_agent import Controller
-from stoker.errors import InputError
+from stoker.errors import InputError, UnfaithfulError
 from stoker.policy.build import build_checked, build_onnx
-from stoker.policy.fidelity import UnfaithfulError, agreement
+from stoker.policy.fidelity import agreement
 from stoker.policy.folder import load_policy, policy_for, save_policy, shipped
 from stoker.policy.network import Layout, forward, new_network
 from stoker.policy.runtime import Runtime

@@ -8,6 +8,7 @@ from coordinator.federation.strategy import Contribution
 from coordinator.federation.trust import Trust
 from stoker.privacy import noise
 from stoker.privacy.masker import Masker
+from stoker.privacy.randomness import standard_normal
 from stoker.privacy.sums import NoiseShare, Terms
 from stoker.wire.refusals import CohortFailed, Forged, Malformed, Replayed
 
@@ -121,7 +122,7 @@ def test_the_smallest_sum_that_can_open_has_all_the_noise_that_a_member_paid_for
     def words(delta, normal):
         return terms.encode_in_noise(delta, share, sharing, normal).view("<i2").astype(float)
 
-    normals = [noise.standard_normal(count, random.bytes) for _ in range(members)]
+    normals = [standard_normal(count, random.bytes) for _ in range(members)]
     effect = words(delta, normals[0]) - words(0 * delta, normals[0])
     in_the_sum = max(terms.threshold - (members - sharing), 1)  # those who share no noise stay, and the others leave
     total = sum(words(0 * delta, normal)[:-1] for normal in normals[:in_the_sum])

@@ -1,0 +1,61 @@
+"""Commands on a fleet's folder as a whole."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coordinator.backup import back_up, restore_backup
+from coordinator.commands import Dir
+from coordinator.config import BrokerKind
+from coordinator.fleet import Fleet
+from coordinator.init import create_fleet
+from stoker.clock import clock_for
+from stoker.commands import AllowWorse, Epoch, Json, Lockstep, Speed, show, stop_on_signals
+from stoker.policy.folder import load_for_release, shipped
+
+
+def init(
+    folder: Dir,
+    host: Annotated[str, typer.Option(help="The name or address by which devices reach this machine.")] = "127.0.0.1",
+    broker: Annotated[
+        BrokerKind | None, typer.Option(help="By default embedded on loopback, and mosquitto otherwise.")
+    ] = None,
+    node: Annotated[list[str] | None, typer.Option(help="The host of a NATS cluster's node; give it for each.")] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Serve this task's shipped policy; repeatable.")] = None,
+    policy: Annotated[list[Path] | None, typer.Option(help="Serve the policy in this folder; repeatable.")] = None,
+    allow_worse: AllowWorse = False,
+    as_json: Json = False,
+) -> None:
+    """Make a fleet: its CA, keys, settings, store and broker configuration. By default it serves hot-water-tank."""
+    folders = [*map(shipped, task or ([] if policy else ["hot-water-tank"])), *(policy or [])]
+    create_fleet(folder, [load_for_release(each, allow_worse) for each in folders], host, broker, node or ())
+    config = Fleet(folder).config
+    brokers = {
+        "embedded": [],
+        "mosquitto": [f"mosquitto -c {folder}/broker/mosquitto.conf"],
+        "nats": [f"nats-server -c {folder}/broker/nats-{n + 1}.conf" for n in range(len(config.broker.nodes))],
+    }[config.broker.kind]
+    start = "\n  ".join(["", *brokers, f"stoker-coordinator run {folder}"])
+    show(config.model_dump(), as_json, lambda _: f"Made fleet {config.fleet} in {folder}. Start it with:{start}")
+
+
+def run(folder: Dir, speed: Speed = 1.0, epoch: Epoch = None, lockstep: Lockstep = None) -> None:
+    """Run the coordinator, its web page and, if the fleet uses it, the embedded broker."""
+    stop = stop_on_signals()
+    from coordinator.service import Service  # the other commands start faster without the web stack
+
+    Service(folder, clock_for(speed, epoch, lockstep)).run(stop)
+
+
+def backup(folder: Dir, file: Annotated[Path, typer.Argument(help="The .tar.gz file to write.")]) -> None:
+    """Save the fleet to one file, even while it runs. The file holds the fleet's private keys."""
+    back_up(Fleet(folder), file)
+    print(f"Saved to {file}. Keep it secret.")
+
+
+def restore(folder: Dir, file: Annotated[Path, typer.Argument(help="A file from `backup`.")]) -> None:
+    """Restore a backup into an empty folder, or over the same fleet, even while it runs."""
+    revoked = restore_backup(folder, file)
+    print(f"Restored {folder}. In a new folder, revoke again any device that was revoked after the backup.")
+    print(f"Revoked devices: {', '.join(revoked) or 'none'}.")

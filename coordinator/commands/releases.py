@@ -1,0 +1,52 @@
+"""Commands that choose what devices run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coordinator.commands import Dir
+from coordinator.fleet import Fleet
+from coordinator.releases import actions
+from stoker.commands import AllowWorse, Json, show
+from stoker.policy.folder import load_for_release
+
+Model = Annotated[str | None, typer.Option(help="Which model, if the fleet has several.")]
+Version = Annotated[str | None, typer.Argument(help="A version that `status` lists, or `classical`.")]
+
+
+def publish(
+    folder: Dir,
+    policy: Annotated[Path, typer.Argument(help="A policy folder, such as `stoker-bench train` writes.")],
+    stable: Annotated[bool, typer.Option("--stable", help="Give it to every device now, with no trial.")] = False,
+    allow_worse: AllowWorse = False,
+    as_json: Json = False,
+) -> None:
+    """Put a policy on trial with the canaries. A policy for another task adds that model to the fleet."""
+    _released(actions.publish(Fleet(folder), load_for_release(policy, allow_worse), stable), as_json)
+
+
+def rollback(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
+    """Release an earlier version again, on both channels. By default, the stable release before the present one."""
+    _released(actions.roll_back(Fleet(folder), model, actions.parse_version(version)), as_json)
+
+
+def pin(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
+    """Put every device on one version, by default the stable one, and keep it there until `resume`."""
+    _released(actions.roll_back(Fleet(folder), model, actions.parse_version(version), pin=True), as_json)
+
+
+def pause(folder: Dir, model: Model = None, as_json: Json = False) -> None:
+    """Stop aggregating and promoting. Devices keep what they run, and their updates wait."""
+    actions.pause(Fleet(folder), model, True)
+    show({"paused": True}, as_json, lambda _: "Paused.")
+
+
+def resume(folder: Dir, model: Model = None, as_json: Json = False) -> None:
+    """End a pause or a pin."""
+    actions.pause(Fleet(folder), model, False)
+    show({"paused": False}, as_json, lambda _: "Resumed.")
+
+
+def _released(version: int, as_json: bool) -> None:
+    show({"version": version}, as_json, lambda _: f"Released as version {version}.")
