@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 export ORT_DISABLE_TELEMETRY := 1
 export FLWR_TELEMETRY_ENABLED := 0
 
-.PHONY: demo test pytest lint install arm-check home-assistant fuzz
+.PHONY: demo test pytest lint install arm-check boot-check home-assistant fuzz
 
 demo: $(READY)
 	$(BIN)/stoker-bench demo --task thermal-process --fleet unfamiliar
@@ -29,6 +29,11 @@ install: $(READY)
 # The light install on an emulated Pi 4 core, against this machine. See docs/researcher.md for what it needs.
 arm-check: $(READY)
 	hil_tests/arm/check.sh $(BIN)/python
+
+# The three systemd units on an emulated Debian machine. It needs root, debootstrap and qemu-system-x86.
+boot-check: $(READY)
+	hil_tests/boot/build.sh $(BIN)/python $(CURDIR)/out/boot
+	$(BIN)/python -m hil_tests.boot out/boot
 
 # The entity driver and discovery against a real Home Assistant. It needs micromamba and Mosquitto.
 home-assistant: $(READY)

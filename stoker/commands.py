@@ -63,6 +63,7 @@ class Program:
 
 
 def run_program(program: Program) -> None:
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them costs time and memory
     app = program.app(loaded=[argument for argument in sys.argv[1:] if not argument.startswith("-")][:1])
     handler = logging.StreamHandler()
     journal = "JOURNAL_STREAM" in os.environ
