@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # torch loads slowly, and `--help` needs this module
 Method = Literal["fedric", "fppo", "fedavg", "central", "independent"]
 LearnerName = Literal["ppo", "sac", "dqn", "twin"]
 
+LONE_ACTOR_RATE_SCALE = 0.18  # about the best on all three industrial tasks, as are the other baselines' rates
+
 
 @dataclass(frozen=True)
 class Faults:
@@ -151,8 +153,8 @@ class Experiment:
                 settings, minibatches=3 * settings.minibatches, stride=1, rate=rate_scale * settings.rate
             )
             settings = replace(settings, critic_rate=settings.critic_rate and rate_scale * settings.critic_rate)
-        if self.method == "independent":  # no average takes the noise out of a long stride
-            settings = replace(settings, stride=1)
+        if self.method == "independent" and settings.stride > 1:  # no average takes the noise out of its actor's steps
+            settings = replace(settings, stride=1, rate=LONE_ACTOR_RATE_SCALE * settings.rate)
         if self.method == "fppo":
             settings = replace(settings, kl=0.2, mu=1.0 if self.tuning.get("mu_every") else 0.1)
         return ppo.Ppo(layout, agents, replace(settings, **self.tuning))
