@@ -8,13 +8,14 @@ from pathlib import Path
 from hil_tests.boot import PASSED, RESET
 
 LONGEST_BOOT_S = 2400
+CPU = "Nehalem"  # it has no AVX2, in which numpy crashes under QEMU 7.2
 
 
 def run_until(folder: Path, line_wanted: str) -> bool:
     """Show the console until that line comes, and then kill the machine. False if it stops first."""
     (kernel,), (initrd,) = (list((folder / "root/boot").glob(f"{name}-*")) for name in ("vmlinuz", "initrd.img"))
     command = [
-        *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2048", "-nic", "none"),
+        *("qemu-system-x86_64", "-accel", "tcg", "-cpu", CPU, "-smp", "2", "-m", "2048", "-nic", "none"),
         *("-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", str(kernel), "-initrd", str(initrd)),
         *("-drive", f"file={folder / 'disk.img'},format=raw,if=virtio"),
         *("-append", "root=/dev/vda rw console=ttyS0 quiet systemd.show_status=no"),

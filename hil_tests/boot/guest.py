@@ -1,6 +1,7 @@
 """Runs as root in the emulated machine. It plays a heater, follows the manual's steps, and then breaks things."""
 
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -121,6 +122,7 @@ def after_reset(driven: Callable[[], bool]) -> None:
 
 
 def main() -> None:
+    logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
     rig = Rig(ThermalProcess, make_plant(ThermalProcess, 1, 1, test=True), keep_history=True)
     with PlantServer(rig, Clock(), ADDRESS) as server:
         server.begin()

@@ -75,6 +75,6 @@ class Sizes(State):
 
 def _add(where: Array, *sums_and_values: tuple[Array, Array]) -> None:
     """In place, to sums over about the last EVENTS ticks that counted."""
-    rows = np.flatnonzero(where)
-    for sums, values in sums_and_values:
+    (rows,) = where.nonzero()
+    for sums, values in sums_and_values if len(rows) else ():
         sums[rows] = (1 - 1 / EVENTS) * sums[rows] + values[rows]
