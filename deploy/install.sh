@@ -25,8 +25,11 @@ done
 [ -n "$root" ] || [ "$(id -u)" = 0 ] || fail "run this as root"
 [ "$(getconf LONG_BIT)" = 64 ] || fail "a 64-bit system is needed: ONNX Runtime has no 32-bit build"
 "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-  fail "Python 3.11 or newer is needed; install it, and name it as in PYTHON=python3.11"
+  fail "Python 3.11 or newer is needed; docs/installer.md says how to get it on JetPack 6"
 "$python" -c 'import ensurepip' 2>/dev/null || fail "Python's venv module is missing; install python3-venv"
+[ -n "$root" ] || case "$("$python" -c 'import os, sys; print(os.path.realpath(sys.executable))')" in
+  /home/* | /root/*) fail "the service cannot see home folders; use a Python that is installed elsewhere, such as in /opt" ;;
+esac
 
 # Each install is a new environment, switched to only once it works, so a failed upgrade changes nothing.
 install -d -m 755 "$root/opt/stoker.d" # also if an earlier install left it closed

@@ -1,11 +1,14 @@
 """What passes between the agent and its learner: a setup, and then frames, which are a length and safetensors."""
 
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 
 from stoker.arrays import Arrays
 from stoker.policy.network import pack, unpack
+
+if TYPE_CHECKING:
+    from edge_agent.site import Site
 
 # A job with this key asks for a comparison, and its other arrays are stable's weights. Its value is 0, or else the
 # version whose ticks on the plant are to be replayed.
@@ -22,6 +25,18 @@ class Setup(msgspec.Struct):
     limits: dict[str, Any]
     lockstep: bool  # a bench whose plant waits for the learner, which then keeps its priority
     in_twin: bool
+
+    @classmethod
+    def of(cls, site: "Site", lockstep: bool) -> "Setup":
+        return cls(
+            task=site.file.task,
+            state_dir=site.file.state_dir,
+            log_mb=site.log_mb,
+            dwellings=list(site.dwellings),
+            limits=site.file.limits,
+            lockstep=lockstep,
+            in_twin=site.learns_in_twin,
+        )
 
 
 def write_frame(pipe: IO[bytes], arrays: Arrays) -> None:

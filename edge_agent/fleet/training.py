@@ -38,15 +38,7 @@ class Training:
         uplink: Uplink | None,
     ) -> None:
         """`terms` go with each job, as they are when it starts. The uplink names nominees, and takes the votes."""
-        setup = Setup(
-            task=site.file.task,
-            state_dir=site.file.state_dir,
-            log_mb=site.log_mb,
-            dwellings=list(site.dwellings),
-            limits=site.file.limits,
-            lockstep=isinstance(clock, SteppedClock),
-            in_twin=site.learns_in_twin,
-        )
+        setup = Setup.of(site, lockstep=isinstance(clock, SteppedClock))
         arguments = [str(site.path.parent), msgspec.toml.encode(setup).decode()]
         self._command = [sys.executable, "-P", "-m", "edge_agent.learner", *arguments]
         self._base, self._terms, self._deliver, self._uplink = base, terms, deliver, uplink
