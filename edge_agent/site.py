@@ -22,7 +22,7 @@ from stoker.settings import Table
 from stoker.tasks.task import Limits, Model, Task
 
 USUAL_LOG_MB = 32.0
-LOG_MB_FOR_A_DWELLING = 3.0  # five weeks of a tank, for its twin
+LOG_MB_FOR_A_DWELLING = 3.0  # a month of a tank, for its twin
 
 
 def _label(name: str) -> str:
@@ -69,7 +69,7 @@ class SiteFile(Wiring):
 @dataclass(frozen=True)
 class Site:
     path: Path
-    values: dict[str, Any]  # as they stand in the file
+    settings_hash: str
     file: SiteFile
     model: type[Model]
     limits: Limits

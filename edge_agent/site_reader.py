@@ -17,7 +17,7 @@ from stoker.forecasts import find_model
 from stoker.policy.folder import means_classical
 from stoker.settings import suggest, validate
 from stoker.tasks.task import Span
-from stoker.toml_files import read_toml
+from stoker.toml_files import hash_of, read_toml
 
 
 def load_site(path: Path) -> Site:
@@ -26,8 +26,9 @@ def load_site(path: Path) -> Site:
 
 class _Reader:
     def __init__(self, path: Path) -> None:
-        self._path, self._values = path, read_toml(path)
-        self._file = validate(SiteFile, self._values, path)
+        values = read_toml(path)
+        self._path, self._hash = path, hash_of(values)
+        self._file = validate(SiteFile, values, path)
         try:
             self._task = find_model(self._file.task, path.parent)
         except InputError as error:
@@ -66,7 +67,7 @@ class _Reader:
         meter = None if file.report_meter is None else self._points.input(file.report_meter, "report_meter", "_kwh")
         return Site(
             path=self._path,
-            values=self._values,
+            settings_hash=self._hash,
             file=file,
             model=self._task,
             limits=self._limits,

@@ -1,5 +1,7 @@
 """Reads a TOML file. Errors name the file and the cause."""
 
+import hashlib
+import json
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -22,3 +24,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not valid TOML: {error}") from error
     except RecursionError as error:
         raise InputError(f"{path}: values are nested too deeply") from error
+
+
+def hash_of(values: dict[str, Any]) -> str:
+    """Of a file's values, so that comments and the order of keys do not count."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]

@@ -10,7 +10,6 @@ from edge_agent.commands.arguments import SiteArgument
 from edge_agent.storage.status import (
     Run,
     Stamp,
-    hash_of,
     is_running,
     plan_text,
     price_text,
@@ -19,7 +18,7 @@ from edge_agent.storage.status import (
 )
 from stoker.clock import DAY_S
 from stoker.commands import Json, show
-from stoker.toml_files import read_toml
+from stoker.toml_files import hash_of, read_toml
 
 KEPT_NOTE = "it keeps this release, because its twin expects the newer stable one to cost this plant more"
 

@@ -4,7 +4,6 @@ The file's age is counted from the machine's start, since the wall clock may be 
 """
 
 import fcntl
-import hashlib
 import os
 import time
 from collections.abc import Iterator
@@ -36,12 +35,7 @@ class Run(msgspec.Struct):
     def of(cls, site: "Site", speed: float = 1.0) -> "Run":
         # The second tick may come two periods after the first, and its status may wait for its turn on the card.
         silence_s = (2 * site.model.period_s + MIN_INTERVAL_S) / speed + SLACK_S
-        return cls(site.model.name, site.file.mode, hash_of(site.values), silence_s)
-
-
-def hash_of(values: dict[str, Any]) -> str:
-    """Of a site file's values, so that comments and the order of keys do not count."""
-    return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:16]
+        return cls(site.model.name, site.file.mode, site.settings_hash, silence_s)
 
 
 class Stamp(msgspec.Struct):

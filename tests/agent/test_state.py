@@ -4,10 +4,14 @@ import socket
 import sys
 import threading
 import time
+from collections import Counter
 
+import msgspec
 import pytest
+import tomli_w
 
 from edge_agent.agent import Agent
+from edge_agent.site_reader import load_site
 from edge_agent.storage.ab_store import ABStore
 from edge_agent.storage.decisions import DecisionLog, Entry
 from edge_agent.storage.disk_writer import DiskWriter
@@ -163,3 +167,33 @@ def test_a_constant_is_never_frozen_and_an_unreadable_switch_stays_on_over_a_res
     device.inputs[3] = 0xFFFF
     Agent(loaded, Clock()).tick(Tick(MONDAY_S, 0, float("inf")))
     assert not device.writes
+
+
+def test_a_write_budget_outlasts_a_power_cut_between_two_saves_of_the_whole_state(site, device):
+    loaded = site("release = 9", "release = 9, writes_per_day = 50")
+    agent = Agent(loaded, Clock())
+    for tick, top in enumerate((600, 300)):  # the second is cold, and so brings a second write
+        device.inputs |= {0: top, 1: top}
+        agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
+        assert ("state" in agent._writer._jobs) == (tick == 0)
+        for name in list(agent._writer._jobs):
+            agent._writer._do(name, agent._writer._jobs.pop(name))
+    (actuator,) = Agent(loaded, Clock())._role._actuators.by_point.values()
+    assert actuator.state.writes == len(device.writes) == 2
+
+
+def test_a_site_of_256_dwellings_logs_for_weeks_and_spares_the_card(tmp_path):
+    signals = {"tank_top_c": 52.3, "tank_lower_c": 41.7, "supply_c": 63.1, "drawn_l": 1.5, "occupants": 2}
+    wiring = {"signals": {name: {"value": value} for name, value in signals.items()}}
+    values = {"task": "hot-water-tank", "dwellings": {f"flat-{number}": wiring for number in range(256)}}
+    (tmp_path / "site.toml").write_text(tomli_w.dumps(values))
+    loaded, written = load_site(tmp_path / "site.toml"), Counter()
+    agent, ticks = Agent(loaded, Clock()), 144
+    for tick in range(ticks + 1):
+        agent.tick(Tick(MONDAY_S + 300 * tick, 300, float("inf")))
+        written["log"] += len(msgspec.json.encode(list(agent._writer._entries)))
+        agent._writer._entries.clear()
+        if (job := agent._writer._jobs.pop("state", None)) and tick:
+            written["state"] += len(msgspec.msgpack.encode(job.args))
+    assert 3e6 < written["state"] * 288 / ticks < 6e6
+    assert loaded.log_mb * 1e6 * 7 / 8 / (written["log"] * 288 / ticks) > 28

@@ -1,6 +1,7 @@
 """`status` and `forecast` say how old they are, and when they no longer hold."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -99,3 +100,13 @@ def test_a_forecast_from_old_readings_says_so(device, tmp_path, start, processes
     assert (forecast["stale"], forecast["why_stale"]) == (bool(reasons), reasons) and 0 <= forecast["age_s"] < 120
     processes.stop("agent")
     assert "Out of date: the agent is not running" in run("agent", "forecast", site).stdout
+
+
+def test_help_and_the_status_of_a_running_agent_do_not_load_numpy(site_file, start):
+    start(site := site_file())
+    for arguments in (("agent", "status", site), ("agent", "--help"), ("coordinator", "--help"), ("bench", "--help")):
+        environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+        imports = subprocess.run(
+            command(*arguments), env=environment, capture_output=True, text=True, check=True
+        ).stderr
+        assert "typer" in imports and "numpy" not in imports
