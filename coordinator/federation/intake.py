@@ -114,7 +114,8 @@ class Intake:
         if health.learns and not device.learns:  # a new learner is waited for, although it has sent nothing yet
             lineage.engine.attendance.mark(health.sender)
         # A broker can lose a retained release, and at QoS 0 any message, so a device that is behind gets its own copy.
-        channels: list[StandingChannel] = ["stable", "candidate"] if canary or health.learns else ["stable"]
+        follows = canary or health.learns or "privacy_budget_spent" in health.alarms  # the last still learns for itself
+        channels: list[StandingChannel] = ["stable", "candidate"] if follows else ["stable"]
         behind: list[Channel] = [
             channel for channel in channels if health.holds.get(channel, 0) < lineage.version(channel)
         ]

@@ -60,8 +60,10 @@ class Outbox:
 
     @property
     def state(self) -> OutboxState:
-        sender = pack(self._sender.state) if self._sender and not self._shares_noise else b""
-        return msgspec.structs.replace(self._state, sender=sender, outcomes=dict(self._state.outcomes))
+        state = msgspec.structs.replace(self._state, outcomes=dict(self._state.outcomes))
+        if self._shares_noise:
+            return msgspec.structs.replace(state, sender=b"", carried=b"")
+        return msgspec.structs.replace(state, sender=pack(self._sender.state) if self._sender else b"")
 
     @property
     def pending(self) -> bytes:

@@ -69,16 +69,16 @@ def admit(release: Release, task: type[Model], current: LoadedPolicy | None, pro
 class Stepped(msgspec.Struct, frozen=True):
     """A candidate that came as a step, in the form in which it is stored."""
 
-    model: str
+    valid_for: bytes  # the coordinator's key and the task's `spec_hash`, since no signature covers this
     version: int
     weights: bytes
 
     @classmethod
-    def after(cls, before: Arrays, step: Step) -> "Stepped":
+    def after(cls, before: Arrays, step: Step, valid_for: bytes) -> "Stepped":
         weights = after_step(before, step.delta)
         if weights_hash(weights) != step.weights_hash:
             raise Malformed(f"the weights after step {step.sequence} do not match their hash")
-        return cls(step.model, step.sequence, pack(weights))
+        return cls(valid_for, step.sequence, pack(weights))
 
     def to_learn_from(self) -> LoadedPolicy:
         """It has no graph, and must never be given a plant."""

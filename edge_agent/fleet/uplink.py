@@ -79,6 +79,7 @@ class Uplink:
         self._lock, self._wake, self._closing = threading.RLock(), threading.Event(), threading.Event()
         self.policies: dict[StandingChannel, LoadedPolicy] = {}
         self._stepped: LoadedPolicy | None = None  # a candidate that came as a step, which nothing can run
+        self._steps_valid_for = identity.coordinator_key.public_bytes_raw() + site.model.spec().hash
         self.refused: Counter[str] = Counter()
         self.bytes: Counter[str] = Counter()
 
@@ -92,7 +93,7 @@ class Uplink:
         self._link = Link(identity.membership.brokers, identity.credentials, self._on_message, self._on_connect)
         for data in saved.releases.values():
             self._on_message("", data)
-        if (stepped := self._received.stepped) and stepped.model == site.model.name:
+        if (stepped := self._received.stepped) and stepped.valid_for == self._steps_valid_for:
             self._stepped = stepped.to_learn_from()
         if objection := self._received.objection:
             self._keep_again(objection)
@@ -347,7 +348,7 @@ class Uplink:
         if not before or not before.weights or before.weights_hash != step.parent:
             self._health.ask_for_orders()
             return
-        stepped = Stepped.after(before.weights, step)
+        stepped = Stepped.after(before.weights, step, self._steps_valid_for)
         self._stepped = stepped.to_learn_from()
         self.policies = {channel: policy for channel, policy in self.policies.items() if channel != "candidate"}
         releases = {channel: data for channel, data in self._received.releases.items() if channel != "candidate"}

@@ -60,7 +60,7 @@ class ControlRole(Role[Remembered]):
                 actuator.state = saved.outputs.get("/".join(point.location), actuator.state)
             self.counters.update(saved.counters)
         self._switch_on = bool(saved and saved.switch_on)
-        self._unsaved_s, self._saved_facts = math.inf, (0, False)
+        self._unsaved_s, self._saved_facts = math.inf, (0, False, 0.0)
         self._verifier = Verifier(site, writer, saved.verify_day if saved else None) if site.file.verify else None
         if self._verifier:
             self.points += self._verifier.points
@@ -100,12 +100,13 @@ class ControlRole(Role[Remembered]):
             for each in self._actuators.by_point.values()
             if each.output.writes_per_day or each.output.min_on_s or each.output.min_off_s
         )
-        if (facts := (writes, self._switch_on)) != self._saved_facts:
-            self._saved_facts = facts
-            self._writer.write("outputs", self._outputs_store.save, self._remembered(arrays=b""))
         due = self._unsaved_s >= max(self._save_s - 1, 0.4 * self._clock.speed)
         if due:
             self._unsaved_s = 0.0
+        verified_quarters = self._unsaved_s // SAVE_S if self._verifier else 0  # a day that loses hours does not count
+        if (facts := (writes, self._switch_on, verified_quarters)) != self._saved_facts:
+            self._saved_facts = facts
+            self._writer.write("outputs", self._outputs_store.save, self._remembered(arrays=b""))
         return due
 
     def snapshot(self) -> Remembered:

@@ -63,7 +63,7 @@ def step(before, sequence, **changes):
     return seal(msgspec.structs.replace(good, **changes), KEY), after
 
 
-def test_a_learner_follows_candidates_by_steps_also_over_a_restart_and_never_runs_one(boot, policy):
+def test_a_learner_follows_candidates_by_steps_also_over_a_restart_and_never_runs_one(boot, policy, monkeypatch):
     uplink, whole = boot(judges=True), release(policy, 2, channel="candidate", weights=pack(policy.weights))
     uplink._on_message("topic", seal(Orders("fleet", "flat", uplink._health.boot, 1, False, 0, 0, 1, False), KEY))
     uplink._on_message("topic", whole)
@@ -75,6 +75,8 @@ def test_a_learner_follows_candidates_by_steps_also_over_a_restart_and_never_run
         uplink._on_message("topic", message)
     assert len(first) < len(whole) / 5 and uplink.status()["releases"] == {"candidate": 4}
     assert weights_hash(uplink.candidate.weights) == weights_hash(weights) and uplink.policy(0) is None
+    monkeypatch.setattr(HotWaterTank, "period_s", 60.0)  # an upgrade has changed the task
+    assert boot(judges=True).candidate is None
 
 
 def test_a_step_that_does_not_fit_changes_nothing_and_a_missed_one_is_asked_for(boot, policy):

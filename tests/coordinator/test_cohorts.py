@@ -115,8 +115,8 @@ def sharing(desk, devices):
 
 def test_shared_noise_reaches_the_policy_and_work_without_noise_never_reaches_the_disk(desk, sharing):
     before = desk.flat()
-    assert not any(box.state.sender for box in sharing.boxes.values())
     for _ in range(5):
+        assert not any(box.state.sender or box.state.carried for box in sharing.boxes.values())
         sharing.exchange()
     desk.turn(days=1)
     moved = desk.flat() - before
