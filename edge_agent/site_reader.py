@@ -43,6 +43,8 @@ class _Reader:
         file = self._file
         for key, hint in (("timezone", '"Europe/Brussels", say'), ("watchdog", '"none", or a heartbeat point')):
             if file.mode == "active" and self._task.commands and getattr(file, key) is None:
+                if key in file.commands or key in file.signals:
+                    self._refuse(key, "move this key above the first [table], or it belongs to that table")
                 self._refuse(key, f"this key is required when active: {hint}")
         for key in ("dwellings", "explore", "watchdog", "override", "report_meter", "verify"):
             if not self._task.commands and getattr(file, key) not in (None, "none", 0, {}):

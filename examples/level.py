@@ -46,5 +46,5 @@ class Level(Process):
 
 
 def with_feedforward(readings):
-    """A controller of your own, for `evaluate --policy level:with_feedforward`."""
+    """A controller of your own, for `evaluate --policy examples.level:with_feedforward`."""
     return {"pump_pct": 10 * readings["outflow_l_s"] - 400 * readings["level_m"]}

@@ -28,7 +28,14 @@ def publish(
 
 def rollback(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:
     """Release an earlier version again, on both channels. By default, the stable release before the present one."""
-    _released(actions.roll_back(Fleet(folder), model, actions.parse_version(version)), as_json)
+    fleet = Fleet(folder)
+    released = actions.roll_back(fleet, model, actions.parse_version(version))
+    with fleet.transaction():
+        now, before = fleet.lineage(model).releases.where(channel="stable").newest(2)
+    text = f"Released as version {released}: {now.cause}."
+    if version is None and now.weights_hash == before.weights_hash:
+        text += " Stable is as it was, since no earlier release stands. To undo a rollback, name a version."
+    show({"version": released}, as_json, lambda _: text)
 
 
 def pin(folder: Dir, version: Version = None, model: Model = None, as_json: Json = False) -> None:

@@ -13,6 +13,7 @@ from edge_agent.commands.hints import device_hints, judged, point_hints
 from edge_agent.drivers.connections import Connections, Samples
 from edge_agent.drivers.driver import DriverError
 from edge_agent.drivers.settings import Sample
+from edge_agent.local_broker import local_link
 from edge_agent.points.sensors import Sensors
 from edge_agent.points.settings import Input, Output, points_of, qualified
 from edge_agent.roles.role import own_policy
@@ -63,6 +64,8 @@ def _printable(offer: tuple[str, str]) -> str:
 
 def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
     own_policy(site)  # it refuses a policy that could not run
+    if site.file.local_broker:
+        local_link(site, on_message=lambda *_: None)  # it refuses a password or a CA that cannot be read
     signals = {signal.name: signal for signal in site.model.signals}
     inputs = {
         qualified(dwelling, name): (point, signals[name])
@@ -105,9 +108,24 @@ def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
         "outputs": held,
         "faults": faults,
         "advice": advice + price_faults,
-        "doubts": [f"{name} {doubt}".strip() for doubt, which in doubts.items() for name in names[which]],
+        "doubts": [f"{name} {doubt}".strip() for doubt, which in doubts.items() for name in names[which]]
+        + _doubted_releases(site, outputs, samples),
         "mode": site.file.mode,
     }
+
+
+def _doubted_releases(site: Site, outputs: dict[str, Output], samples: Samples) -> list[str]:
+    """Before Stoker has driven a plant, an output that takes a code holds the one that gives the plant control."""
+    if not outputs or not site.task.choices or site.active:
+        return []
+    return [
+        f"{name} holds {sample.value:g} while the plant has control, but its `release` is {output.release:g}"
+        for name, output in outputs.items()
+        if not (output.part or output.map or output.release is None)
+        and not (sample := samples.get(output.point, Sample())).fault
+        and sample.raw is not None
+        and not output.point.holds(sample, output.release)
+    ]
 
 
 def _prices(site: Site) -> tuple[dict[str, Any], list[str]]:
@@ -160,16 +178,16 @@ def _finite(value: float | None) -> float | None:
 
 def as_text(result: dict[str, Any]) -> str:
     def cell(value: float | None) -> str:
-        return f"{'-' if value is None else format(value, '.7g'):>12}"
+        return f"{'-' if value is None else format(value, '.7g'):>14}"
 
     width = max(map(len, [*result["points"], *result["outputs"], "signal"]))
-    lines = [f"{'signal':<{width}}{'raw':>12}{'value':>12}"]
+    lines = [f"{'signal':<{width}}{'raw':>14}{'value':>14}"]
     for name, found in result["points"].items():
         lines.append(f"{name:<{width}}{cell(found['raw'])}{cell(found['value'])}  {found['fault']}".rstrip())
         lines += [f"    hint: {hint}" for hint in found["hints"]]
-    lines.append(f"\n{'output':<{width}}{'holds':>24}")
+    lines.append(f"\n{'output':<{width}}{'holds':>28}")
     lines += [
-        f"{name:<{width}}{cell(held['value']):>24}  {held['fault']}".rstrip()
+        f"{name:<{width}}{cell(held['value']):>28}  {held['fault']}".rstrip()
         for name, held in result["outputs"].items()
     ]
     lines += [f"\nprice: {price_text(result)}"] if "price" in result else []

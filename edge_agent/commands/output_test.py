@@ -121,6 +121,8 @@ def _kept_alive(
         while True:
             if heartbeat:
                 heartbeat.beat(0.0, vouch=True)
+                if heartbeat.trouble:
+                    raise DriverError(heartbeat.trouble)
             if done.wait(every_s):
                 return
             connections.begin()

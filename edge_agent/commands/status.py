@@ -134,6 +134,13 @@ def _policy_text(policy: dict[str, Any]) -> str:
     return release or "from the disk"
 
 
+def _privacy_text(result: dict[str, Any]) -> str:
+    parts = ["deltas are masked"] if result["link"].get("secure") else []
+    if (epsilon := result["learning"].get("epsilon")) is not None:
+        parts.append(f"noise is on, and ε = {epsilon:.2g} is spent")
+    return "; ".join(parts)
+
+
 def _home_lines(home: dict[str, Any]) -> list[str]:
     lines, currency = [], home["currency"]
     if home["import_price"] is not None:
@@ -179,6 +186,7 @@ def as_text(result: dict[str, Any]) -> str:
         f"link      {result['link']['state']}",
         "learning  " + (f"yes, {learning['rounds']} rounds" if learning["active"] else f"no: {learning['why_not']}"),
         *([f"          {learning['note']}"] if learning.get("note") else []),
+        *([f"privacy   {privacy}"] if (privacy := _privacy_text(result)) else []),
         f"alarms    {', '.join(result['alarms']) or 'none'}",
         *(f"fault     {fault}" for fault in result["faults"]),
         "counters  " + ", ".join(f"{name} {count}" for name, count in result["counters"].items()),

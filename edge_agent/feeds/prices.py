@@ -17,6 +17,7 @@ from stoker.arrays import Array
 from stoker.clock import DAY_S
 from stoker.series.prices import Prices, prices_in
 from stoker.series.table import Series, TimeTable
+from stoker.tasks.home.tariff import HIGHEST_USUAL_PRICE, LIKE_EUROS, LOWEST_USUAL_PRICE
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,10 @@ class PriceFeed(Source):
         elif prices.reach_s(time_s) is None:
             first, last = map(self._local, prices.series.utc_s[[0, -1]])
             faults.append(f"no prices are known for now; those that were read are from {first} to {last}")
+        if prices and self._currency in LIKE_EUROS:
+            usual = float(np.nanmedian(np.abs(prices.series.values)))
+            if usual and not LOWEST_USUAL_PRICE < usual < HIGHEST_USUAL_PRICE:
+                faults.append(f"a kWh usually costs {usual:g} {self._currency}; check prices.unit and limits.currency")
         if other := self._other_currency():
             faults.append(
                 f"the prices are in {other}, and the fees in {self._currency}; "

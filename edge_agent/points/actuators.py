@@ -176,7 +176,7 @@ class Actuators:
         self.driven = np.zeros(self._dwellings, bool)
         self._last_commands[:], self._kept_alive = np.nan, []
         if self._heartbeat:
-            self._heartbeat.due_s = math.inf
+            self._heartbeat.due_s, self._heartbeat.trouble = math.inf, ""
         for actuator in self._in_order_of_release():
             point, budget = actuator.output.point, actuator.output.writes_per_day
             overdrawn = budget and actuator.state.writes_owed > budget + overdraft and actuator.output.can_be_released
@@ -188,7 +188,8 @@ class Actuators:
 
     @property
     def troubles(self) -> list[str]:
-        return [f"{' '.join(point.location)}: {each.trouble}" for point, each in self.by_point.items() if each.trouble]
+        found = [f"{' '.join(point.location)}: {each.trouble}" for point, each in self.by_point.items() if each.trouble]
+        return [*found, self._heartbeat.trouble] if self._heartbeat and self._heartbeat.trouble else found
 
     def _in_order(self, commands: Array) -> list[Actuator]:
         """A device may refuse a window that is inverted even for a moment, so one that moves up is widened first."""

@@ -16,7 +16,8 @@ class Heartbeat:
         self.device = output.point.device
         self.due_s = math.inf  # when, counted from this tick, it must beat again
         self._output, self._connections = output, connections
-        self._beats, self._failing = 0, False
+        self._beats = 0
+        self.trouble = ""  # why the last beat failed
 
     def beat(self, after_s: float, vouch: bool) -> None:
         """At this time after the tick. Unless it can `vouch` for its device's outputs, the beat is left out."""
@@ -27,8 +28,9 @@ class Heartbeat:
         toggles = self._connections.driver_of[self.device].is_bit(point)
         try:
             put(self._connections, self._output, point.scaled(self._beats % 2 if toggles else 1 + self._beats % 32_767))
-            self._failing = False
+            self.trouble = ""
         except DriverError as error:
-            if not self._failing:
-                log.warning("watchdog %s: %s; the plant will take over", " ".join(point.location), error)
-            self._failing = True
+            trouble = f"watchdog {' '.join(point.location)}: {error}"
+            if not self.trouble:
+                log.warning("%s; the plant will take over", trouble)
+            self.trouble = trouble

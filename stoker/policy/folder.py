@@ -63,7 +63,8 @@ def save_policy(folder: Path, policy: Policy) -> None:
 def shipped(model: str) -> Path:
     if not (MODELS / model / "card.json").is_file():
         known = ", ".join(sorted(card.parent.name for card in MODELS.glob("*/card.json")))
-        raise InputError(f"no policy ships for {model}, only for {known}; name a folder from `stoker-bench train`")
+        advice = "name a folder from `stoker-bench train`, or `classical`"
+        raise InputError(f"no policy ships for {model}, only for {known}; {advice}")
     return MODELS / model
 
 

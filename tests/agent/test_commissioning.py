@@ -5,11 +5,15 @@ import subprocess
 
 import pytest
 
+from edge_agent.agent import Agent
 from edge_agent.commands import check, output_test
 from edge_agent.commands.init import site_template
 from edge_agent.site_reader import load_site
+from edge_agent.ticker import Tick
 from hil_tests.needs import need
 from hil_tests.wired.processes import wait_for
+from stoker.clock import Clock
+from stoker.errors import InputError
 from stoker.tasks import TASKS
 
 
@@ -101,3 +105,24 @@ def test_from_init_through_shadow_to_active(run, processes, tmp_path):
     assert status["running"] and status["decision"]["written"] and "not joined" in status["learning"]["why_not"]
     processes.stop("agent")
     assert mbpoll("4", 100, 1) == [9]
+
+
+def test_check_doubts_a_release_that_the_untouched_plant_does_not_hold(site):
+    shadow = 'mode = "active"', 'mode = "shadow"'
+    assert check.report(site(*shadow))["doubts"] == []
+    (doubt,) = check.report(site(*shadow, "release = 9", "release = 0"))["doubts"]
+    assert doubt == "charge holds 9 while the plant has control, but its `release` is 0"
+
+
+def test_a_heartbeat_that_is_refused_fails_the_output_test_and_raises_an_alarm(site, device):
+    loaded = site('watchdog = "none"', 'watchdog = { device = "tank", table = "holding", register = 2000 }')
+    outcomes = output_test.drive_each(loaded, None, None, lambda _: True, lambda _: None)
+    assert outcomes["charge"].startswith("failed: watchdog tank holding 2000") and device.holding[100] == 9
+    agent = Agent(loaded, Clock())
+    agent.tick(Tick(1_861_916_400, 300, float("inf")))
+    assert "output_failed" in agent._alarms and agent._role._actuators.hand_back_for_good() == []
+
+
+def test_a_watchdog_key_at_the_end_of_the_file_is_said_to_be_misplaced(site):
+    with pytest.raises(InputError, match="watchdog: move this key above the first"):
+        site('watchdog = "none"', "", "release = 9 }", 'release = 9 }\nwatchdog = "none"')

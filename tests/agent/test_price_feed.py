@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from edge_agent.commands import check
 from edge_agent.drivers.logins import BrokerLogin
 from edge_agent.feeds.prices import PriceFeed
 from edge_agent.site_reader import load_site
@@ -144,3 +145,16 @@ def test_prices_from_the_broker_are_there_in_the_first_tick_and_after_a_restart_
         "0.25",
         "0.25",
     ]
+
+
+@pytest.mark.parametrize(("price", "unit", "doubted"), [(190, "kWh", True), (0.19, "MWh", True), (190, "MWh", False)])
+def test_prices_that_are_a_thousand_times_off_are_a_fault(tmp_path, price, unit, doubted):
+    faults = feed_after(tmp_path, records(price=price), f'unit = "EUR/{unit}"').faults(time.time())
+    assert any("check prices.unit" in fault for fault in faults) == doubted
+
+
+def test_check_doubts_fees_in_cents_and_a_password_that_cannot_be_read(tmp_path):
+    site = site_with(tmp_path, 'file = "prices.csv"\n[limits]\nbuy_fee = 12\nvat_pct = 0.21')
+    assert [doubt.split()[0] for doubt in check.report(site)["doubts"]] == ["limits.buy_fee", "limits.vat_pct"]
+    with pytest.raises(InputError, match=r"local_broker\.password_file"):
+        check.report(site_with(tmp_path, 'file = "prices.csv"', port='1\nusername = "a"\npassword_file = "absent"'))

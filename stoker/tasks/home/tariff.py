@@ -16,6 +16,8 @@ STEP_H = 0.25  # a period
 EARLY = 0.05  # of a period, by which a tick may come before its time
 LARGEST_PRICE = 1e6  # of a kWh, in any currency
 USUAL_FEE = 0.12  # in euros
+LIKE_EUROS = ("EUR", "GBP", "USD", "CHF")
+LOWEST_USUAL_PRICE, HIGHEST_USUAL_PRICE = 0.001, 3.0  # of a kWh in those; beyond, the unit is wrong
 HIGHEST_LEVEL = 0.35  # the policy sees higher mean prices scaled down to this, as if they were euros
 
 Money = Annotated[float, Field(ge=-LARGEST_PRICE, le=LARGEST_PRICE)]
@@ -72,6 +74,16 @@ class Tariff(Limits):
     def is_dynamic(self) -> bool:
         """Whether it needs day-ahead prices."""
         return self.import_price is None or self.export_price is None
+
+    def doubts(self) -> list[str]:
+        """Settings that look like cents, or like a share in place of a percentage."""
+        amounts = {name: getattr(self, name) or 0.0 for name in ("buy_fee", "sell_fee", "import_price", "export_price")}
+        found = [
+            f"limits.{name} is {amount:g} {self.currency} for a kWh; is that in cents?"
+            for name, amount in amounts.items()
+            if self.currency in LIKE_EUROS and abs(amount) > HIGHEST_USUAL_PRICE
+        ]
+        return [*found, "limits.vat_pct is below 1; give 21 for 21 %"] if 0 < self.vat_pct < 1 else found
 
     def prices(self, day_ahead: Array, local_s: float) -> tuple[Array, Array]:
         """For a kWh bought and a kWh sold. The last axis of `day_ahead` has the periods from `local_s` on."""
