@@ -22,6 +22,7 @@ from stoker.arrays import Array, Arrays
 NORM_FACTOR = 1.5
 LARGEST_RMS = 0.1  # holds even where one device sets the median
 KL_FACTOR = 3.0
+NEGLIGIBLE_KL = 1e-7  # float32 rounding alone gives a tenth of this
 HABIT_RATE, REPUTATION_RATE = 0.1, 0.03
 DOUBTED, SILENCED, QUARANTINED, RELEASED = -0.2, -0.25, -0.5, 0.0
 OPPOSED, FULLY_OPPOSED = -0.2, -0.4  # cosines between a device's usual direction and the others'
@@ -169,7 +170,7 @@ class Trust(Strategy):
         # it is clipped, since its members' directions count alike. Weighing it down would let one silence the others.
         is_sum = np.array([len(c.members) > 1 for c in contributions])
         moved = np.array([c.kl for c in contributions]) * np.where(is_sum, clip**2, 1.0)
-        kl_weight = np.minimum(1, (KL_FACTOR * usual_kl + 1e-9) / (moved + 1e-9))
+        kl_weight = np.minimum(1, max(KL_FACTOR * usual_kl + 1e-9, NEGLIGIBLE_KL) / (moved + 1e-9))
         return credit * kl_weight * np.where(is_sum, 1.0, clip**2), clip
 
     def doubted(self) -> set[str]:

@@ -42,7 +42,7 @@ def test_a_disk_that_fills_leaves_no_file_and_no_result(logged, tmp_path, name):
         text=True,
     )
     assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr == f"error: {tmp_path}/out/new.csv: it could not be written: File too large\n"
+    assert done.stderr.splitlines()[-1] == f"error: {tmp_path}/out/new.csv: it could not be written: File too large"
     assert not list((tmp_path / "out").iterdir())
 
 

@@ -145,7 +145,7 @@ def test_a_shadow_site_whose_outputs_cannot_be_read_says_so(heater):
     live(rig, running, 5)
     running.stop()
     assert "learning  no: what the plant is given as heater_v cannot be read" in status.as_text(
-        status.report(running.site)
+        status.report(running.site.path)
     )
     assert rows_of(running.site).shape == (5, 6) and np.isnan(rows_of(running.site)).all()
 
@@ -158,7 +158,7 @@ def test_a_device_explores_only_while_its_learner_asks_for_it(heater):
         live(rig, running, 20)
     explored = np.reshape(["explored" in row["reason"] for row in running.stop()], (4, 20)).sum(axis=1)
     assert explored[0] == explored[2] == 0 and 0 < explored[1] <= 10 and 0 < explored[3] <= 10
-    assert "explores in up to 50 % of ticks" in status.as_text(status.report(running.site))
+    assert "explores in up to 50 % of ticks" in status.as_text(status.report(running.site.path))
 
 
 def test_a_task_with_choices_learns_from_its_stored_log_within_the_sites_limits(tmp_path):

@@ -62,7 +62,7 @@ def test_a_verify_day_is_handed_back_but_for_its_disinfection_and_reaches_the_co
 
         monday = live(Running(site, MONDAY_S - 300), 1 + 200)
         monday.stop()
-        said = status.as_text(status.report(site))
+        said = status.as_text(status.report(site.path))
         assert "not written: a [verify] day" in said and f"hands back on {date_of(MONDAY)}" in said
         later = live(Running(site, monday.time_s), 88 + 288 + 1)
         with closing(later.agent._role.member) as member, fleet.open() as operator:

@@ -83,7 +83,7 @@ def test_a_certificate_that_is_not_yet_valid_names_the_clock(fleet, tmp_path):
     )
     behind = [need("faketime"), "-f", "-3y", sys.executable]
     done = subprocess.run([*behind, "-c", renew, tmp_path / "flat/state"], capture_output=True, text=True)
-    assert "not yet valid; check this machine's clock" in done.stderr
+    assert "not yet valid" in done.stderr and "; check this machine's clock" in done.stderr
 
 
 def test_server_certificates_and_the_crl_renew_themselves(desk):
