@@ -24,7 +24,7 @@ def play(desk, names, size=STEP, days=1):
 
 
 def approx(share):
-    return pytest.approx(share, rel=0.01)
+    return pytest.approx(share, rel=0.04)  # a release is rounded to a thirty-first of its largest change
 
 
 @pytest.fixture
