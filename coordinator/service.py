@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing
+from importlib import import_module
 from pathlib import Path
 
 from coordinator import alarms, wrong_clock
@@ -39,6 +40,8 @@ RECOVERY_BYTES = 512 * 1024  # about a release: a disk that is nearly full still
 
 class Service:
     def __init__(self, root: Path, clock: Clock) -> None:
+        for module in ("stoker.policy.build", "scipy.special"):  # or devices would wait for them at the first release
+            import_module(module)
         self._fleet, self._clock = Fleet(root), clock
         self._intake, self._inbox, self._pulse = Intake(self._fleet), Inbox(), Pulse(self._fleet.store)
         self._published: dict[str, int] = {}
