@@ -18,6 +18,7 @@ from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.policy.folder import means_classical
 from stoker.policy.runtime import CPU
+from stoker.resources import USUAL_STATE_DIR
 from stoker.settings import Table
 from stoker.tasks.task import Limits, Model, Task
 
@@ -44,7 +45,7 @@ class SiteFile(Wiring):
     format: Literal[1] = 1
     task: str
     mode: Literal["shadow", "active"] = "shadow"
-    state_dir: str = Field("state", min_length=1)
+    state_dir: str = Field(USUAL_STATE_DIR, min_length=1)
     timezone: str | None = None
     watchdog: Any = None
     learn: bool | None = Field(None, strict=True)

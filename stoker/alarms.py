@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 Severity = Literal["urgent", "warning", "notice"]
 SEVERITIES: tuple[Severity, ...] = ("urgent", "warning", "notice")  # act today; within days; when it suits you
+BUDGET_SPENT = "privacy_budget_spent"  # the uplink and the coordinator act on this one
 
 
 class Alarm(NamedTuple):
@@ -136,7 +137,7 @@ ALARMS = {
         "Fewer than five devices mask their updates, so this one sends none.",
         "Turn masking on for more devices.",
     ),
-    "privacy_budget_spent": Alarm(
+    BUDGET_SPENT: Alarm(
         "notice",
         "Privacy budget spent",
         "It has used up its budget ε, and sends no more updates. Its plant is controlled as usual.",

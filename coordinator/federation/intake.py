@@ -10,6 +10,7 @@ from coordinator.fleet import Fleet
 from coordinator.releases import twin_rollout
 from coordinator.releases.rollout import Roles
 from coordinator.store.rows import DayRow, DeviceRow, RefusalRow, VerifyDayRow
+from stoker.alarms import BUDGET_SPENT
 from stoker.clock import DAY_S
 from stoker.forecasts import FORECASTS
 from stoker.forecasts.peers import neighbours
@@ -114,7 +115,7 @@ class Intake:
         if health.learns and not device.learns:  # a new learner is waited for, although it has sent nothing yet
             lineage.engine.attendance.mark(health.sender)
         # A broker can lose a retained release, and at QoS 0 any message, so a device that is behind gets its own copy.
-        follows = canary or health.learns or "privacy_budget_spent" in health.alarms  # the last still learns for itself
+        follows = canary or health.learns or BUDGET_SPENT in health.alarms  # the last still learns for itself
         channels: list[StandingChannel] = ["stable", "candidate"] if follows else ["stable"]
         behind: list[Channel] = [
             channel for channel in channels if health.holds.get(channel, 0) < lineage.version(channel)

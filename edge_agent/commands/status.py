@@ -18,6 +18,7 @@ from edge_agent.storage.status import (
 )
 from stoker.clock import DAY_S
 from stoker.commands import Json, show
+from stoker.resources import USUAL_STATE_DIR
 from stoker.toml_files import hash_of, read_toml
 
 KEPT_NOTE = "it keeps this release, because its twin expects the newer stable one to cost this plant more"
@@ -34,7 +35,7 @@ def _settings(path: Path) -> tuple[Path, Run]:
     A file that the agent last started with needs no second check, which would take most of this command's time.
     """
     values = read_toml(path)
-    state_dir = path.parent / str(values.get("state_dir", "state"))
+    state_dir = path.parent / str(values.get("state_dir", USUAL_STATE_DIR))
     with suppress(OSError, ValueError):  # the check below names what is wrong with `state_dir`
         if (stamp := _stamp(read_status(state_dir))) and stamp.run and stamp.run.settings_hash == hash_of(values):
             return state_dir, stamp.run

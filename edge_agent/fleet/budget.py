@@ -9,8 +9,6 @@ from edge_agent.site_tables import Privacy
 from edge_agent.storage.ab_store import ABStore
 from stoker.arrays import Arrays
 
-SPENT = "privacy_budget_spent"  # the alarm
-
 
 class Ledger(msgspec.Struct):
     spent: float = 0.0  # see `stoker.privacy.noise`

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from edge_agent.fleet.budget import SPENT, Budget
+from edge_agent.fleet.budget import Budget
 from edge_agent.fleet.identity import load_identity
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.releases import LoadedPolicy
 from edge_agent.site import Site
 from edge_agent.storage.disk_writer import DiskWriter
+from stoker.alarms import BUDGET_SPENT
 from stoker.arrays import Array, Arrays
 from stoker.clock import Clock
 from stoker.wire.messages import Day, Period, VerifyDay
@@ -104,7 +105,7 @@ class Member:
         return self._uplink.policy(now_s) if self._uplink else None
 
     def alarms(self) -> list[str]:
-        return (self._uplink.alarms() if self._uplink else []) + ([SPENT] if self._budget.trouble else [])
+        return (self._uplink.alarms() if self._uplink else []) + ([BUDGET_SPENT] if self._budget.trouble else [])
 
     def report(
         self, running: int, alarms: list[str], days: list[Day], periods: list[Period], verify_days: list[VerifyDay]

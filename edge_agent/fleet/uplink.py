@@ -10,7 +10,6 @@ from typing import Any
 
 import msgspec
 
-from edge_agent.fleet.budget import SPENT
 from edge_agent.fleet.identity import Identity, keep_renewed
 from edge_agent.fleet.neighbours import Neighbours
 from edge_agent.fleet.outbox import Outbox, OutboxState
@@ -20,6 +19,7 @@ from edge_agent.fleet.trials import Objection, Pair, Trials
 from edge_agent.site import Site
 from edge_agent.storage.ab_store import ABStore
 from edge_agent.storage.disk_writer import DiskWriter
+from stoker.alarms import BUDGET_SPENT
 from stoker.arrays import Array, Arrays
 from stoker.clock import DAY_S, Clock
 from stoker.policy.network import pack
@@ -404,7 +404,7 @@ class Uplink:
             boot=self._health.boot,
             sequence=self._health.sequence,
             active=self._site.active,
-            learns=self._learns and SPENT not in report.alarms,
+            learns=self._learns and BUDGET_SPENT not in report.alarms,
             running=report.running,
             holds=self._holds(),
             alarms=report.alarms,

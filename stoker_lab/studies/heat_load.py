@@ -94,7 +94,7 @@ def run_in_noise(folder: Path, plan: Plan, devices: int, seed: int) -> dict[str,
 
 
 def _noise_rows(folder: Path, rounds: int) -> list[Row]:
-    """`clip` was tuned on January to May 2016. A larger fleet has less noise, and so can take longer steps."""
+    """`clip` is scaled from trials on January to May 2016: a fleet with less noise can take longer steps."""
     rows = []
     for model, devices, shared, clip in NOISE_CASES:
         privacy = Privacy(secure=True, epsilon=8, shared_noise=shared, clip=clip)

@@ -243,9 +243,8 @@ class HomeEnergy(Task):
 
     def doubts(self, readings: Arrays) -> Arrays:
         doubt = "fuse_kw, less heat_pump_max_kw and limits.reserve_kw, leaves the car or the appliance no room"
-        return {doubt: self._cramped(present(readings))} | dict.fromkeys(
-            self.limits.doubts(), np.ones(self.agents, bool)
-        )
+        of_tariff = dict.fromkeys(self.limits.doubts(), np.ones(self.agents, bool))
+        return {doubt: self._cramped(present(readings))} | of_tariff
 
     def _cramped(self, now: Arrays) -> Array:
         needed_kw = np.maximum(now["appliance_kw"], now["car_min_kw"])

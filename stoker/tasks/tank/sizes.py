@@ -76,5 +76,7 @@ class Sizes(State):
 def _add(where: Array, *sums_and_values: tuple[Array, Array]) -> None:
     """In place, to sums over about the last EVENTS ticks that counted."""
     (rows,) = where.nonzero()
-    for sums, values in sums_and_values if len(rows) else ():
+    if not len(rows):  # as in most ticks of one dwelling
+        return
+    for sums, values in sums_and_values:
         sums[rows] = (1 - 1 / EVENTS) * sums[rows] + values[rows]
