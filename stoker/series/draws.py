@@ -68,7 +68,10 @@ def _profile(path: Path, lines: list[tuple[int, str]]) -> Array:
 def _cycles(path: Path, lines: list[tuple[int, str]]) -> Array:
     """Read a table of tapping cycles. Each profile in it becomes one day."""
     separator = next((mark for mark in ";\t" if mark in lines[0][1]), ",")
-    header, *rows = csv.reader((line for _, line in lines), delimiter=separator, skipinitialspace=True)
+    try:
+        header, *rows = csv.reader((line for _, line in lines), delimiter=separator, skipinitialspace=True, strict=True)
+    except csv.Error as error:
+        raise InputError(f"{path}: {error}; is a quotation mark left open?") from error
     days: dict[str, Array] = {}
     for (number, line), cells in zip(lines[1:], rows, strict=False):
         row = {name.strip().lower(): cell.strip() for name, cell in zip(header, cells, strict=False)}

@@ -11,11 +11,12 @@ import numpy as np
 from stoker.arrays import Array
 from stoker.errors import CellError
 
-_GAP = re.compile(r"[-–—?.*]*|n[/.]?[aev]\.?|nan|null|none|missing|unavailable|unknown|no data|#.*", re.I)
+_GAP = re.compile(r"[-–—?.,*]*|n[/.]?[aev]\.?|nan|null|none|missing|unavailable|unknown|no data|#.*", re.I)
 _SENTINELS = (-999, -999.9, -9999, -9999.9, -99999, -32768, -3276.8)
 _FORMATTED = re.compile(
     r"""'?(?P<open>\()?(?P<sign>[-+−–])?\s?[€$£]?\s?(?P<late>-)?(?P<digits>[\d.,][\d.,\s'’]*?)(?P<power>[eE][-+]?\d+)?
-    (?P<after>-)?\s?(?P<unit>[€$£¢]|EUR|ct|p|[^\W\d]{0,5}[€$£¢.]?\s?/\s?[kM]Wh|%|[°º]\s?[CF]|[kMG]?(?:Wh?|J)|(?i:kwh?)|(?:m[3³]|[lL])(?:/h)?)?
+    (?:(?<=[.,])[-–]|(?P<after>-))?  # `12,-` is a whole amount, and `12,00-` is negative
+    \s?(?P<unit>[€$£¢]|EUR|ct|p|[^\W\d]{0,5}[€$£¢.]?\s?/\s?[kM]Wh|%|[°º]\s?[CF]|[℃℉]|[kMG]?(?:Wh?|J)|(?i:kwh?)|(?:m[3³]|[lL])(?:/h)?)?
     (?(open)\))""",
     re.X,
 )
@@ -69,7 +70,8 @@ def parse_numbers(texts: Sequence[str], mark: str | None) -> tuple[Array, str]:
 
 
 def _number(text: str, mark: str | None, units: set[str]) -> float:
-    if _GAP.fullmatch(text := unicodedata.normalize("NFKC", text)):
+    text = unicodedata.normalize("NFKC", text.replace("º", "°"))  # NFKC would make the letter o of it
+    if _GAP.fullmatch(text):
         return np.nan
     if not (found := _FORMATTED.fullmatch(text)):
         raise ValueError("is not a number")

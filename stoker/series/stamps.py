@@ -80,12 +80,12 @@ def parse_clocks(texts: Sequence[str]) -> tuple[Array, Array]:
 
 
 def _without_interval_ends(seconds: Array, offsets: Array) -> Array:
-    """`00:00-01:00` looks like a time and its offset. It is an interval if that offset moves on with the time."""
+    """`00:00-01:00` looks like a time and its offset. It is an interval if that moves on with the time, or is 24:00."""
     lengths_s = (-offsets - seconds) % DAY_S
     moves_on = (
         len(np.unique(offsets)) > 1 and (offsets <= 0).all() and (lengths_s > 0).all() and (lengths_s <= 3600).all()
     )
-    return np.full(len(offsets), np.nan) if moves_on else offsets
+    return np.where(moves_on | (offsets == -DAY_S), np.nan, offsets)
 
 
 @cache

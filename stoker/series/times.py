@@ -45,6 +45,8 @@ def place_times(cells: Cells, written: Written, groups: list[Array], zone: tzinf
     labels = _zone_column(cells)
     if labels and all(re.fullmatch(OFFSET, label) for label in set(labels)):
         offsets = np.where(np.isnan(offsets), list(map(offset_s, labels)), offsets)
+    if (odd := np.abs(offsets) >= DAY_S).any():
+        raise cells.refuse(int(odd.argmax()), "its offset from UTC is a day or more")
     own, bare = _stated_zone(cells, written, zone) or zone, np.isnan(offsets)
     if own and bare.any():
         # A time that ends a period may be on the clock from before a change, or on that from after it.

@@ -97,13 +97,11 @@ def price_unit_in(words: str) -> PriceUnit:
 
 def given_unit(text: str) -> PriceUnit:
     """Any currency may be given by its three letters."""
-    if found := re.fullmatch(r"([A-Z]{3}) ?/ ?([kM])Wh", text):
-        return PriceUnit(
-            0.01 if found[1] == "GBX" else 1.0, (found[1].replace("GBX", "GBP"),), 1e3 ** (found[2] == "M")
-        )
     with suppress(ValueError):
         if (unit := price_unit_in(text)).money and unit.kwh:
             return unit
+    if found := re.fullmatch(r"([A-Z]{3}) ?/ ?([kM])Wh", text):
+        return PriceUnit(1.0, (found[1],), 1e3 if found[2] == "M" else 1.0)
     raise InputError(f"--unit: {text[:40]!r} is not money for an amount of energy, such as EUR/MWh, SEK/kWh or ct/kWh")
 
 

@@ -32,7 +32,10 @@ def read_epw(path: Path) -> Weather:
     if not first.upper().startswith("LOCATION"):
         raise InputError(f"{path}: not an EPW file: it does not start with LOCATION")
     sums, counts = np.zeros((2, len(_COLUMNS), 8760))
-    for number, row in enumerate(csv.reader(lines, delimiter=";" if ";" in first[:12] else ","), 1):
+    separator = ";" if ";" in first[:12] else ","
+    for number, line in enumerate(lines, 1):
+        # Each line is split by itself, since a comment may leave a quotation mark open.
+        row = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator))
         if not row or not row[0].strip().isdigit():
             continue
         try:

@@ -87,6 +87,15 @@ def test_a_given_unit_must_make_sense(read, unit, cause):
         read("Price [EUR/MWh]", unit=unit)
 
 
+@pytest.mark.parametrize(
+    ("unit", "price", "currency"),
+    [("ORE/kWh", 0.125, "SEK"), ("SNT/kWh", 0.125, "EUR"), ("GBX/kWh", 0.125, "GBP"), ("MXN/MWh", 0.0125, "MXN")],
+)
+def test_three_capitals_are_a_currency_unless_they_name_hundredths(read, unit, price, currency):
+    prices = read("price", unit=unit)
+    assert (prices.series.values[0], prices.currencies[0]) == (pytest.approx(price), currency)
+
+
 def test_cents_may_be_given_beside_a_column_of_currencies(read):
     prices = read("price;unit;currency", "12.5;kWh;EUR", "ct/kWh")
     assert prices.series.values[0] == pytest.approx(0.125) and prices.currencies == ("EUR",)

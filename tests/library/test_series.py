@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from stoker.errors import InputError
 from stoker.series import regular
+from stoker.series.draws import read_draws
 from stoker.series.table import Reading, Series, TimeTable
+from stoker.series.weather import read_epw
 
 BRUSSELS = ZoneInfo("Europe/Brussels")
 TIMES = [datetime(2024, 2, 1, 20, tzinfo=UTC) + timedelta(hours=hour) for hour in range(30)]
@@ -189,3 +191,39 @@ def test_inspect_shows_a_registers_consumption(run, tmp_path):
     options = "--column", "TOTAL", "--cumulative", "--timezone", "Europe/Brussels", "--json"
     result = json.loads(run("bench", "inspect", "m.csv", *options).stdout)
     assert (result["values"], result["sum"], result["end"]) == (3, 1.5, "2024-07-01T02:00:00+02:00")
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("21,5 ºC", 21.5), ("21,5 ℃", 21.5), ("12,-", 12), ("€ 12,–", 12), ("-12,-", -12), ("12,00-", -12)],
+)
+def test_spellings_of_a_number(read, cell, value):
+    assert read(f"t;kwh\n2024-01-01;{cell}\n2024-01-02;{cell}", decimal=",").values.tolist() == [value] * 2
+
+
+@pytest.mark.parametrize("cell", ["--.-", "--,-", "-,-"])
+def test_a_blank_display_is_a_gap_with_either_decimal_mark(read, cell):
+    assert read(f"t;kwh\n2024-01-01;1,5\n2024-01-02;{cell}\n2024-01-03;2,5").values.tolist() == [1.5, 2.5]
+
+
+@pytest.mark.parametrize("lines", ["t,kwh\n2024-01-01 00:00+25:00,1", "t,tz,kwh\n2024-01-01 00:00,+25:00,1"])
+def test_an_offset_that_no_zone_has_is_refused(read, lines):
+    with pytest.raises(InputError, match="line 2: its offset from UTC"):
+        read(lines)
+
+
+def test_a_whole_day_as_an_interval_is_not_an_offset(read):
+    assert read("t,kwh\n2024-01-01 00:00-24:00,1\n2024-01-02 00:00-24:00,2").moment(0) == "2024-01-01T00:00:00"
+
+
+def test_a_quotation_mark_that_is_left_open_in_a_weather_files_comment_does_no_harm(tmp_path):
+    hours = (datetime(2023, 1, 1, tzinfo=UTC) + timedelta(hours=hour) for hour in range(8760))
+    records = [f"2023,{time.month},{time.day},{time.hour + 1},0,?,7.5,0,0,0,0,0,0,100" for time in hours]
+    (tmp_path / "a.epw").write_text("\n".join(["LOCATION,Here", 'COMMENTS 1,"Made up', *records]))
+    assert (read_epw(tmp_path / "a.epw").outdoor_c == 7.5).all()
+
+
+def test_a_quotation_mark_that_is_left_open_among_tapping_cycles_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text('start,energy_kwh,flow_l_min,use\n07:00,1,6,"shower\n19:00,1,6,dishes')
+    with pytest.raises(InputError, match="quotation mark"):
+        read_draws(tmp_path / "a.csv")
