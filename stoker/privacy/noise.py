@@ -27,5 +27,6 @@ def epsilon_of(ledger: float, delta: float) -> float:
 
 def add_noise(delta: Array, clip: float, cost: float, entropy: Callable[[int], bytes] = os.urandom) -> Array:
     """Clip a delta, and add as much noise as makes sending it add `cost` to the ledger."""
+    delta = np.nan_to_num(delta, posinf=0, neginf=0)  # with a norm of NaN, nothing would be clipped
     clipped = delta * min(1, clip / max(float(np.linalg.norm(delta)), 1e-30))
-    return (np.nan_to_num(clipped) + clip * cost**-0.5 * standard_normal(len(delta), entropy)).astype(np.float32)
+    return (clipped + clip * cost**-0.5 * standard_normal(len(delta), entropy)).astype(np.float32)

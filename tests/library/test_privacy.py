@@ -129,3 +129,10 @@ def test_the_smallest_sum_that_can_open_has_all_the_noise_that_a_member_paid_for
     direction = delta[terms.index] / np.linalg.norm(delta[terms.index])
     assert (effect[:-1] @ direction / total.std()) ** 2 == pytest.approx(share.cost, rel=0.05)
     assert effect[-1] == 0  # the norm that is sent says nothing of the delta
+
+
+@pytest.mark.parametrize("spoiled", [np.nan, np.inf])
+def test_a_delta_is_clipped_even_if_part_of_it_is_not_finite(spoiled):
+    delta = np.append(np.full(99, 1e3), spoiled)
+    sent = noise.add_noise(delta, 2.0, 1e12, np.random.default_rng(0).bytes)
+    assert np.linalg.norm(sent) == pytest.approx(2.0, rel=1e-3)
