@@ -34,7 +34,7 @@ class Log:
         mostly_known = 2 * known.sum(axis=0) > known.any(axis=1).sum()
         self.present: Array = like.present if like else ~optional | mostly_known  # the channels that this site has
         self.measured = measured = known[:, self.present].all(axis=1)
-        bridged, ticks = ~measured & (_run_lengths(measured) <= LONGEST_BRIDGE), np.arange(len(values))
+        bridged, ticks = ~measured & (run_lengths(measured) <= LONGEST_BRIDGE), np.arange(len(values))
         # For each tick, how many in a row end with it.
         self.unbroken = ticks - np.maximum.accumulate(np.where(measured | bridged, -1, ticks))
         if (count := len(self.steps(4))) < (least := LEAST_REPLAYED_STEPS if like else LEAST_STEPS):
@@ -94,7 +94,7 @@ def _run_starts(values: Array) -> Array:
     return np.append(True, values[1:] != values[:-1])[: len(values)]
 
 
-def _run_lengths(values: Array) -> Array:
+def run_lengths(values: Array) -> Array:
     """For each entry, the length of the run of equal values that it is in."""
     run = np.cumsum(_run_starts(values))
     return np.bincount(run)[run]
@@ -102,6 +102,6 @@ def _run_lengths(values: Array) -> Array:
 
 def _frozen(values: Array) -> Array:
     """Runs without a change that are far longer than nearly all others of this signal, from their second value on."""
-    lengths, first = _run_lengths(values), _run_starts(values)
+    lengths, first = run_lengths(values), _run_starts(values)
     usual = np.quantile(lengths[first & np.isfinite(values)], 0.9) if np.isfinite(values).any() else 0
     return ~first & (lengths > max(FROZEN_TICKS, FROZEN_FACTOR * usual))

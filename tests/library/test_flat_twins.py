@@ -75,6 +75,13 @@ def test_a_log_that_shows_no_tank_is_refused_with_the_cause(logs):
         fit_flat(FlatLog.of(scrambled, local_s), 65.0)
 
 
+def test_gaps_do_not_hide_that_a_sensor_is_frozen(logs):
+    rows = logs[0][0].copy()
+    rows[:, 0], rows[::200] = 50.0, np.nan
+    with pytest.raises(NoTwin, match="0 whole days"):
+        fit_flat(FlatLog.of(rows, logs[1]), 65.0)
+
+
 def test_the_logged_thermostat_is_found_and_a_timetable_is_not_taken_for_one():
     levels = Thermostat(46, 54, 35, 52)
     rows, local_s = logged(thermostat=levels)

@@ -7,7 +7,7 @@ import numpy as np
 from stoker.arrays import Array
 from stoker.clock import DAY_S
 from stoker.tasks.tank.base import SIGNALS, Tank
-from stoker.twins.log import NoTwin
+from stoker.twins.log import NoTwin, run_lengths
 
 DAY_TICKS = int(DAY_S / Tank.period_s)
 LEAST_DAYS, MOST_DAYS = 5, 56  # of a longer log, the latest are used
@@ -42,8 +42,8 @@ class FlatLog:
         for column, signal in zip(values.T, SIGNALS, strict=False):
             column[(column < signal.low) | (column > signal.high)] = np.nan
         for column in values.T[:2]:
-            run = np.cumsum(np.append(True, np.diff(column) != 0))
-            column[np.bincount(run)[run] >= FROZEN_TICKS] = np.nan
+            known = np.flatnonzero(np.isfinite(column))  # a gap does not end a run
+            column[known[run_lengths(column[known]) >= FROZEN_TICKS]] = np.nan
         sensors_c, (drawn_l, occupants, charge) = values[:, :3], values[:, 3:].T
         seen = np.isfinite(sensors_c).all(axis=1)
         if np.isfinite(drawn_l[seen]).sum() < METERED * seen.sum() or not np.nansum(drawn_l) > 0:
