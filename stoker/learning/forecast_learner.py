@@ -10,7 +10,7 @@ from stoker.arrays import Array, Arrays
 from stoker.forecasts import Forecast, peers
 from stoker.forecasts.ridge import Ridge
 from stoker.learning.forecaster import Dataset, Forecaster
-from stoker.learning.learner import Learned, Learner
+from stoker.learning.learner import Learned, Learner, numpy_generator
 from stoker.policy.build import build_onnx
 from stoker.policy.network import Layout, forward
 from stoker.tasks.task import Limits, Model
@@ -33,7 +33,7 @@ class ForecastLearner(Learner):
 
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
         model, layout = self._model, self._layout
-        windows, held_out = model.datasets(experience, WINDOWS, np.random.default_rng())
+        windows, held_out = model.datasets(experience, WINDOWS, numpy_generator(random))
         if len(windows.origins) < LEAST_WINDOWS:
             return Learned(np.zeros_like(start), np.zeros(1), why_not={0: "too little has been measured yet"})
         merged, kept = start, {}

@@ -13,7 +13,7 @@ import torch
 
 from stoker.arrays import Array, Arrays
 from stoker.learning.evolution import Evolution
-from stoker.learning.learner import Learned, Learner, weights_of
+from stoker.learning.learner import Learned, Learner, numpy_generator, weights_of
 from stoker.policy.network import Layout
 from stoker.tasks.home.limits import SLOTS, HomeLimits
 from stoker.tasks.task import Limits, Model
@@ -42,7 +42,7 @@ class HomeTwinLearner(Learner):
     def __init__(self, limits: HomeLimits, layout: Layout, agents: int, settings: Settings) -> None:
         self._limits, self._layout, self._agents, self._settings = limits, layout, agents, settings
         self.state, self.step_size = {}, settings.rate
-        self._random = np.random.default_rng()
+        self._random = np.random.default_rng(0)  # each round replaces it
         self._logs: Array = np.zeros((agents, 0, len(COLUMNS)))
         self._evolutions: dict[int, Evolution] = {}  # by agent
         self._mean_squares = np.zeros((agents, len(BLOCKS)))
@@ -57,7 +57,7 @@ class HomeTwinLearner(Learner):
         return cls(limits, layout, 1, Settings())
 
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
-        self._random = np.random.default_rng(int(torch.randint(2**31, (), generator=random)))
+        self._random = numpy_generator(random)
         self._logs, self._rounds_left = experience["log"], self._rounds_left - 1
         if self._rounds_left <= 0 or not self._trials:
             self._renew(start)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 import torch
 
 from stoker.arrays import Array, Arrays
@@ -49,6 +50,11 @@ class Learner(ABC):
         only the ticks in which the proposed weights drove the plant; the answer is then about those ticks.
         """
         return None
+
+
+def numpy_generator(random: torch.Generator) -> np.random.Generator:
+    """A generator that is seeded from the round's, so that one seed fixes all of a learner's draws."""
+    return np.random.default_rng(int(torch.randint(2**31, (), generator=random)))
 
 
 def weights_of(weights: Arrays, agents: Array | list[int] | int) -> Arrays:

@@ -25,7 +25,7 @@ from stoker.learning.building_evolution import (
     Standardised,
 )
 from stoker.learning.evolution import Evolution
-from stoker.learning.learner import Learned, Learner, weights_of
+from stoker.learning.learner import Learned, Learner, numpy_generator, weights_of
 from stoker.learning.tank_actor import actor_of, sharpened, sharpness, warmer
 from stoker.policy.network import Layout
 from stoker.tasks.tank.limits import TankLimits
@@ -69,7 +69,7 @@ class TankTwinLearner(Learner):
         self._trials: TrialBuildings | None = None
         self._learning: list[int] = []  # the agents whose twins are in the trials
         self._rounds_left = 0  # for those twins
-        self._random = np.random.default_rng()
+        self._random = np.random.default_rng(0)  # each round replaces it
 
     @classmethod
     def for_device(cls, model: type[Model], layout: Layout, limits: Limits | None) -> Self:
@@ -77,7 +77,7 @@ class TankTwinLearner(Learner):
         return cls(limits, layout, 1, Settings())
 
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
-        self._random = np.random.default_rng(int(torch.randint(2**31, (), generator=random)))
+        self._random = numpy_generator(random)
         self._logs = np.split(experience["log"], len(self._agents))
         weights = [self._layout.split(row) for row in start]
         self._renew_twins([actor_of(each) for each in weights])

@@ -18,7 +18,7 @@ import torch
 from stoker.arrays import Array, Arrays
 from stoker.learning import mirrored
 from stoker.learning import networks as nn
-from stoker.learning.learner import Learned, Learner, weights_of
+from stoker.learning.learner import Learned, Learner, numpy_generator, weights_of
 from stoker.learning.whitening import WhitenedDelta
 from stoker.policy.network import Layout, forward
 from stoker.tasks.task import Limits, Model, Task
@@ -75,7 +75,7 @@ class TwinLearner(Learner):
         return cls(model, limits, layout, 1, Settings(**model.twin_tuning))
 
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
-        generator = np.random.default_rng(int(torch.randint(2**31, (), generator=random)))
+        generator = numpy_generator(random)
         self.fit(experience["log"], generator)
         return self.improve(start, generator, rate_scale)
 

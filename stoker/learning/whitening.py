@@ -28,7 +28,7 @@ class WhitenedDelta:
         size = layout.parts["actor.0.weight"][1][0]
         self._mean, self._gain = torch.zeros(len(start), 1, size), torch.eye(size).repeat(len(start), 1, 1)
         for agent, own in features.items():
-            rows = own.reshape(-1, size)
+            rows = own[..., :size].reshape(-1, size)  # an earlier policy reads only the first features
             variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)))
             spreads = np.sqrt(variances.clip(1e-6))
             gains = np.maximum(FEATURE_SPREAD / np.maximum(spreads, least_spread * spreads.max()), 1)

@@ -4,13 +4,16 @@ from datetime import date
 
 import numpy as np
 import pytest
+import torch
 
 from edge_agent.roles.history import History
 from stoker.errors import InputError
 from stoker.forecasts.days_off import FIRST_MONDAY, ForecastLimits, holidays_in
 from stoker.forecasts.heat_load import HeatLoad
 from stoker.forecasts.ridge import Ridge
+from stoker.learning.forecast_learner import ForecastLearner
 from stoker.plants.metered import substations
+from stoker.policy.network import Layout
 from stoker.settings import validate
 
 HISTORY = substations(1, 101).history(0)
@@ -67,3 +70,11 @@ def test_readings_that_were_saved_before_the_weather_forecast_existed_are_kept()
     saved = {name: values for name, values in HISTORY.items() if name != "outdoor_in_24h_c"}
     arrays = History(HeatLoad, saved, 0.0, {}).arrays
     assert (arrays["heat_kwh"] == HISTORY["heat_kwh"]).all() and np.isnan(arrays["outdoor_in_24h_c"]).all()
+
+
+def test_the_learner_draws_only_from_the_generator_that_it_is_given(monkeypatch):
+    monkeypatch.setattr("stoker.learning.forecast_learner.WINDOWS", 100)
+    layout = Layout(weights := HeatLoad.new_weights(np.random.default_rng(0)))
+    learner, start = ForecastLearner(HeatLoad, layout), layout.flatten(weights)[None]
+    first, second = (learner.learn(start, HISTORY, torch.Generator().manual_seed(0)).deltas for _ in range(2))
+    assert first.any() and (first == second).all()

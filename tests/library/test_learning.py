@@ -4,6 +4,7 @@ import torch
 
 from stoker.learning import dqn, ppo, replay, sac, stabiliser
 from stoker.learning.distributions import Gaussian
+from stoker.learning.whitening import WhitenedDelta
 from stoker.policy.distribution import log_softmax
 from stoker.policy.network import Layout, forward, new_weights
 from stoker.tasks.tank.paper import PaperTank
@@ -98,3 +99,11 @@ def test_a_stepped_action_has_the_probability_of_its_step_wherever_it_fell_in_it
     steps, chances = actions.clamp(-1, 1).round()[:, 0], policy.log_prob(actions).exp()
     for step in (0, 1):
         np.testing.assert_allclose(chances[steps == step], (steps == step).float().mean(), atol=0.02)
+
+
+def test_whitening_for_an_earlier_policy_leaves_out_the_features_that_it_does_not_read():
+    layout, flat = start()
+    features = np.random.default_rng(0).uniform(-0.2, 0.2, (101, 5)).astype(np.float32)
+    own, later = (WhitenedDelta(layout, flat, {0: each}, 0.3) for each in (features[:, :4], features))
+    own.free.data[:] = later.free.data[:] = 1
+    assert torch.equal(own.weights(), later.weights())
