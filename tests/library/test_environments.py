@@ -9,6 +9,7 @@ from stoker.tasks import TASKS
 @pytest.mark.parametrize("task", TASKS)
 def test_follows_the_gymnasium_api(task):
     env = SiteEnv(task, agents=2)
+    env.action_space.seed(0)
     check_env(env, skip_render_check=True)
     assert env.reset(seed=101)[0].shape == (len(TASKS[task].features),)
 
@@ -16,6 +17,8 @@ def test_follows_the_gymnasium_api(task):
 @pytest.mark.parametrize("task", TASKS)
 def test_follows_the_pettingzoo_api(task):
     env = FleetEnv(task, agents=3)
+    for seed, agent in enumerate(env.possible_agents):
+        env.action_space(agent).seed(seed)
     parallel_api_test(env, num_cycles=100)
     assert env.plant.unsafe_commands == 0
 
