@@ -9,6 +9,7 @@ import pytest
 
 from coordinator.overview import overview
 from coordinator.releases import actions
+from coordinator.releases.lineage import trial_state
 from coordinator.web.metrics import metrics_text
 from coordinator.web.views import Query, Views
 from edge_agent.fleet.identity import load_identity
@@ -22,7 +23,7 @@ from hil_tests.needs import need
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import wait_for
 from hil_tests.wired.sites import site_text
-from stoker.clock import Clock
+from stoker.clock import Clock, SteppedClock
 from stoker.policy.folder import policy_for
 from stoker.policy.network import Layout, weights_hash
 from stoker.policy.runtime import CPU
@@ -61,20 +62,41 @@ class Site:
             self.periods[period] = Period(period, policy.version, -cost, {})
             self.uplink.report(policy.version, [], [], None, list(self.periods.values())[-4:-1])
 
+    def is_heard(self, store):
+        """Whether the coordinator has its last whole period."""
+        name = self.uplink.status()["name"]
+        return all(store.periods.where(device=name, period=period).count() for period in list(self.periods)[-2:-1])
+
     def learn(self):
         candidate = self.uplink.candidate
         self.uplink.deliver(candidate, np.full(Layout(candidate.weights).size, 1e-4, np.float32), 0.0)
 
 
+def stepped_clock(file):
+    """It starts in the middle of a period, and always at the same place in the canaries' turns and the costs."""
+    file.write_bytes(bytes(8))
+    clock = SteppedClock(file, SPEED)
+    clock.set((time.time() // PERIOD_S // 6 * 6 + 6.5) * PERIOD_S)
+    return clock
+
+
+def may_move_on(store, clock, sites):
+    """A period lasts until the coordinator has dealt with it, so a slow machine loses no vote and no report."""
+    state = trial_state(store, store.models.one())
+    decided = state.period == clock.time() // PERIOD_S and state.stage != "voting"
+    return decided and all(site.is_heard(store) for site in sites.values())
+
+
 def test_only_a_liked_nominee_reaches_the_canaries_despite_liars_and_a_restart(tmp_path, processes):
     need("mosquitto")
-    policy, epoch = policy_for(ThermalProcess.spec()), (time.time(), time.time())
-    fleet, options = LocalFleet(tmp_path, processes, [policy], "mosquitto"), ("--speed", SPEED, "--epoch", *epoch)
+    policy, clock = policy_for(ThermalProcess.spec()), stepped_clock(tmp_path / "clock")
+    fleet = LocalFleet(tmp_path, processes, [policy], "mosquitto")
+    options = "--speed", SPEED, "--lockstep", tmp_path / "clock"
     fleet.start(*options)
     text = site_text(ThermalProcess, "tcp://127.0.0.1:1")
     files = [fleet.add_device(f"site-{index}", site=text) for index in range(6)]
     with ExitStack() as stack:
-        sites = {file.parent.name: Site(file, Clock(SPEED, epoch), stack) for file in files}
+        sites = {file.parent.name: Site(file, clock, stack) for file in files}
         watcher = stack.enter_context(fleet.open())
 
         def live_until(what, reached, honest=0.0, lie=0.0):
@@ -82,7 +104,11 @@ def test_only_a_liked_nominee_reaches_the_canaries_despite_liars_and_a_restart(t
                 for index, site in enumerate(sites.values()):
                     site.live(lie if index < 2 else honest)
                 state = overview(watcher)
-                return state if reached(state["models"][ThermalProcess.name], state) else None
+                if reached(state["models"][ThermalProcess.name], state):
+                    return state
+                if may_move_on(watcher.store, clock, sites):
+                    clock.set(clock.time() + PERIOD_S)
+                return None
 
             return wait_for(step, what)
 
