@@ -7,6 +7,7 @@ import time
 import zlib
 from contextlib import closing
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from coordinator import wrong_clock
 from coordinator.enrolment import brokers, revocations
@@ -22,6 +23,11 @@ from stoker.wire import certificates
 _PUBLIC = ("ca.pem", "fleet.toml", "broker/ca.pem")  # ca.pem first: it marks a half-restored folder as this fleet's
 _KEYS = ("ca.key", "release.key", "coordinator.key", "web-password", "metrics-token")
 _SECRET = (*(f"keys/{name}" for name in _KEYS), "broker/broker.key")
+
+
+class Restored(NamedTuple):
+    over: Literal["empty folder", "sound store", "damaged store"]  # a missing store counts as damaged
+    revoked: list[str]  # the devices that are revoked afterwards
 
 
 def back_up(fleet: Fleet, file: Path) -> None:
@@ -45,11 +51,8 @@ def back_up(fleet: Fleet, file: Path) -> None:
     write_atomic(file, archive.getvalue())
 
 
-def restore_backup(root: Path, file: Path) -> list[str]:
-    """Into an empty folder, or over the same fleet, whose later enrolments and revocations are then kept.
-
-    Returns the names that are revoked afterwards.
-    """
+def restore_backup(root: Path, file: Path) -> Restored:
+    """Into an empty folder, or over the same fleet, whose later enrolments and revocations are then kept."""
     files = _read_archive(file)
     occupied = root.exists() and any(root.iterdir())
     if occupied and (not (root / "ca.pem").exists() or (root / "ca.pem").read_bytes() != files["ca.pem"]):
@@ -69,14 +72,15 @@ def restore_backup(root: Path, file: Path) -> list[str]:
             root.mkdir(parents=True, exist_ok=True)
             root.chmod(0o755)
         _write_missing(root, files)
-        if _is_sound(root / "fleet.db"):
+        if sound := _is_sound(root / "fleet.db"):
             with closing(Fleet(root)) as fleet:
                 _merge(fleet, saved)
         else:
             _rebuild(root, saved, scratch / "rebuilt.db")
     with closing(Fleet(root)) as fleet:
         brokers.refresh(fleet)
-        return sorted(fleet.store.devices.where(revoked=True).names())
+        revoked = sorted(fleet.store.devices.where(revoked=True).names())
+    return Restored("sound store" if sound else "damaged store" if occupied else "empty folder", revoked)
 
 
 def _read_archive(file: Path) -> dict[str, bytes]:

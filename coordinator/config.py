@@ -84,6 +84,11 @@ def listen_address(host: str) -> str:
     return host if is_loopback(host) else "::" if ":" in host else "0.0.0.0"
 
 
+def host_and_port(host: str, port: int | None) -> str:
+    """As in a URL, where an IPv6 address has brackets."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 @dataclass(frozen=True)
 class Folder:
     """`keys/` is the coordinator's alone. `broker/` holds all that a broker needs, and no other secret."""

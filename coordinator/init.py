@@ -5,7 +5,7 @@ import secrets
 import shutil
 import socket
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -57,8 +57,12 @@ def create_fleet(
     kind: BrokerKind | None = None,
     nodes: Sequence[str] = (),
     usual_ports: bool = True,
+    ports: Mapping[str, int | None] | None = None,
 ) -> None:
-    """`nodes` are the hosts of a NATS cluster. A usual port that is taken is replaced by a free one."""
+    """`nodes` are the hosts of a NATS cluster.
+
+    `ports` has the keys of USUAL_PORTS, and is followed as it is. A usual port that is taken is replaced by a free one.
+    """
     if root.exists() and (not root.is_dir() or any(root.iterdir())):
         raise InputError(f"{root}: it exists and is not an empty folder; a fleet's keys are never overwritten")
     for name in (host, *nodes):
@@ -66,10 +70,17 @@ def create_fleet(
             raise InputError(f"{name!r} is not a host name")
     kind = kind or ("nats" if nodes else "embedded" if is_loopback(host) else "mosquitto")
     fleet_name = secrets.token_hex(4)
+    chosen, taken = ports or {}, set()
     with ExitStack() as held:
 
         def port(use: str, local: bool = True) -> int:
-            return _reserve(held, USUAL_PORTS[use] if usual_ports else 0) if local else USUAL_PORTS[use]
+            if not local:
+                return chosen.get(use) or USUAL_PORTS[use]
+            number = chosen.get(use) or _reserve(held, USUAL_PORTS[use] if usual_ports else 0)
+            if number in taken:
+                raise InputError(f"two of the fleet's servers on this machine would use port {number}")
+            taken.add(number)
+            return number
 
         entries = []
         for node in nodes or [host]:
@@ -117,7 +128,7 @@ def _fill(root: Path, name: str, settings: str, policies: Sequence[Policy]) -> N
 
 
 def _reserve(held: ExitStack, wanted: int) -> int:
-    """Another port comes from below the range for outgoing connections, any of which might take it meanwhile."""
+    """Hold the wanted port, or else a spare one. Those are below the range that outgoing connections take from."""
     for port in filter(None, [wanted, *random.sample(SPARE_PORTS, 100)]):
         with suppress(OSError):
             held.enter_context(socket.create_server(("127.0.0.1", port)))

@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 from coordinator import alarms, wrong_clock
-from coordinator.config import is_loopback, listen_address
+from coordinator.config import host_and_port, is_loopback, listen_address
 from coordinator.enrolment import brokers, registry
 from coordinator.federation.inbox import Inbox
 from coordinator.federation.intake import Intake
@@ -81,7 +81,7 @@ class Service:
             self._link.subscribe([config.topics.up("+")])
             self._link.start()
             stack.callback(self._link.close)
-            url = f"{'https' if tls else 'http'}://{config.web.bind}:{config.web.port}"
+            url = f"{'https' if tls else 'http'}://{host_and_port(config.web.bind, config.web.port)}"
             password_file = folder / "keys/web-password"
             log.info("fleet %s: the page is at %s, and its password in %s", config.fleet, url, password_file)
             notify("READY=1")
@@ -113,7 +113,7 @@ class Service:
                     if self._published.get(topic := topics.release(lineage.name, channel)) != lineage.version(channel):
                         messages = {topic: (release := lineage.current(channel)).message}
                         if channel == "candidate":
-                            messages[topics.steps(lineage.name)] = lineage.briefest(release)
+                            messages[topics.steps(lineage.name)] = lineage.step_message(release)
                         releases.append((topic, release, messages))
         for sender, answers in replies:
             for message in answers:

@@ -14,6 +14,12 @@ from stoker.clock import clock_for
 from stoker.commands import AllowWorse, Epoch, Json, Lockstep, Speed, show, stop_on_signals
 from stoker.policy.folder import load_for_release, shipped
 
+_AFTER_RESTORE = {
+    "empty folder": "Revoke again any device that was revoked after the backup.",
+    "sound store": "Enrolments and revocations since the backup are kept.",
+    "damaged store": "Its store was damaged or missing. Invite again any newer device that `status` does not list.",
+}
+
 
 def init(
     folder: Dir,
@@ -24,12 +30,17 @@ def init(
     node: Annotated[list[str] | None, typer.Option(help="The host of a NATS cluster's node; give it for each.")] = None,
     task: Annotated[list[str] | None, typer.Option(help="Serve this task's shipped policy; repeatable.")] = None,
     policy: Annotated[list[Path] | None, typer.Option(help="Serve the policy in this folder; repeatable.")] = None,
+    mqtt_port: Annotated[int | None, typer.Option(min=1, max=65535, help="The broker's port; usually 8883.")] = None,
+    enrolment_port: Annotated[int | None, typer.Option(min=1, max=65535, help="For joining; usually 8443.")] = None,
+    web_port: Annotated[int | None, typer.Option(min=1, max=65535, help="The web page's port; usually 8080.")] = None,
     allow_worse: AllowWorse = False,
     as_json: Json = False,
 ) -> None:
     """Make a fleet: its CA, keys, settings, store and broker configuration. By default it serves hot-water-tank."""
     folders = [*map(shipped, task or ([] if policy else ["hot-water-tank"])), *(policy or [])]
-    create_fleet(folder, [load_for_release(each, allow_worse) for each in folders], host, broker, node or ())
+    policies = [load_for_release(each, allow_worse) for each in folders]
+    ports = {"mqtt": mqtt_port, "enrolment": enrolment_port, "web": web_port}
+    create_fleet(folder, policies, host, broker, node or (), ports=ports)
     config = Fleet(folder).config
     brokers = {
         "embedded": [],
@@ -56,6 +67,6 @@ def backup(folder: Dir, file: Annotated[Path, typer.Argument(help="The .tar.gz f
 
 def restore(folder: Dir, file: Annotated[Path, typer.Argument(help="A file from `backup`.")]) -> None:
     """Restore a backup into an empty folder, or over the same fleet, even while it runs."""
-    revoked = restore_backup(folder, file)
-    print(f"Restored {folder}. In a new folder, revoke again any device that was revoked after the backup.")
+    over, revoked = restore_backup(folder, file)
+    print(f"Restored {folder}. {_AFTER_RESTORE[over]}")
     print(f"Revoked devices: {', '.join(revoked) or 'none'}.")

@@ -1,6 +1,7 @@
 """Writes `broker/`: the certificate, the revocation list, the configuration and each device's access rights."""
 
 import contextlib
+import ipaddress
 import json
 import os
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from cryptography import x509
 
-from coordinator.config import BrokerKind, Config, listen_address
+from coordinator.config import BrokerKind, Config, host_and_port, listen_address
 from coordinator.enrolment import revocations
 from coordinator.fleet import Fleet
 from stoker.files import write_atomic
@@ -52,11 +53,20 @@ def _renew(fleet: Fleet, stem: Path, hosts: list[str], now: datetime, mode: int)
         pem = file.read_bytes()
         old_end = certificates.valid_until(pem)
         names = x509.load_pem_x509_certificate(pem).extensions.get_extension_for_class(x509.SubjectAlternativeName)
-        if not certificates.needs_renewal(pem, now) and sorted(str(name.value) for name in names.value) == hosts:
+        same_hosts = {str(name.value) for name in names.value} == set(map(_as_certified, hosts))
+        if same_hosts and not certificates.needs_renewal(pem, now):
             return False
     point = certificates.public_point(certificates.load_tls_key(stem.with_suffix(".key").read_bytes()))
     write_atomic(file, fleet.authority.issue(stem.name, point, now, hosts, outlasts=old_end), mode)
     return True
+
+
+def _as_certified(host: str) -> str:
+    """An IPv6 address has many spellings, and a certificate gives back the shortest."""
+    try:
+        return str(ipaddress.ip_address(host))
+    except ValueError:
+        return host
 
 
 def _list_revoked(fleet: Fleet, file: Path, now: datetime) -> bool:
@@ -135,7 +145,9 @@ max_packet_size {_MAX_PACKET}
 set_tcp_nodelay true
 persistence false
 pid_file {folder}/mosquitto.pid
-# Started by root, Mosquitto becomes this user; otherwise the line has no effect.
+"""
+    with contextlib.suppress(KeyError):  # in a container, the owner may have no name
+        settings += f"""# Started by root, Mosquitto becomes this user; otherwise the line has no effect.
 user {folder.owner()}
 """
     return {"acl": "\n".join(rights), "mosquitto.conf": settings}
@@ -178,7 +190,7 @@ def _nats(config: Config, folder: Path, names: list[str]) -> dict[str, str]:
                 "host": bind,
                 "port": node.cluster_port,
                 "no_advertise": True,
-                "routes": [f"nats://{other.host}:{other.cluster_port}" for other in nodes if other != node],
+                "routes": [f"nats://{host_and_port(each.host, each.cluster_port)}" for each in nodes if each != node],
                 "tls": tls,
                 "authorization": {"user": f"CN={BROKER}", "timeout": 10},
             }

@@ -16,7 +16,7 @@ from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
 from amqtt.session import Session
 from paho.mqtt.client import topic_matches_sub
 
-from coordinator.config import Folder
+from coordinator.config import Folder, host_and_port
 
 
 class FleetBroker(Broker):
@@ -29,7 +29,7 @@ class FleetBroker(Broker):
         self._context.verify_mode = ssl.CERT_REQUIRED
         self._refresh()
         node = config.broker.nodes[0]
-        bind = f"[{node.host}]:{node.port}" if ":" in node.host else f"{node.host}:{node.port}"
+        bind = host_and_port(node.host, node.port)
         files = {"certfile": str(self._files / "broker.pem"), "keyfile": str(self._files / "broker.key")}
         super().__init__({"listeners": {"default": {"type": "tcp", "bind": bind, "ssl": True, **files}}, "plugins": {}})
 

@@ -103,8 +103,8 @@ class Lineage:
     def current(self, channel: Channel) -> ReleaseRow:
         return self.releases.where(channel=channel).newest(1)[0]
 
-    def briefest(self, candidate: ReleaseRow) -> bytes:
-        """The message for those who hold the candidate before it. A rollback, for one, goes whole."""
+    def step_message(self, candidate: ReleaseRow) -> bytes:
+        """For devices that hold the candidate before it: the step from that if it is known, or the whole release."""
         step = self._step
         return seal(step, self._key) if step and step.sequence == candidate.sequence else candidate.message
 
@@ -173,7 +173,7 @@ class Lineage:
         `weights` may also stand for an imported graph or the classical controller, as `contents` explains.
         """
         payload, model = contents.payload(weights, self._probes), self.model.one()
-        sequence, name, packed = model.next_sequence, weights_hash(weights), pack(weights)
+        sequence, digest = model.next_sequence, weights_hash(weights)
         before = self._summaries.where(channel=channel).newest(1)
         parent = before[0].weights_hash if before and not afresh else NO_PARENT
         stable_weights = b""
@@ -185,15 +185,16 @@ class Lineage:
             channel=channel,
             sequence=sequence,
             parent=parent,
-            weights_hash=weights_hash(payload.weights) if payload.weights else name,
+            weights_hash=weights_hash(payload.weights) if payload.weights else digest,
             spec_hash=model.spec_hash,
             onnx=payload.onnx,
             weights=pack(payload.weights) if payload.weights and channel != "stable" else b"",
             kind=payload.kind,
             stable_weights=stable_weights,
         )
-        message = seal(release, self._key)
-        self.releases.add(ReleaseRow(self.name, sequence, channel, now_s, cause, name, weights=packed, message=message))
+        signed = seal(release, self._key)
+        row = ReleaseRow(self.name, sequence, channel, now_s, cause, digest, weights=pack(weights), message=signed)
+        self.releases.add(row)
         self.model.update(next_sequence=sequence + 1)
         if channel != "trial":  # a nomination must not hold the next aggregation up
             self.engine.released_s = now_s

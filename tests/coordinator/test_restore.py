@@ -106,6 +106,17 @@ def test_an_old_copy_of_the_store_does_not_undo_a_revocation(desk):
     assert overview(desk.fleet)["devices"]["a"]["revoked"]
 
 
+def test_a_restore_asks_only_for_what_it_may_have_lost(desk, saved, run, tmp_path):
+    def asked(folder):
+        text = run("coordinator", "restore", folder, saved).stdout
+        return [words for words in ("Revoke again", "Invite again") if words.lower() in text.lower()]
+
+    assert asked(desk.root) == []
+    assert asked(tmp_path / "new") == ["Revoke again"]
+    faults.delete(desk.root)
+    assert asked(desk.root) == ["Invite again"]
+
+
 def log_in_and_read(fleet):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
     form = urllib.parse.urlencode({"password": (fleet.root / "keys/web-password").read_text()}).encode()
