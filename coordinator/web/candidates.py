@@ -33,7 +33,7 @@ def answer(name: str, model: dict[str, Any]) -> Answer:
     rows, subject = [_row(name, each) for each in model["differences"]], f"Version {model['on_trial']}"
     if model["trial"] and (saved := model["trial"]["replayed_pct"]) is not None:
         finding = "better" if saved >= LIKED else "worse" if saved < 0 else "not known yet"
-        rows.insert(0, Row("Replayed cost", REPLAYED, finding, "", f"{0 - saved:+g} %"))
+        rows.insert(0, Row("Replayed cost", REPLAYED, finding, "", f"{0 - saved:+g} %"))  # -saved may print as -0
     better, worse = (" and ".join(f"“{r.title}”" for r in rows if r.finding == each) for each in ("better", "worse"))
     if better and worse:
         return Answer("mixed", f"{subject} is better than stable in {better}, but worse in {worse}.", rows)

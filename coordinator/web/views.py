@@ -12,6 +12,7 @@ from coordinator.overview import audit, by_attention, overview
 from coordinator.releases import actions
 from coordinator.savings import GroupSavings, total_of
 from coordinator.store.database import KEPT_DAYS
+from coordinator.store.rows import InviteRow
 from coordinator.web import candidates, figures
 from coordinator.web.plots import plot
 from stoker.alarms import describe, urgency
@@ -65,12 +66,13 @@ class Views:
 
     def fleet(self, query: Query) -> Values:
         state, devices = self._state()
-        live, groups = [device for device in devices if not device["revoked"]], self._groups(state, devices)
+        live, groups = [device for device in devices if not device["revoked"]], self._groups(devices)
         silent = sum("silent" in device["alarms"] and device["seen"] is not None for device in live)
         return state | {
             "outage": silent if silent > max(len(live) / 2, FEW_SILENT) else 0,
             "last_verify_day": self._store.last_verify_day(),
             "live": live,
+            "expired": self._store.invites.count() - len(state["invited"]),
             "states": Counter(device["state"] for device in live).most_common(),
             "attention": _attention(live),
             "answers": {name: candidates.answer(name, model) for name, model in state["models"].items()},
@@ -81,19 +83,14 @@ class Views:
         }
 
     def devices(self, query: Query) -> Values:
-        invited = [
-            {"name": row.name, "group": row.grp, "state": "invited", "expires": row.expires, "alarms_since": {}}
-            for row in self._store.invites
-            if row.expires > time.time()
-        ]
-        words = _plain(query.search).split()
+        invited, words = list(map(_invitation, self._store.invites)), _plain(query.search).split()
         found = [each for each in self._state()[1] + invited if all(word in _searched(each) for word in words)]
         if named := [each for each in found if _plain(query.search) in (*_alarm_names(each), each["state"])]:
             found = named  # so that "silent" does not also find "device silent", nor "active" the learners
         return {"found": len(found), "listed": Paged.of(query.page, found)}
 
     def groups(self, query: Query) -> Values:
-        return {"listed": Paged.of(query.page, self._groups(*self._state()))}
+        return {"listed": Paged.of(query.page, self._groups(self._state()[1]))}
 
     def events(self, query: Query) -> Values:
         return {"listed": Paged.fetch(query.page, self._store.events.newest)}
@@ -103,9 +100,8 @@ class Views:
         return {"attention": _attention(live), "history": self._alarm_history(query)}
 
     def group(self, query: Query) -> Values:
-        state, devices = self._state()
-        members = [device for device in devices if device["group"] == query.name]
-        if not (group := next(iter(self._groups(state, members)), None)):
+        members = [device for device in self._state()[1] if device["group"] == query.name]
+        if not (group := next(iter(self._groups(members)), None)):
             raise NotFoundError(f"No device that has joined, and is not revoked, is in a group named {query.name}.")
         since = self._clock.time() // DAY_S - query.days
         return {
@@ -142,13 +138,20 @@ class Views:
         return {"present": present, "earlier": earlier, "usual": usual}
 
     def _state(self) -> tuple[Values, list[Values]]:
+        """The overview, and its devices with their names and whether their group is a canary for their task."""
         state = overview(self._fleet, self._clock.time())
-        return state, sorted(({"name": name} | device for name, device in state["devices"].items()), key=by_attention)
+        live = [device for device in state["devices"].values() if not device["revoked"]]
+        canaries = {(device["model"], device["group"]) for device in live if self._makes_canary(state, device)}
+        devices = [
+            device | {"name": name, "canary": not device["revoked"] and (device["model"], device["group"]) in canaries}
+            for name, device in state["devices"].items()
+        ]
+        return state, sorted(devices, key=by_attention)
 
     def _alarm_history(self, query: Query, group: str | None = None, device: str | None = None) -> Paged:
         return Paged.fetch(query.page, lambda most, skipped: self._store.alarm_history(group, device, most, skipped))
 
-    def _groups(self, state: Values, devices: Iterable[Values]) -> list[Values]:
+    def _groups(self, devices: Iterable[Values]) -> list[Values]:
         """In the order of their first devices."""
         members, savings = defaultdict(list), self._savings.of_all()
         for device in devices:
@@ -159,18 +162,24 @@ class Views:
                 "name": name,
                 "devices": len(live),
                 "tasks": sorted({device["model"] for device in live}),
-                "canary_for": sorted({device["model"] for device in live if self._is_canary(state, device)}),
+                "canary_for": sorted({device["model"] for device in live if device["canary"]}),
                 "alarms": sorted({alarm for device in live for alarm in device["alarms"]}, key=urgency),
                 "saving": savings[name],
             }
             for name, live in members.items()
         ]
 
-    def _is_canary(self, state: Values, device: Values) -> bool:
+    def _makes_canary(self, state: Values, device: Values) -> bool:
         if trial := state["models"][device["model"]]["trial"]:
             return device["group"] in trial["canaries"]
         learns_on_plant = device["learns"] and not device["judges"]
         return learns_on_plant or device["group"] in self._fleet.config.rollout.canary_groups
+
+
+def _invitation(row: InviteRow) -> Values:
+    """As a row of the list of devices. Invitations expire on real time."""
+    state = "invited" if row.expires > time.time() else "invitation expired"
+    return {"name": row.name, "group": row.grp, "state": state, "expires": row.expires, "alarms_since": {}}
 
 
 def _attention(devices: Iterable[Values]) -> list[tuple[str, list[Values]]]:
@@ -196,4 +205,5 @@ def _alarm_names(device: Values) -> list[str]:
 def _searched(device: Values) -> str:
     severities = [describe(name).severity for name in device["alarms_since"]]
     facts = device["name"], device["group"], device.get("model", ""), device["state"]
-    return _plain(" ".join([*facts, *_alarm_names(device), *severities]))
+    role = "canary" if device.get("canary") else ""
+    return _plain(" ".join([*facts, role, *_alarm_names(device), *severities]))

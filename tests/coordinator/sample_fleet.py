@@ -4,8 +4,6 @@ The first buildings are the canaries. They are harder than the others, and the c
 building has flats 1 to 13 and a heat meter, a month's outage, and a measured saving.
 """
 
-import time
-
 import numpy as np
 from msgspec.structs import asdict
 
@@ -34,15 +32,16 @@ REPORTED = {
 SILENT = "flat-05"
 
 
-def populate(fleet, count):
-    store, now_s = fleet.store, time.time()
+def populate(fleet, count, now_s):
+    store = fleet.store
     store.sync_commits(False)
     others = [f"device-{number:04d}" for number in range(count - len(FLATS) - 1)]
     devices = enrol_devices(fleet, [*others, *FLATS, "meter"], per_group=5)
     actions.publish(fleet, load_policy(shipped("heat-load")))
     devices[-1].model = "heat-load"
-    registry.invite(fleet, {"flat-14": LAST})
+    registry.invite(fleet, {"flat-14": LAST, "flat-15": LAST})
     with fleet.transaction():
+        store.invites.where(name="flat-15").update(expires=now_s - 2 * DAY_S)
         for device in devices[len(others) :]:
             store.devices.where(name=device.name).update(grp=LAST, model=device.model)
         canaries = devices[: min(len(others), 15)]

@@ -5,6 +5,7 @@ import re
 import sqlite3
 import ssl
 import subprocess
+import time
 import urllib.error
 import urllib.request
 from contextlib import closing, contextmanager
@@ -12,11 +13,12 @@ from contextlib import closing, contextmanager
 import pytest
 from selenium.webdriver.common.by import By
 
+from coordinator.web.login import ATTEMPT_EVERY_S, FREE_ATTEMPTS
 from hil_tests.needs import need
 from hil_tests.wired.fleet import LocalFleet
 from hil_tests.wired.processes import Processes, wait_for
 from tests.browsing import DESKTOP, PHONE, chromium, fits, resize
-from tests.coordinator.sample_fleet import LAST, TANK, populate
+from tests.coordinator.sample_fleet import DAY_S, LAST, TANK, populate
 
 
 @contextmanager
@@ -26,10 +28,12 @@ def running(folder, policy, count, https=False):
         if https:  # this spelling of loopback is taken for another address
             settings = fleet.root / "fleet.toml"
             settings.write_text(re.sub(r'bind = ".*"', 'bind = "127.1"', settings.read_text()))
+        noon_s = (time.time() // DAY_S + 0.5) * DAY_S  # so that the coordinator's date does not change during a test
         with fleet.open() as store:
-            populate(store, count)
+            populate(store, count, noon_s)
             store.store.note(2e9, "<script>document.title = 'owned'</script>")
-        fleet.start()
+        fleet.clock = "--epoch", time.time(), noon_s
+        fleet.start(*fleet.clock)
         fleet.count, fleet.url = count, f"{'https' if https else 'http'}://127.0.0.1:{fleet.config.web.port}"
         wait_for(lambda: fetch(fleet, "/health")[0] == 200, "health")
         yield fleet
@@ -114,7 +118,7 @@ def test_the_first_screen_answers_the_three_questions(shown, browser, size):
     assert findings == {"Too cold": "not known yet", "Hot circuit": "better", "Reward": "better"}
     assert all(words in text(browser, f"#model-{TANK}") for words in ("Higher is better", "Lower is better", " ± "))
     assert "The saving is unknown in the other" in text(browser, "#saving")
-    assert LAST in text(browser, "#groups tbody tr")
+    assert LAST in text(browser, "#groups tbody tr") and "1 invited · 1 expired invitation" in text(browser)
     assert texts(browser, "td[data-label=Tasks]")[0] == f"heat-load (canary), {TANK}"
     assert "<script>" in text(browser, "#events") and browser.title == "Fleet · Stoker"
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
@@ -138,7 +142,7 @@ def test_every_page_puts_what_needs_attention_first(shown, browser, size):
         ("flat-07", "stopped"),
         ("flat-06", "handed back"),
     ]
-    assert len(states) == min(shown.count + 1, 100) and TANK in text(browser, "#devices tbody tr")
+    assert len(states) == min(shown.count + 2, 100) and TANK in text(browser, "#devices tbody tr")
     for path in ("/events", f"/rollback/{TANK}", "/device/device-0000", "/device/none"):
         visit(browser, shown, path, size)
     assert "No device named none" in text(browser)
@@ -153,7 +157,9 @@ def test_every_page_puts_what_needs_attention_first(shown, browser, size):
         ("device silent", ["flat-09"]),
         ("willow urgent", ["flat-13", "flat-09"]),
         ("invited", ["flat-14"]),
+        ("expired", ["flat-15"]),
         ("heat-load", ["meter"]),
+        ("willow canary", ["meter"]),
         ("<b>'%", []),
     ],
 )
@@ -239,7 +245,7 @@ def test_a_login_keeps_the_page_and_an_action_that_was_not_done_says_so(fleet, b
 
     visit(browser, fleet, f"/rollback/{TANK}")
     fleet.processes.stop("coordinator")
-    fleet.start_coordinator()
+    fleet.start_coordinator(*fleet.clock)
     press(browser, "Roll back")
     assert "Nothing was done" in text(browser, "[role=status]")
     log_in(browser, fleet)
@@ -263,7 +269,10 @@ def test_only_the_health_check_answers_without_a_login(fleet):
     fetch(fleet, "/pause", f"paused=yes&model={TANK}".encode())
     assert not fleet.status()["models"][TANK]["paused"]
     assert fetch(fleet, "/login", bytes(5000))[0] == 413
-    assert [fetch(fleet, "/login", b"password=x")[0] for _ in range(30)].count(429) >= 10
+    start_s = time.monotonic()
+    answers = [fetch(fleet, "/login", b"password=x")[0] for _ in range(30)]
+    allowed = FREE_ATTEMPTS + (time.monotonic() - start_s) / ATTEMPT_EVERY_S
+    assert set(answers) == {401, 429} and FREE_ATTEMPTS <= answers.count(401) <= allowed
 
     token = (fleet.root / "keys/metrics-token").read_text().strip()
     metrics = fetch(fleet, "/metrics", Authorization=f"Bearer {token}")[1]
