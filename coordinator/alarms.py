@@ -16,7 +16,10 @@ def is_duplicated(duplicate_seen: float | None, now_s: float) -> bool:
 
 
 def standing(device: DeviceRow, now_s: float, stranded: bool) -> set[str]:
-    """Those that it reported last, and those that the coordinator notices. `stranded` is too few for privacy."""
+    """The alarms that the device reported last, and those that the coordinator notices.
+
+    A `stranded` device masks its deltas, but has too few others to form a cohort with.
+    """
     noticed = {
         "stopped": device.stopped,
         "silent": not device.stopped and (device.seen is None or now_s - device.seen > SILENT_S),

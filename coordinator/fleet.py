@@ -26,7 +26,7 @@ class Fleet:
         self._ca = (self.folder / "ca.pem").read_bytes()
         since = certificates.valid_from(self._ca)
         self.authority = certificates.Authority(ca_key, f"Stoker fleet {self.config.fleet}", since)
-        self.foreign_changes = 0
+        self.foreign_changes = 0  # how often a transaction has found that another connection had committed
         self._lineages: dict[str, Lineage] = {}
         self._loaded: set[str] = set()
         self._data_version: tuple[int, int] | None = None

@@ -29,8 +29,9 @@ def invite(fleet: Fleet, groups: Mapping[str, str | None], hours: float = INVITE
     tokens = [secrets.token_bytes(16) for _ in groups]
     with fleet.transaction():
         for (name, group), token in zip(groups.items(), tokens, strict=True):
-            _check_new(fleet, name, name if group is None else group)
-            row = InviteRow(name, group or name, hashlib.sha256(token).digest(), time.time() + hours * 3600)
+            expires_s = time.time() + hours * 3600
+            row = InviteRow(name, name if group is None else group, hashlib.sha256(token).digest(), expires_s)
+            _check_new(fleet, row.name, row.grp)
             fleet.store.invites.add(row, on_conflict="REPLACE")
     brokers.refresh(fleet)
     pin = certificates.fingerprint((fleet.folder / "ca.pem").read_bytes())

@@ -29,6 +29,8 @@ FRESH_DAYS = 2  # a report this recent confirms the date
 
 
 class Roles:
+    """Gives each group its role. Whether any active group is not a canary is looked up once an hour."""
+
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._has_controls: dict[str, tuple[float, bool]] = {}
@@ -46,7 +48,8 @@ class Roles:
             canaries = {*rollout.canary_groups, *active.where(learns=True, judges=False).column("grp")}
             controls = not canaries.issuperset(active.column("grp"))
             self._has_controls[model] = now_s, controls
-        return True, rollout.stable_every(controls), zlib.crc32(group.encode()) % 6
+        offset = zlib.crc32(group.encode()) % 6  # spreads the groups evenly over cycles of two days and of three
+        return True, rollout.stable_every(controls), offset
 
 
 def judge_if_due(fleet: Fleet, lineage: Lineage, now_s: float) -> None:

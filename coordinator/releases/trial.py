@@ -225,13 +225,14 @@ class Trial:
         verdict = judge(group_days(results), self._rollout, self._shortest, self._unit, "nominee", backing)
         state.differences, state.replayed = verdict.differences or state.differences, saved
         if self._rollout.automatic:
-            state.why = verdict.why + ("" if saved is None else f"; the canaries saved a median of {saved:+g} %")
+            replays = "" if saved is None else f"the canaries saved a median of {saved:+g} %"
+            state.why = f"{verdict.why}; {replays}" if replays else verdict.why
             if verdict.action == "rollback":
                 return self._end("rollback", REST)
             if inconclusive and state.age < 2 * self._shortest:
-                state.why = f"the canaries saved a median of {saved:+g} %"
+                state.why = replays
             elif saved is not None and saved < ballot.LIKED and not inconclusive:
-                state.why = f"the canaries saved a median of {saved:+g} %"
+                state.why = replays
                 replayed = sum(vote.tried_periods for vote in self._canaries_votes())
                 if state.age >= self._shortest and (saved < 0 or replayed >= 2 * self._shortest):
                     return self._end("rollback", REST) if saved < ballot.CLEARLY_WORSE else self._end("expire", 0)
