@@ -11,6 +11,8 @@ from stoker.policy.network import new_network
 from stoker.tasks.task import Model
 
 HELD_OUT_EVERY = 5  # days; holding out the end of the history instead would validate on only one season
+LARGEST_TARGET = 20  # in units of a window's scale; training clips any beyond it
+LEAST_LOG_ERROR, MOST_LOG_ERROR = -4, 2
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Windows:
     def read(self, outputs: Array) -> tuple[Array, Array]:
         """Turn the network's outputs into the forecast and its expected error, in the signal's unit."""
         change, log_error = np.hsplit(outputs, 2)
-        scale = self.scale[:, None]
-        return self.base + scale * change * self.usable[:, None], scale * np.exp(log_error.clip(-4, 2))
+        scale, error = self.scale[:, None], np.exp(log_error.clip(LEAST_LOG_ERROR, MOST_LOG_ERROR))
+        return self.base + scale * change * self.usable[:, None], scale * error
 
 
 class Forecast(Model):

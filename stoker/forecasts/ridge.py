@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoker.arrays import Array
-from stoker.forecasts.forecast import Windows, known_mean
+from stoker.forecasts.forecast import LARGEST_TARGET, Windows, known_mean
 
 PENALTIES, USUAL_PENALTY = (0.1, 1.0, 10.0, 100.0, 1e3, 1e4), 100.0
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -25,7 +25,8 @@ class Ridge:
         """With the penalty that does best on the validation days."""
         whole = np.isfinite(dataset.targets).all(axis=1)
         weight = np.sqrt(dataset.scale[whole] / max(dataset.scale[whole].sum(), 1e-30) * whole.sum())[:, None]
-        x, y = _with_constant(dataset.features[whole]) * weight, dataset.targets[whole].clip(-20, 20) * weight
+        x = _with_constant(dataset.features[whole]) * weight
+        y = dataset.targets[whole].clip(-LARGEST_TARGET, LARGEST_TARGET) * weight
         gram, moments = x.T @ x, x.T @ y
         penalties = PENALTIES if len(held_out.origins) else (USUAL_PENALTY,)
         fits = [cls(np.linalg.solve(gram + penalty * np.eye(len(gram)), moments)) for penalty in penalties]

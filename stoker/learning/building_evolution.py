@@ -86,11 +86,8 @@ def evolve(
     price, means, count = goals.first_price, [], len(goals.comfort)
     building_of_pair = np.arange(count)[:, None].repeat(settings.pairs, axis=1)
     for first in range(0, settings.generations, LIFE):
-        trials, results, end = (
-            new_trials(SETTLING + LIFE, 1 + 2 * settings.pairs),
-            [],
-            min(first + LIFE, settings.generations),
-        )
+        trials = new_trials(SETTLING + LIFE, 1 + 2 * settings.pairs)
+        results, end = [], min(first + LIFE, settings.generations)
         trials.settle([space.actor(evolution.mean)] * count, SETTLING)
         for generation in range(first, end):
             stacks = np.hstack([np.tile(evolution.mean, (count, 1, 1)), *evolution.ask(building_of_pair.shape)])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from stoker.arrays import Array
-from stoker.forecasts.forecast import Forecast, Windows
+from stoker.forecasts.forecast import LARGEST_TARGET, LEAST_LOG_ERROR, MOST_LOG_ERROR, Forecast, Windows
 from stoker.forecasts.ridge import LEAST_TO_JUDGE
 from stoker.learning import networks as nn
 from stoker.policy.network import Layout
@@ -25,7 +25,7 @@ class Dataset:
             return torch.from_numpy(np.concatenate([*arrays, blank], dtype=np.float32))
 
         self.features = joined([part.features for part in parts])
-        self.targets = joined([np.nan_to_num(part.targets).clip(-20, 20) for part in parts])
+        self.targets = joined([np.nan_to_num(part.targets).clip(-LARGEST_TARGET, LARGEST_TARGET) for part in parts])
         # Weigh a window by its scale relative to its device's mean, so that large and small devices count alike.
         sizes = [part.scale / (part.scale.mean() if len(part.scale) else 1) for part in parts]
         self.weights = joined([np.isfinite(p.targets) * size[:, None] for p, size in zip(parts, sizes, strict=True)])
@@ -88,7 +88,8 @@ class Forecaster:
         """Return the loss of the forecast, and that of its expected error (a Laplace negative log-likelihood)."""
         change, log_error = nn.forward(nn.split(self._layout, flat), features, "actor").chunk(2, dim=-1)
         missed = (change - targets).abs()
-        spread = missed.detach() * (-log_error.clamp(-4, 2)).exp() + log_error.clamp(min=-4)
+        precision = (-log_error.clamp(LEAST_LOG_ERROR, MOST_LOG_ERROR)).exp()
+        spread = missed.detach() * precision + log_error.clamp(min=LEAST_LOG_ERROR)
         counts = (weights > 0).sum(dim=(1, 2)).clamp(min=1)
         loss = (missed * weights).square() if self._model.squared else missed * weights
         return loss.sum(dim=(1, 2)) / counts, (spread * (weights > 0)).sum(dim=(1, 2)) / counts

@@ -112,10 +112,8 @@ class TwinLearner(Learner):
         known = np.array([np.broadcast_to(each.known, width) for each in checks])
         spread = known[:, None, None] * (mirrored.CHOICE_NOISE if task.choices else mirrored.NOISE)
         noise = spread * random.standard_normal((plant.steps_left, lanes[0], 1, lanes[2], width)) * [[[1]], [[-1]]]
-        features, rewards = (
-            np.zeros((len(noise), *lanes, len(task.features)), np.float32),
-            np.zeros((len(noise), *lanes)),
-        )
+        features = np.zeros((len(noise), *lanes, len(task.features)), np.float32)
+        rewards = np.zeros((len(noise), *lanes))
 
         def run(ticks: slice, weights: Array) -> None:
             actor = partial(_by_twin, self._layout.split(weights))

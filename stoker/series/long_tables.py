@@ -55,7 +55,9 @@ def split_rows(cells: Cells, texts: list[int], numbers: list[int], wall_s: Array
         )
         keys, group = [*keys, column], options[column]
 
-    for column in () if keys else (*texts, *whole[: 2 * (len(numbers) == 2)]):
+    # Failing those, it is one whose values run side by side. Whole numbers count only beside a single column of values.
+    candidates = [*texts, *whole] if len(numbers) == 2 else texts
+    for column in () if keys else candidates:
         if (finer := with_key(column)) is not None and _run_side_by_side(finer, wall_s):
             keys, group = [column], finer
             break

@@ -41,7 +41,9 @@ def read_rows(path: Path, encoding: str) -> tuple[str, Iterator[Row]]:
     separator = _separator([line[:2000] for line in lines[len(lines) // 2 :][:20]])
     rows = cells = 0
     for piece in pieces(path, encoding):
-        rows, cells = rows + piece.count("\n"), cells + (separator != " " and piece.count(separator))
+        rows += piece.count("\n")
+        if separator != " ":  # several spaces may stand between two cells
+            cells += piece.count(separator)
         check_size(path, rows, rows + cells)
     return separator, _text_rows(path, _lines(path, encoding), separator)
 

@@ -92,9 +92,9 @@ class TimeTable:
             heading = [cells.names[column]] if len(self._numeric) > 1 or not keys else []
             for place, rows in enumerate(groups):
                 name = " ".join([*(each[place] for each in labels), *heading])
-                self._sources[name if name not in self._sources else f"{name} (column {column + 1})"] = _Source(
-                    column, rows
-                )
+                if name in self._sources:
+                    name = f"{name} (column {column + 1})"
+                self._sources[name] = _Source(column, rows)
         self._aliases = {cells.samples[index][0].lower() for index in texts if IDENTIFIER.fullmatch(cells.names[index])}
 
     @property

@@ -10,6 +10,7 @@ from stoker.clock import DAY_S
 from stoker.errors import CellError
 from stoker.series.cells import Cells
 from stoker.series.stamps import CLOCK, STAMP, day_number, parse_clocks, parse_stamps
+from stoker.series.zones import is_sunday_in
 
 _PARTS = {
     "year": "year|yr|yyyy|jahr|jaar|år|vuosi|año|rok",
@@ -177,8 +178,7 @@ def _with_count(dates: Written, cells: Cells, parts: dict[str, int]) -> Written:
 
 def _has_23_hours(days_s: Array, hours: Array) -> bool:
     """Whether the hours of a Sunday in March, when clocks go forward, are numbered from 1 to 23."""
-    months = days_s.astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1
-    sundays = np.unique(days_s[(months == 3) & (days_s // DAY_S % 7 == 3)])
+    sundays = np.unique(days_s[is_sunday_in(days_s, (3,))])
     return hours.min() == 1 and any(set(hours[days_s == day]) == set(range(1, 24)) for day in sundays)
 
 

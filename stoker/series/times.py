@@ -54,7 +54,8 @@ def place_times(cells: Cells, written: Written, groups: list[Array], zone: tzinf
         offsets[bare] = max(choices, key=lambda each: len(np.unique((wall_s[bare] - each)[~np.isnan(each)])))
     elif bare.all():
         wall_s = wall_s + written.elapsed_s
-        return Times(wall_s, wall_s, False, again & clocks_go_back(wall_s - ends))
+        within_s = wall_s - 1 if ends else wall_s  # a moment of the row's own period
+        return Times(wall_s, wall_s, False, again & clocks_go_back(within_s))
     elif bare.any():
         raise cells.refuse(int(bare.argmax()), "this time has no zone, and others have; give --timezone")
     utc_s, wall_s = wall_s - offsets + written.elapsed_s, wall_s + written.elapsed_s

@@ -84,5 +84,9 @@ def second_passes(wall_s: Array) -> Array:
 
 def clocks_go_back(wall_s: Array) -> Array:
     """Which times may be in an hour that clocks repeat: early on a Sunday in autumn, in either hemisphere."""
+    return is_sunday_in(wall_s, (4, 10, 11)) & np.isin(wall_s % DAY_S // 3600, (1, 2, 3))
+
+
+def is_sunday_in(wall_s: Array, months: tuple[int, ...]) -> Array:
     month = wall_s.astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1
-    return (wall_s // DAY_S % 7 == 3) & np.isin(wall_s % DAY_S // 3600, (1, 2, 3)) & np.isin(month, (4, 10, 11))
+    return (wall_s // DAY_S % 7 == 3) & np.isin(month, months)  # 1970 began on a Thursday

@@ -122,4 +122,5 @@ def _disagreement(twin: Twin, ticks: int, random: np.random.Generator) -> Array:
         states.append(rollout.scaled[..., costly if len(costly) else moved].mean(axis=2))
     answers = np.array(states)[:, 1:] - np.array(states)[:, :1]  # (ticks, commands, members, signals)
     scatter, size = answers.var(axis=2, ddof=1).cumsum(axis=0), (answers.mean(axis=2) ** 2).cumsum(axis=0)
-    return np.sqrt((scatter + 1e-12) / (size + 1e-12))[: SHORTEST_HORIZON - 2 : -SHORTEST_HORIZON].min(axis=(0, 2))
+    spans = slice(None, SHORTEST_HORIZON - 2, -SHORTEST_HORIZON)  # the whole horizon, and ever shorter parts of it
+    return np.sqrt((scatter + 1e-12) / (size + 1e-12))[spans].min(axis=(0, 2))

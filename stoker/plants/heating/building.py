@@ -59,6 +59,10 @@ class Building:
         return self.flow.shape[1]
 
 
+def reference_tank_l(occupants: Array | int) -> Array | int:
+    return 60 + 15 * occupants
+
+
 def outdoor_c(minute: Array) -> Array:
     x = minute / draws.DAY_MIN
     turn = 2 * np.pi

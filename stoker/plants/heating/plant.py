@@ -10,7 +10,7 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.plants import YEAR_START, Plant
 from stoker.plants.heating import draws, physics
-from stoker.plants.heating.building import TEST_DAYS, TRAINING_DAYS, Building, reference
+from stoker.plants.heating.building import TEST_DAYS, TRAINING_DAYS, Building, reference, reference_tank_l
 
 STEP_MIN = 5
 UNSCORED_MIN = 2 * draws.DAY_MIN
@@ -90,7 +90,7 @@ class HeatingPlant(Plant):
         self.tanks = tanks = np.zeros(self.agents, physics.TANK)
         given_l = per_dwelling("tank_l")  # 0 where there is none
         tanks["layers_c"], tanks["column"] = 55.0, self.household_of
-        tanks["layer_l"] = np.where(given_l, given_l, 60 + 15 * self._occupants) / 4 * per_dwelling("tanks")
+        tanks["layer_l"] = np.where(given_l, given_l, reference_tank_l(self._occupants)) / 4 * per_dwelling("tanks")
         tanks["coil_w_k"] = physics.COIL_W_K * per_dwelling("coils")
         tanks["layer_loss_w_k"] = physics.LAYER_LOSS_W_K * per_dwelling("tank_losses")
         tanks["full_c"], tanks["hot_c"] = per_dwelling("full_c"), per_dwelling("hot_c")

@@ -24,7 +24,7 @@ def households(homes: int, world: World, random: np.random.Generator) -> Arrays:
     meals = breakfast + 2 * np.exp(-(((hours - between(18, 20, 1)) / 2) ** 2))
     load_kw = between(0.7, 1.4, 1) * (0.18 + 0.12 * (hours > 7) + 0.3 * meals) * random.gamma(4, 0.25, (homes, steps))
     load_kw += between(1, 2.2, steps) * (between(0, 1, steps) < 0.01 + 0.05 * meals)
-    arrival_kwh, stay, window, limit_kw = np.zeros((4, homes, steps))
+    arrival_kwh, stay, window = np.zeros((3, homes, steps))
     rows, midnights = np.arange(homes)[:, None], SLOTS * np.arange(days)
     finishes = np.arange(days) < days - 1
     comes = (between(66, 80, 1) + between(-8, 8, days)).astype(int)
@@ -55,7 +55,7 @@ def households(homes: int, world: World, random: np.random.Generator) -> Arrays:
         "arrival_kwh": arrival_kwh,
         "stay": stay,
         "window": window,
-        "limit_kw": limit_kw + np.where(events, 3.0, np.nan),
+        "limit_kw": np.where(events, 3.0, np.full((homes, steps), np.nan)),
     }
     phases = np.select([drawn["car_max_kw"] >= 11, car], [3, 1])
     return drawn | {"car_min_kw": np.ceil(10 * phases * LEAST_A * MAINS_KV) / 10}
@@ -70,6 +70,6 @@ def battery_only(
     unused = dict.fromkeys(("arrival_kwh", "stay", "window", "gains_kw", "outdoor_c"), never)
     house = {"set_c": SET_C * one, "loss_kw_k": 0.2 * one, "mass_kwh_k": 10 * one}
     grid = {"load_kw": load_kw, "solar_kw": solar_kw, "price": price, "fuse_kw": 24 * one, "limit_kw": never + np.nan}
-    grid["curtails"] = one < 0
+    grid["curtails"] = np.zeros(len(load_kw), bool)
     battery = {"battery_kwh": kwh * one, "battery_max_kw": kw * one, "efficiency": efficiency * one}
     return lacking | unused | house | grid | battery

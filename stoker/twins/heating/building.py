@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.plants.heating import draws
-from stoker.plants.heating.building import Building, Equipment
+from stoker.plants.heating.building import Building, Equipment, reference_tank_l
 from stoker.twins.heating.flat import Flat
 
 FEW_FLATS = 5  # fewer do not show the building's mix of households and habits
@@ -45,7 +45,7 @@ class TwinBuilding:
             flats.append(flat)
             flows.append(unknowns.others_draws * _made_up(flat, people, few, weekend, random))
             occupants.append(people)
-            tanks_l.append(flat.tank_l * (60 + 15 * people) / (60 + 15 * flat.log.occupants))
+            tanks_l.append(float(flat.tank_l * reference_tank_l(people) / reference_tank_l(flat.log.occupants)))
         noise_k, step_k = np.median([flat.log.noise_and_step_k() for flat in self.flats], axis=0)
         equipment = Equipment(
             heat_pump=unknowns.heat_pump,

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 
 from stoker.arrays import Array
 from stoker.plants.heating import draws, physics
-from stoker.plants.heating.building import Equipment
+from stoker.plants.heating.building import Equipment, reference_tank_l
 from stoker.twins.heating.log import DAY_TICKS, FlatLog
 from stoker.twins.heating.replay import by_minute, replay
 from stoker.twins.log import NoTwin
@@ -82,7 +82,7 @@ class _Model:
 def fit_flat(log: FlatLog, supply_c: float, tank_l: float | None = None) -> Flat:
     """`supply_c` is what the circuit reaches. Raises NoTwin if the model cannot follow the log, or nobody draws."""
     model, first = _Model(log, supply_c), log.whole_days[-FITTED_DAYS:][0] * DAY_TICKS
-    assumed_l = tank_l or 60 + 15 * log.occupants
+    assumed_l = tank_l or float(reference_tank_l(log.occupants))
     volumes_l = VOLUMES_L if log.metered and not tank_l else (assumed_l, assumed_l)
     bounds = np.vstack([np.log([volumes_l, COILS, LOSSES]), TOP_PLACES, LOWER_PLACES])
     starts = [

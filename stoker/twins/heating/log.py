@@ -34,10 +34,8 @@ class FlatLog:
         ticks = np.round(local_s / Tank.period_s).astype(int)
         end_day = ticks.max(initial=0) // DAY_TICKS + 1
         first_day = max(ticks.min(initial=ticks.max(initial=0)) // DAY_TICKS, end_day - MOST_DAYS)
-        values, kept = (
-            np.full(((end_day - first_day) * DAY_TICKS, rows.shape[1]), np.nan),
-            ticks >= first_day * DAY_TICKS,
-        )
+        values = np.full(((end_day - first_day) * DAY_TICKS, rows.shape[1]), np.nan)
+        kept = ticks >= first_day * DAY_TICKS
         values[ticks[kept] - first_day * DAY_TICKS] = rows[kept]
         for column, signal in zip(values.T, SIGNALS, strict=False):
             column[(column < signal.low) | (column > signal.high)] = np.nan

@@ -8,8 +8,9 @@ import numpy as np
 
 from stoker.arrays import Array
 from stoker.plants.heating.physics import sensor_c, tank_minute
+from stoker.plants.heating.plant import STEP_MIN
+from stoker.tasks.tank.limits import ACCEPT
 
-STEP_MIN = 5
 TAP_L_MIN = 8.0  # a draw is taken to run at about this rate
 PULL = 0.5
 SETTLING_TICKS = 12  # after a gap, the hidden layers are only guessed
@@ -55,7 +56,7 @@ def replay(
             if best < DRAW_PENALTY:
                 break
             amount = drawn_l[t + 1] if metered else TRIED_SHARES[tried - 1] * 4 * tank.layer_l if tried else 0.0
-            for valve in range(2 if np.isnan(charge[t]) or charge[t] == 2 else 1):
+            for valve in range(2 if np.isnan(charge[t]) or charge[t] == ACCEPT else 1):
                 tank.layers_c[:] = before_c
                 _tick(tank, circuits[0], _tried_charge(charge[t], valve, supply_c, tank.hot_c), amount, supply_c)
                 top_k, lower_k = (
@@ -85,7 +86,7 @@ def _local_supply(earlier_c: float, start_c: float, end_c: float, delay_min: int
 @numba.njit(cache=True, inline="always")
 def _tried_charge(logged: float, valve: int, supply_c: Array, hot_c: float) -> float:
     """An unknown valve is tried shut and open. So is one that accepts heat from a supply that is only just hot."""
-    if np.isnan(logged) or (logged == 2 and abs(supply_c.mean() - hot_c) < 3):
+    if np.isnan(logged) or (logged == ACCEPT and abs(supply_c.mean() - hot_c) < 3):
         return float(valve)
     return logged
 
