@@ -17,6 +17,7 @@ from stoker.policy.folder import policy_for
 from stoker.tasks import TASKS, find_task
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.commands import Fleet, Seed, TaskName
+from stoker_lab.commands.own_task import explains_own_task
 from stoker_lab.reports.progress import progress
 
 
@@ -86,6 +87,7 @@ def _demo_text(result: dict[str, Any]) -> str:
 Report: {report}""".format_map(result)
 
 
+@explains_own_task
 def plant(
     task: TaskName,
     port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback; 0 takes a free one.")] = 5020,

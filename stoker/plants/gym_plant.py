@@ -1,5 +1,6 @@
 """Any Gymnasium environment as a task's simulator."""
 
+import math
 from typing import Any
 
 import gymnasium
@@ -23,7 +24,12 @@ class GymPlant(Sites):
         super().__init__(agents, seed, test)
         env: Any = task.env
         self.period_s, self._signals = task.period_s, [signal.name for signal in task.signals]
-        self._envs = [gymnasium.make(env) if isinstance(env, str) else env() for _ in range(agents)]
+        try:
+            self._envs = [gymnasium.make(env) if isinstance(env, str) else env() for _ in range(agents)]
+        except gymnasium.error.Error as error:
+            raise InputError(f"{task.name}: its environment cannot be made: {error}") from error
+        if (taken := math.prod(self._envs[0].action_space.shape or ())) != len(task.commands):
+            raise InputError(f"the environment takes {taken} values, and the task has {len(task.commands)} commands")
         self._state = np.array([self._reset(each) for each in self._envs], float)
         if self._state.shape[1] != len(task.signals):
             raise InputError(

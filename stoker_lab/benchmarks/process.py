@@ -53,8 +53,12 @@ def run_costs(task: Task, decide: Decider, seed: int, test: bool = True, delay_s
         plant.step(sent[1] + part * (sent[0] - sent[1]) if part else sent[1])
         rewards.append(reward)
     costs = -np.array(rewards[1:])
-    if not np.nanmax(costs, initial=0) > 0 or np.nanmin(costs) < 0:
-        raise InputError(f"{task.name}: its cost must never be negative, and not always 0 or missing")
+    if np.isnan(costs).all():
+        raise InputError(f"{task.name}: its cost is always missing, as it is while a reading is outside its range")
+    if np.nanmin(costs) < 0:
+        raise InputError(f"{task.name}: its cost must never be negative, and was {np.nanmin(costs):.3g}")
+    if np.nanmax(costs) == 0:
+        raise InputError(f"{task.name}: its cost is always 0, which gives no score")
     # A tick whose readings are implausible has no cost of its own, so it is charged the highest of the run.
     costs = np.nan_to_num(costs, nan=np.nanmax(costs))
     return {

@@ -8,8 +8,10 @@ import typer
 from stoker.commands import Json, show
 from stoker.forecasts import find_model
 from stoker_lab.commands import Agents, Fleet, Out, Seed, Seeds, TaskName
+from stoker_lab.commands.own_task import check_own_task, explains_own_task
 
 
+@explains_own_task
 def evaluate(
     task: TaskName,
     policy: Annotated[
@@ -57,6 +59,8 @@ def evaluate(
     from stoker_lab.benchmarks.evaluation import evaluate_seeds, summarise
 
     kind = on_fleet(find_model(task), fleet)
+    agents = agents or kind.usual_agents
+    check_own_task(kind, agents)
     case = Case(
         building=building,
         weather=weather,
@@ -74,7 +78,7 @@ def evaluate(
         sensor_step_k=steps,
         min_run_min=min_run,
     )
-    runs = evaluate_seeds(kind, policy, agents or kind.usual_agents, range(seed, seed + seeds), case)
+    runs = evaluate_seeds(kind, policy, agents, range(seed, seed + seeds), case)
     result = summarise(runs)
     if out:
         from stoker_lab.reports.training import write_evaluation_report

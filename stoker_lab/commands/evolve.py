@@ -12,9 +12,11 @@ from stoker.forecasts import find_model
 from stoker.policy.folder import save_policy
 from stoker.tasks.task import Task
 from stoker_lab.commands import TaskName
+from stoker_lab.commands.own_task import check_own_task, explains_own_task
 from stoker_lab.reports.progress import progress
 
 
+@explains_own_task
 def evolve(
     task: TaskName = "hot-water-tank",
     out: Annotated[Path | None, typer.Option(help="The policy folder to write; by default out/TASK/policy.")] = None,
@@ -32,6 +34,7 @@ def evolve(
     kind = find_model(task)
     if not (recipe := benchmark_for(kind).recipe):
         raise InputError(f"evolve is for hot-water-tank and continuous tasks; use `train` for {kind.name}")
+    check_own_task(kind, kind.usual_agents)
     (out := out or Path("out") / kind.name / "policy").mkdir(parents=True, exist_ok=True)
     with progress("Evolving", 1) as update:
         policy = resolve_name(recipe)(kind, task, share, update)

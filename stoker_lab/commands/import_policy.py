@@ -10,8 +10,10 @@ from stoker.errors import InputError
 from stoker.policy.folder import save_policy
 from stoker.tasks import find_task
 from stoker_lab.commands import TaskName
+from stoker_lab.commands.own_task import explains_own_task
 
 
+@explains_own_task
 def import_policy(
     task: TaskName,
     file: Annotated[Path, typer.Argument(help="An ONNX file; docs/researcher.md says what it must take and give.")],

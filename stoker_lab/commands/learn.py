@@ -26,6 +26,7 @@ from stoker_lab.commands import Seed, TaskName
 from stoker_lab.commands.buildings import Climate, Dwellings, Equipped, HeatPump, fitted, question_from, read_flats
 from stoker_lab.commands.files import DateOrder, Decimal, Encoding, Timezone, reading
 from stoker_lab.commands.limits import Limit, limits_from
+from stoker_lab.commands.own_task import explains_own_task
 from stoker_lab.reports.progress import progress
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ PROCESS_ROUNDS = 36
 PROBE_DAYS = 7
 
 
+@explains_own_task
 def learn(
     task: TaskName,
     logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="With a column for each signal and command.")],
@@ -74,15 +76,16 @@ def learn(
     elif isinstance(limits := limits_from(kind, limit), HomeLimits) and weights:
         from stoker_lab.commands.learn_home import learn_for_homes, read_homes
 
-        show(learn_for_homes(_few(read_homes(logs, limits, options)), limits, weights, rounds, seed, out), as_json)
+        homes = read_homes(logs, limits, options)
+        _refuse_too_many(homes)
+        show(learn_for_homes(homes, limits, weights, rounds, seed, out), as_json)
     else:
         show(_learn_for_process(kind, limits, logs, options, weights, rounds or PROCESS_ROUNDS, seed, out), as_json)
 
 
-def _few(sites: Arrays) -> Arrays:
+def _refuse_too_many(sites: Arrays) -> None:
     if len(sites) > MOST_SITES:
         raise InputError(f"the logs hold {len(sites)} sites, and learn takes at most {MOST_SITES}")
-    return sites
 
 
 def _learn_for_building(
@@ -130,7 +133,7 @@ def _learn_for_process(
         for log in dict.fromkeys(logs)
         for site, each in read_log(log, columns, kind.period_s, options).items()
     }
-    _few(sites)
+    _refuse_too_many(sites)
 
     from stoker_lab.logs import learning
     from stoker_lab.logs.report import write_report

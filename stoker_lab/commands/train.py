@@ -14,10 +14,12 @@ from stoker.errors import InputError
 from stoker.policy.folder import weights_to_refine
 from stoker.tasks import TASKS, find_task
 from stoker_lab.commands import Agents, Fleet, Seed, Seeds, TaskName
+from stoker_lab.commands.own_task import check_own_task, explains_own_task
 from stoker_lab.fleets.methods import Experiment, Faults, LearnerName, Method
 from stoker_lab.reports.progress import progress
 
 
+@explains_own_task
 def train(
     task: TaskName,
     method: Annotated[Method, typer.Option(help="How agents share what they learn.")] = "fedric",
@@ -72,6 +74,7 @@ def train(
         raise InputError("--cold-penalty is for hot-water-tank-paper")
     tuning: dict[str, Any] = ({} if mu is None else {"mu": mu}) | ({"mu_every": mu_every} if mu_every else {})
     agents = agents or kind.usual_agents
+    check_own_task(kind, agents)
     limits = benchmark_for(kind).training_limits | ({"cold_penalty": cold_penalty} if cold_penalty else {})
     if learner == "twin" and "dwellings" in kind.limits_type.model_fields:
         limits["dwellings"] = agents
