@@ -114,10 +114,9 @@ def read_meters(sources: Sources) -> list[Meter]:
         stamps = dict(zip(table.times.utc_s.tolist(), table.written.texts, strict=False))
         for name in names:
             load = _hourly(table.series(name), edges, sources.cumulative, path)
-            known = any(name == meter.name for meter in meters)
-            meters.append(
-                Meter(f"{path.name}: {name}" if known else name, edges[:-1], shared | {"heat_kwh": load}, stamps)
-            )
+            known = {meter.name for meter in meters}
+            unique = next((each for each in (name, f"{path.name}: {name}") if each not in known), f"{path}: {name}")
+            meters.append(Meter(unique, edges[:-1], shared | {"heat_kwh": load}, stamps))
     return meters
 
 
