@@ -59,6 +59,14 @@ def test_a_question_that_cannot_be_meant_is_refused(run, log, options, cause):
     assert cause in run("bench", "estimate", "hot-water-tank", log, *options, status=2).stderr
 
 
+def test_a_limit_whose_quotes_the_shell_took_is_read_as_text():
+    bare, quoted = (
+        question_from(8, None, None, [f"disinfection.at={at}", "disinfection.day=sunday", "tank_l=200"], None, None)
+        for at in ("06:30", '"06:30"')
+    )
+    assert bare.limits == quoted.limits
+
+
 @pytest.mark.parametrize("running_total", [False, True])
 def test_a_logger_with_a_row_a_minute_loses_no_litres(tmp_path, running_total):
     flow = BUILDING.flow[: 3 * 1440, 3].astype(float)
