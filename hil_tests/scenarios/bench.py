@@ -51,8 +51,14 @@ class Bench:
 
         self.until(reached, f"a decision by {source} {reason}")
 
-    def until_alarm(self, alarm: str, raised: bool = True) -> None:
-        self.until(lambda: (alarm in self.target.status()["alarms"]) == raised, f"alarm {alarm} to be {raised}")
+    def until_alarm(self, alarm: str, raised: bool = True) -> dict[str, Any]:
+        """Returns the status that showed it."""
+
+        def reached() -> dict[str, Any] | None:
+            status = self.target.status()
+            return status if (alarm in status["alarms"]) == raised else None
+
+        return self.until(reached, f"alarm {alarm} to be {raised}")
 
     def run_for(self, ticks: int) -> None:
         until = self.rig.steps + ticks

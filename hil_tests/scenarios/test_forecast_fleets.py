@@ -27,7 +27,7 @@ from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.wire import certificates
 from stoker.wire.link import Credentials, Link
-from stoker.wire.messages import DOWN, PEER, UP, Answer, Offer, Peer, Update
+from stoker.wire.messages import DOWN, PEER, UP, Answer, Health, Offer, Peer, Update
 
 # An agent that also writes down what it is about to mask.
 SPY = """
@@ -48,8 +48,10 @@ class Fleet(LocalFleet):
     def __init__(self, stack, folder, model, names, tick_s, **sites):
         super().__init__(folder, stack.enter_context(Processes(folder)), [policy_for(model.spec())], "mosquitto")
         self.names, self.traffic = names, []
-        now = time.time()
-        self.clock = "--speed", model.period_s / tick_s, "--epoch", now, now
+        self.rig = Rig(model, make_plant(model, len(names), 102), keep_history=True)
+        # The agents get the plant's date and time of day, whenever the test runs.
+        clock = Clock(model.period_s / tick_s, epoch := (time.time(), self.rig.plant.now.utc_s))
+        self.clock = "--speed", clock.speed, "--epoch", *epoch
         # Without its access rules, so that a listener can hear everything.
         (folder / "open.conf").write_text(re.sub("acl_file.*", "", (self.root / "broker/mosquitto.conf").read_text()))
         self.processes.start("broker", "mosquitto", "-c", folder / "open.conf")
@@ -63,8 +65,9 @@ class Fleet(LocalFleet):
         link.subscribe(["#"])
         link.start()
         stack.callback(link.close)
-        self.rig = Rig(model, make_plant(model, len(names), 102), keep_history=True)
-        server = stack.enter_context(PlantServer(self.rig, Clock(self.clock[1], (now, now)), "tcp://127.0.0.1:0"))
+        while self.rig.plant.now.utc_s + model.period_s <= clock.time():
+            self.rig.step()
+        server = stack.enter_context(PlantServer(self.rig, clock, "tcp://127.0.0.1:0"))
         server.begin()
         for unit, name in enumerate(names, 1):
             file = self.add_device(name, site=site_text(model, server.address, unit, 1, **sites.get(name, {})))
@@ -97,7 +100,9 @@ class Fleet(LocalFleet):
     def assert_no_reading_was_sent(self):
         """As a field, as text, or as two floats in a row anywhere in the bytes."""
         everything = b"".join(data for _, data in self.traffic)
-        fields = np.array(list(_floats(msgspec.to_builtins(self.messages(object), builtin_types=[bytes]))) or [np.inf])
+        # The privacy budget that is spent grows through the readings' range, and would equal one of them by chance.
+        messages = [msgspec.structs.replace(m, epsilon=None) if type(m) is Health else m for m in self.messages(object)]
+        fields = np.array(list(_floats(msgspec.to_builtins(messages, builtin_types=[bytes]))) or [np.inf])
         texts = set(re.findall(rb"\d+\.\d\d", everything))
         for signal in self.rig.task.signals:
             values = np.array([sample.readings[signal.name][0] for sample in self.rig.history])
@@ -139,6 +144,8 @@ def test_meters_train_through_the_coordinator_in_the_open_and_then_masked(stack,
     fleet.until(lambda: fleet.status()["counters"].get("cohorts_opened"), "a cohort's sum")
     fleet.until(lambda: fleet.status()["models"]["heat-load"]["candidate"] > before, "a release from it")
     forecast = fleet.forecast("a")
+    # The plant goes on while the agents stop, so this is taken first.
+    usual = np.mean([sample.readings["heat_kwh"][0] for sample in fleet.rig.history[-72:]])
     fleet.processes.stop(*fleet.names)
 
     assert fleet.messages(Update, since) == []
@@ -151,7 +158,6 @@ def test_meters_train_through_the_coordinator_in_the_open_and_then_masked(stack,
     fleet.assert_no_reading_was_sent()
     devices = fleet.status()["devices"]
     assert 0 < devices["e"]["epsilon"] < 50 and devices["a"]["epsilon"] is None
-    usual = np.mean([sample.readings["heat_kwh"][0] for sample in fleet.rig.history[-72:]])
     assert len(forecast) == 24 and 0.5 < np.mean(forecast) / usual < 2
 
 
@@ -168,9 +174,9 @@ def test_rooms_train_with_their_neighbours_while_the_coordinator_is_down(stack, 
     fleet.until(lambda: all(fleet.each("forecast", "personal")), "personal models")
     fleet.until(lambda: len({peer.sender for peer in fleet.messages(Peer, since)}) >= 3, "a model from each room")
     forecast = fleet.forecast("b")
+    lately = [sample.readings["room_c"][1] for sample in fleet.rig.history[-192:]]
     fleet.processes.stop(*fleet.names)
     assert {peer.sender for peer in fleet.messages(Peer, since)} == set("abc")
     assert not any(fleet.each("link", "refused"))
     fleet.assert_no_reading_was_sent()
-    lately = [sample.readings["room_c"][1] for sample in fleet.rig.history[-192:]]
     assert all(min(lately) - 1 < value < max(lately) + 1 for value in forecast)

@@ -62,6 +62,13 @@ def test_a_stall_skips_ticks_and_runs_no_burst(bench):
     bench.run_for(20)
     bench.until(lambda: bench.clock.time() > stopped_s + 20 * 300, "twenty periods")  # the plant may have been behind
     bench.target.signal("CONT")
+
+    def has_ticked_since():
+        """Control may come back with the rest of the tick that was stopped, before the next one has run."""
+        time_text = bench.target.status()["entries"][0].get("time")
+        return time_text and datetime.fromisoformat(time_text).timestamp() > stopped_s + 18 * 300
+
+    bench.until(has_ticked_since, "a tick after the stall")
     bench.until_controlled()
     bench.target.end()
     times = [datetime.fromisoformat(entry["time"]).timestamp() for entry in bench.target.decisions()]
@@ -117,7 +124,9 @@ def test_daylight_saving_keeps_the_period_and_the_local_schedule(bench):
     entries = bench.target.decisions()
     times = [datetime.fromisoformat(entry["time"]) for entry in entries]
     first = next(index for index, entry in enumerate(entries) if entry["commands"]["charge"] == 3)
-    assert times[first - 1] < datetime(2029, 3, 25, 6, tzinfo=BRUSSELS) <= times[first]
+    # A tick whose readings timed out may not start the cycle.
+    before = [times[index] for index in range(first) if entries[index]["readings"]["tank_top_c"] is not None]
+    assert before[-1] < datetime(2029, 3, 25, 6, tzinfo=BRUSSELS) <= times[first]
     assert all((later - earlier).total_seconds() >= 280 for earlier, later in pairwise(times))
 
 

@@ -31,11 +31,20 @@ def test_a_late_reply_is_never_taken_for_a_later_request(open_bench, wire):
     bench = open_bench(wire)
     bench.faults.forced[2] = 351
     bench.start()
+
+    def until_read(marker):
+        """The agent can have control, and hear the device, in a tick whose readings timed out."""
+        bench.until(
+            lambda: bench.target.status()["entries"][0].get("readings", {}).get("supply_c") == marker / 10, "the supply"
+        )
+
+    until_read(351)
     for marker in (352, 353):
         bench.faults.delay_s = 1.4 * TIMEOUT_S
         bench.until_alarm("device_silent")
         bench.faults.delay_s, bench.faults.forced[2] = 0, marker
         bench.until_alarm("device_silent", False)
+        until_read(marker)
         bench.until_controlled()
     bench.target.end()
     supplies = [entry["readings"]["supply_c"] for entry in bench.target.decisions()]
@@ -74,8 +83,7 @@ def test_a_rebooted_device_is_written_again_and_otherwise_only_on_change(wired):
 def test_a_write_that_is_acknowledged_and_dropped_is_noticed(bench):
     bench.faults.drops_writes = True
     bench.start(wait=False)
-    bench.until_alarm("output_failed")
-    assert not bench.target.status()["entries"][0]["written"]
+    assert not bench.until_alarm("output_failed")["entries"][0]["written"]
     bench.faults.drops_writes = False
     bench.until_controlled()
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -19,8 +20,18 @@ from tests.browsing import DESKTOP, PHONE, chromium, fits, resize
 
 
 def child(processes, name, module):
-    children = psutil.Process(processes.running[name].pid).children()
-    return next((each for each in children if each.status() != "zombie" and module in each.cmdline()), None)
+    for each in psutil.Process(processes.running[name].pid).children():
+        with suppress(psutil.NoSuchProcess):  # it ended after it was listed
+            if module in each.cmdline():
+                return each
+    return None
+
+
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == "zombie"
+    except psutil.NoSuchProcess:  # between the two questions
+        return True
 
 
 @pytest.mark.parametrize("broker", ["embedded", "mosquitto"])
@@ -110,5 +121,5 @@ def test_an_interrupted_demo_leaves_no_process_behind(processes, tmp_path, how):
         lambda: len(found := demo.children(recursive=True)) >= 4 and found, "broker, coordinator, agent and learner"
     )
     demo.send_signal(how)
-    wait_for(lambda: all(not each.is_running() or each.status() == "zombie" for each in started), "their end")
+    wait_for(lambda: all(map(has_ended, started)), "their end")
     assert "Traceback" not in processes.log("demo")

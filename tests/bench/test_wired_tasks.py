@@ -44,14 +44,14 @@ def test_the_three_tasks_run_and_learn_at_their_real_period_under_one_coordinato
                 f"a release of {name}",
                 180,
             )
-        for rig in rigs:  # the stored log may have given a release within the first few ticks
+        # The stored log may have given a release within the first few ticks.
+        for name, rig in zip(INDUSTRIAL, rigs, strict=True):
             wait_for(lambda rig=rig: sum(sample.external[0] for sample in rig.history) > 250, "250 driven ticks")
             # The plant also counts as driven in a tick that the agent missed. Its heartbeat counts those that it ran.
             wait_for(lambda rig=rig: rig.units[0].holding[HEARTBEAT] > 250, "250 ticks of the agent")
+            # A busy machine leaves some of those to the fallback.
+            wait_for(lambda name=name: fleet.agent_status(name)["counters"]["policy"] > 200, "200 by the policy")
         processes.stop(*INDUSTRIAL)
-    for name, rig in zip(INDUSTRIAL, rigs, strict=True):
-        assert sum(sample.external[0] for sample in rig.history) > 200
-        assert fleet.agent_status(name)["counters"]["policy"] > 200
 
 
 @pytest.mark.parametrize(
