@@ -1,1 +1,1 @@
-"""The bench: plants behind Modbus, the demo fleet, experiments, reports and fault scenarios."""
+"""Work over wires: plants behind real protocols, the demo, fault scenarios, and checks against other projects."""

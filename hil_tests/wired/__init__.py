@@ -1,1 +1,1 @@
-"""Plants behind Modbus, and fleets of real processes."""
+"""Plants behind real protocols, and fleets of real processes."""

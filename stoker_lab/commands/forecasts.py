@@ -1,6 +1,5 @@
 """Commands that train and score forecasts on users' files."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -59,8 +58,19 @@ def forecast(
 
     first_s, last_s = (day.replace(tzinfo=UTC).timestamp() for day in (since or datetime.min, until or datetime.max))  # noqa: DTZ901
     how = reading(timezone, date_order, decimal, encoding, period_end)
-    sources = Sources(files, how, column or (), weather, outdoor, flow, cumulative, (first_s, last_s))
-    meters = read_meters(replace(sources, holidays=holidays, outdoor_forecast=outdoor_forecast))
+    sources = Sources(
+        files=files,
+        reading=how,
+        columns=column or (),
+        weather=weather,
+        outdoor=outdoor,
+        flow=flow,
+        cumulative=cumulative,
+        span_s=(first_s, last_s),
+        holidays=holidays,
+        outdoor_forecast=outdoor_forecast,
+    )
+    meters = read_meters(sources)
     out.mkdir(parents=True, exist_ok=True)
 
     from stoker_lab.forecasting.heat import Plan, forecast_meters, summary

@@ -28,7 +28,8 @@ from stoker_lab.fleets.methods import Experiment
 from stoker_lab.recipes.shipping import gather_probes
 
 FINAL_RATE_SCALE = 2e-4  # FPPO's learning rate falls from 0.005 to 10⁻⁶
-FINAL_NARROWING, NARROWED_DURING = 0.08, (0.25, 0.75)  # the second are shares of the rounds
+FINAL_NARROWING = 0.08  # the factor on a stepped action's noise at the end
+NARROWED_DURING = 0.25, 0.75  # shares of the rounds
 
 
 def fleet_actor(layout: Layout, weights: Array) -> Actor:

@@ -21,6 +21,7 @@ from stoker_lab.fleets.twin_fleet import TwinFederation
 from stoker_lab.recipes.shipping import finish, scored
 
 CHECKPOINT_FORMAT = 1
+_ADDED_SETTINGS = {"secure": False, "fleet": "usual"}  # as they were for older checkpoints, which lack them
 
 
 def train(
@@ -41,12 +42,10 @@ def train(
     if checkpoint and resume and checkpoint.exists():
         try:
             state = unpack(checkpoint.read_bytes())
-            saved, wanted = (
-                {"secure": False, "fleet": "usual"} | json.loads(state.pop("label").tobytes()),
-                json.loads(label),
-            )
+            saved = _ADDED_SETTINGS | json.loads(state.pop("label").tobytes())
         except (ValueError, KeyError) as error:
             raise InputError(f"{checkpoint}: it is damaged; run again without --resume") from error
+        wanted = json.loads(label)
         if differences := [f"{key} was {saved.get(key)}" for key in wanted if saved.get(key) != wanted[key]]:
             raise InputError(f"{checkpoint}: it is from another experiment: {', '.join(differences)}")
         federation.resume(state)

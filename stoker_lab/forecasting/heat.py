@@ -1,5 +1,6 @@
 """`forecast`: trains on the first 70 % of the period, and forecasts each later day from its midnight."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -95,7 +96,7 @@ def forecast_from(
     if not any(len(part[0].origins) for part in parts):
         raise InputError("no meter has enough hourly values, other than zeros, to train on; a week or more is needed")
     fits: dict[str, Fit] = {}
-    trainer = Trainer(plan.model, parts, plan.seed, -(-plan.rounds // CHECK_EVERY), plan.personal)
+    trainer = Trainer(plan.model, parts, plan.seed, math.ceil(plan.rounds / CHECK_EVERY), plan.personal)
     for method in dict.fromkeys((plan.method, *plan.rivals)):
         note(method)
         if method == "local":

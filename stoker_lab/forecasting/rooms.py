@@ -64,6 +64,7 @@ def read_homes(
     if len(rooms) > MAX_HOMES:
         raise InputError(f"--room matches more than {MAX_HOMES} columns")
     needed_s = np.median([0 if series.on_change else regular.usual_step_s(series) for series in rooms])
+    # A step serves if the readings come at most a tenth further apart: 66 s for each of its minutes.
     if not (possible := [m for m in HORIZONS_MIN if 66 * m >= needed_s and step_min in (None, m)]):
         raise InputError(f"the rooms are read every {needed_s / 60:.0f} minutes; {step_min or 60} or less is needed")
     homes = []

@@ -40,10 +40,8 @@ def probes_of_actor(task: Task, plant: Plant, actor: Actor, ticks: int) -> Array
     return {"features": np.vstack(features)[chosen]} | ({"mask": np.vstack(masks)[chosen]} if task.choices else {})
 
 
-def finish(
-    task: type[Model], weights: Arrays, probes: Arrays, about: dict[str, Any], score: float | None = None
-) -> Policy:
-    """`score` is for the card, where 100 equals the classical controller. `scored` measures it on a simulator."""
+def finish(task: type[Model], weights: Arrays, probes: Arrays, about: dict[str, Any]) -> Policy:
+    """The policy with its checked int8 graph. It has no score yet: `scored` measures that on a simulator."""
     try:
         onnx = build_checked(weights, probes)
     except UnfaithfulError as error:
@@ -54,7 +52,7 @@ def finish(
         "parameters": sum(array.size for array in weights.values()),
         "int8_agreement": round(agreement(weights, onnx, probes), 4),
     }
-    return Policy(task.spec(), weights, onnx, probes, about | facts, score)
+    return Policy(task.spec(), weights, onnx, probes, about | facts)
 
 
 def scored(task: type[Task], policy: Policy, agents: int) -> Policy:

@@ -39,10 +39,7 @@ def tank_policy(task: type[HotWaterTank], name: str, share: float, update: Updat
     settings = Settings(generations=max(round(Settings.generations * share), 1))
     for latest in evolve_shipped(settings, SEED):
         update(latest.generation / settings.generations, f"saving {latest.saving_pct.mean():.1f} %")
-    return policy_of(task, name, warm_enough(latest.actor, share), settings)
-
-
-def policy_of(task: type[HotWaterTank], name: str, actor: Arrays, settings: Settings) -> Policy:
+    actor = warm_enough(latest.actor, share)
     weights, plant = new_weights(task, np.random.default_rng(SEED)) | actor, _plant(SEED)
     probes = gather_probes(task(plant.agents), plant, weights, 14 * task.round_ticks)
     weights = with_critic(name, _with_doubt(weights, probes), _plant, CRITIC_ROUNDS)

@@ -6,7 +6,7 @@ from stoker.arrays import Arrays
 from stoker.policy.network import new_weights
 from stoker.tasks.home.task import HomeEnergy
 
-# For each unit: the command that it drives, how strongly, and its weights.
+# For each unit: the command that it drives, how strongly, and its weights by feature. "" is its bias.
 _RULE: dict[int, tuple[int, float, dict[str, float]]] = {
     0: (0, 0.5, {"heat_dearer_next_12h": 2.0, "heat_above_least_3h": -0.8, "heat_needed_k": 0.6, "": -0.9}),
     12: (1, 0.35, {"battery_hold_share": 4.0, "penalty_next_10h": 3.0}),

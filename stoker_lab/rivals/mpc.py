@@ -19,7 +19,7 @@ from stoker.tasks.home.task import HomeEnergy
 from stoker_lab.rivals.programme import Known, plan
 
 REPLAN_SLOTS = 4
-FAINT = 0.05  # kW
+FAINT_KW = 0.05
 
 
 def _home(plant: Homes, index: int) -> SimpleNamespace:
@@ -75,8 +75,9 @@ class Mpc:
 def _commands(home: SimpleNamespace, found: dict[str, Any], slot: int) -> list[float]:
     """The battery follows the meter wherever the plan has it balance the home, so that wrong forecasts cost little."""
     battery_kw, most_kw = found["charge"][slot] - found["discharge"][slot], home.battery_max_kw
-    holds = found["bought"][slot] > FAINT and (battery_kw > -FAINT or found["stored"][slot] > 0.11 * home.battery_kwh)
-    delays = found["sold"][slot] > FAINT and found["stored"][slot] < 0.94 * home.battery_kwh and battery_kw > -FAINT
+    stored_kwh, keeps_charge = found["stored"][slot], battery_kw > -FAINT_KW
+    holds = found["bought"][slot] > FAINT_KW and (keeps_charge or stored_kwh > 0.11 * home.battery_kwh)
+    delays = found["sold"][slot] > FAINT_KW and stored_kwh < 0.94 * home.battery_kwh and keeps_charge
     car_kw = found["car"][slot]
     car_kw = max(car_kw, home.car_min_kw) if car_kw > home.car_min_kw / 2 else 0.0
     least_kw = battery_kw if holds else -most_kw

@@ -8,7 +8,7 @@ from typing import Any
 from stoker.errors import InputError
 from stoker_lab.reports.page import Report
 from stoker_lab.reports.progress import progress
-from stoker_lab.studies.sweep import Job, Options, Results, Study, cell, finish
+from stoker_lab.studies.sweep import Job, Options, Results, Study, cell, run_jobs
 
 
 def run_study(name: str, options: Options) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def run_study(name: str, options: Options) -> dict[str, Any]:
     (folder := options.out / "runs").mkdir(parents=True, exist_ok=True)
     jobs = [Job(row, each, folder) for row in rows for each in ([seeds] if row.together else seeds)]
     with progress(name, len(jobs)) as update:
-        for done, job in enumerate(finish(jobs, options), 1):
+        for done, job in enumerate(run_jobs(jobs, options), 1):
             update(done, job.row.name)
     results: Results = {}
     for job in jobs:

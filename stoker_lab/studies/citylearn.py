@@ -10,7 +10,7 @@ from stoker.control.tick import Actor
 from stoker.errors import InputError
 from stoker.plants.home.homes import Homes
 from stoker.policy.folder import policy_for
-from stoker.policy.network import Layout, weights_hash
+from stoker.policy.network import Layout
 from stoker.policy.runtime import Runtime
 from stoker.tasks.home.limits import SLOTS
 from stoker.tasks.home.task import HomeEnergy
@@ -20,7 +20,7 @@ from stoker_lab.benchmarks.home import run_policy
 from stoker_lab.fleets.federation import fleet_actor
 from stoker_lab.fleets.methods import Experiment, Method
 from stoker_lab.fleets.twin_fleet import Arrangement, TwinFederation
-from stoker_lab.studies.sweep import Options, Row, Study
+from stoker_lab.studies.sweep import Options, Row, Study, policy_version
 
 SETTLING_DAYS = 14  # before the scored ones, in which habits form
 # To save CPU. A device tries more stretches, and votes at once.
@@ -82,7 +82,7 @@ def study(options: Options) -> Study:
         raise InputError("give --data, the folder of CityLearn's 2022 homes; docs/results.md says where it comes from")
     measured_homes(options.data, range(1))  # a wrong folder is refused at once
     most = len(LEARNING_DAYS) * SLOTS // HomeEnergy.round_ticks
-    start = options.data, options.start, weights_hash(policy_for(HomeEnergy.spec(), options.start).weights).hex()
+    start = options.data, options.start, policy_version(HomeEnergy, options.start)
     rounds = min(options.rounds or most, most)
     rows = [
         Row("self-consumption", rules, (options.data,), together=True),

@@ -17,8 +17,7 @@ from stoker.tasks.tank.task import HotWaterTank
 from stoker.twins.heating.fitting import FlatRows, Question, fit_building
 from stoker_lab.benchmarks.benchmark import Figures
 from stoker_lab.logs.estimating import estimate
-from stoker_lab.studies.hot_water import shipped_version
-from stoker_lab.studies.sweep import Options, Row, Study
+from stoker_lab.studies.sweep import Options, Row, Study, policy_version
 
 DWELLINGS, LOGGED_DAYS = 20, 28
 FLATS = ((20, 20), (20, 20), (5, 20), (1, 20), (10, 10))  # logged and equipped, in turn
@@ -78,6 +77,6 @@ def run(version: str, seeds: range) -> list[Figures]:
 
 def study(options: Options) -> Study:
     columns = ("true_pct", "error", "absolute_error", "half_interval", "within_2_points", "in_interval")
-    rows = [Row("four weeks of logs", run, (shipped_version(),), together=True)]
+    rows = [Row("four weeks of logs", run, (policy_version(HotWaterTank),), together=True)]
     seeds = range(31, 61)  # the first thirty had a part in choosing the interval's width
     return Study("Estimates against the true saving", rows, seeds, columns, digits=2)

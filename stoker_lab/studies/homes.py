@@ -10,7 +10,6 @@ from stoker.plants.home.homes import LIMITS, Homes
 from stoker.plants.home.households import battery_only, households
 from stoker.plants.home.world import made_up
 from stoker.policy.folder import policy_for
-from stoker.policy.network import weights_hash
 from stoker.policy.runtime import Runtime
 from stoker.tasks.home.limits import STEP_H
 from stoker.tasks.home.task import HomeEnergy
@@ -20,7 +19,7 @@ from stoker.twins.log import logged_row
 from stoker_lab.benchmarks.benchmark import Figures
 from stoker_lab.benchmarks.home import run_policy
 from stoker_lab.recipes.home_variety import TARIFFS, tariff, varied
-from stoker_lab.studies.sweep import Options, Row, Study
+from stoker_lab.studies.sweep import Options, Row, Study, policy_version
 
 SIZES_KWH, HOUSEHOLDS = (2, 2.5, 5, 10, 20, 60), 4
 SHADOW_HOMES, SHADOW_DAYS = 6, 28
@@ -38,6 +37,7 @@ def year(kind: str, folder: Path | None, version: str, seed: int) -> Figures:
     plant, policy = Homes(homes, limits, copies=2), _policy(folder)
 
     def first_copy_only(features: Array) -> Array:
+        """NaN leaves the second copy of each home to the fallback, which is the rules."""
         return np.where(np.arange(plant.agents)[:, None] < len(kwh), policy(features), np.nan)
 
     grid_kw = run_policy(plant, first_copy_only)
@@ -54,11 +54,12 @@ def year(kind: str, folder: Path | None, version: str, seed: int) -> Figures:
 
 
 def shadow(folder: Path | None, version: str, seed: int) -> Figures:
-    """The street's homes run the rules while the twin reckons; then the policy runs the same days."""
+    """The street's homes run the rules while the twin estimates the saving; then the policy runs the same days."""
     random, policy = np.random.default_rng([seed, True]), _policy(folder)
     days = random.integers(365, size=(SHADOW_HOMES, 1)) + np.arange(SHADOW_DAYS)
     homes = households(SHADOW_HOMES, made_up(days, random), random)
-    (shown, rules_bills), (shown_active, bills) = (_reckoned(Homes(homes), actor, policy) for actor in (None, policy))
+    shown, rules_bills = _shown_saving(Homes(homes), None, policy)
+    shown_active, bills = _shown_saving(Homes(homes), policy, policy)
     saved = rules_bills - bills
     return {
         "saved": float(saved.mean()),
@@ -69,7 +70,7 @@ def shadow(folder: Path | None, version: str, seed: int) -> Figures:
     }
 
 
-def _reckoned(plant: Homes, actor: Actor | None, policy: Actor) -> tuple[Array, Array]:
+def _shown_saving(plant: Homes, actor: Actor | None, policy: Actor) -> tuple[Array, Array]:
     """For each home, the saving that its twin finds from the log, and its true bill."""
     control, rows, grid_kw = Control(HomeEnergy(plant.agents)), [], []
     while plant.steps_left:
@@ -88,7 +89,7 @@ def _policy(folder: Path | None) -> Actor:
 
 
 def study(options: Options) -> Study:
-    start = options.start, weights_hash(policy_for(HomeEnergy.spec(), options.start).weights).hex()
+    start = options.start, policy_version(HomeEnergy, options.start)
     rows = [Row(f"a year: {kind}", year, (kind, *start)) for kind in TARIFFS] + [Row("shadow", shadow, start)]
     columns = ["saved", "least_saved", "homes_worse_off", "shadow_pct", "active_pct", "homes_beyond_a_fifth"]
     return Study("Made-up homes", rows, range(1, 3), [*columns, "unsafe_commands"])

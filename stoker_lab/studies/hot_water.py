@@ -5,22 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from stoker.plants.heating.variants import EQUIPPED_OTHERWISE
-from stoker.policy.folder import policy_for
-from stoker.policy.network import weights_hash
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.benchmarks.benchmark import Case, Figures
 from stoker_lab.benchmarks.evaluation import evaluate_seeds
 from stoker_lab.reports.page import BLUE, GREEN, GREY, ORANGE, Report
-from stoker_lab.studies.sweep import Options, Results, Row, Study
+from stoker_lab.studies.sweep import Options, Results, Row, Study, policy_version
 
 SIZES = (4, 10, 20, 30)
 COLOURS = {"rbc": "black", "lazy": GREY, "threshold": ORANGE, "timetable": GREEN, "shipped": BLUE}
 COLUMNS = ("saving_pct", "corrected_saving_pct", "discomfort_pct", "baseline_discomfort_pct", "worst_discomfort_pct")
-
-
-def shipped_version() -> str:
-    """A row takes this as an argument, so that results kept for an earlier policy are not reused."""
-    return weights_hash(policy_for(HotWaterTank.spec()).weights).hex()
 
 
 def run(policy: str, dwellings: int, case: Case, version: str, seeds: range) -> list[Figures]:
@@ -51,7 +44,7 @@ def study(options: Options) -> Study:
         "a quarter equipped": Case(equipped=0.25),
         "half equipped": Case(equipped=0.5),
     }
-    version = shipped_version()
+    version = policy_version(HotWaterTank)
     rows = [
         Row(f"{size}: {policy}", run, (policy, size, Case(), version if policy == "shipped" else ""), together=True)
         for size in SIZES

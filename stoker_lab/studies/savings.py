@@ -26,7 +26,7 @@ DAYS = WARM_UP_DAYS + TRIAL_DAYS
 TRIALS_IN_A_BUILDING = 5
 FIRST_DAY = int(YEAR_START.utc_s // DAY_S)  # a Monday
 WANTED_MARGIN_PCT = 3.0
-_KWH = 3.6e6
+_J_PER_KWH = 3.6e6
 
 
 def building_for(seed: int) -> Building:
@@ -65,7 +65,7 @@ def daily_kwh(controller: str, buildings: list[Building], plans: Array) -> Array
             day_j += plant.circuits["electric_j"]
             plant.circuits["electric_j"] = 0
         days_j.append(day_j)
-    return np.array(days_j).T.reshape(plans.shape) / _KWH
+    return np.array(days_j).T.reshape(plans.shape) / _J_PER_KWH
 
 
 def trial(building: Building, plan: Array, kwh: Array, true_pct: float) -> dict[str, Any]:

@@ -11,14 +11,14 @@ from stoker.plants.heating.building import minutes_of, outdoor_c
 from stoker.plants.heating.plant import HeatingPlant
 from stoker.plants.heating.variants import variant
 from stoker.policy.folder import policy_for
-from stoker.policy.network import Layout, weights_hash
+from stoker.policy.network import Layout
 from stoker.tasks.tank.task import HotWaterTank
 from stoker_lab.benchmarks.benchmark import Case, Figures
 from stoker_lab.benchmarks.evaluation import benchmark_for, evaluate_seeds
 from stoker_lab.fleets.federation import fleet_actor
 from stoker_lab.fleets.methods import Experiment, Method
 from stoker_lab.fleets.twin_fleet import Arrangement, TwinFederation
-from stoker_lab.studies.sweep import Options, Row, Study
+from stoker_lab.studies.sweep import Options, Row, Study, policy_version
 
 DWELLINGS, AGENTS = 20, 4
 BUILDINGS = ("big-tanks", "weak-coils", "big-pump", "small-tanks", "regular")
@@ -71,8 +71,8 @@ def _scored(layout: Layout, weights: Array, seeds: range) -> list[Figures]:
 
 
 def study(options: Options) -> Study:
-    rounds = min(options.rounds or 182, 182)
-    start = options.start, weights_hash(policy_for(HotWaterTank.spec(), options.start).weights).hex()
+    rounds = min(options.rounds or len(SEASON_DAYS), len(SEASON_DAYS))
+    start = options.start, policy_version(HotWaterTank, options.start)
     rows = [
         Row("federated", learn, ("fedric", rounds, *start), together=True),
         Row("independent", learn, ("independent", rounds, *start), together=True),

@@ -16,6 +16,9 @@ from scipy.special import stdtrit
 
 from stoker.errors import InputError
 from stoker.files import write_atomic
+from stoker.policy.folder import policy_for
+from stoker.policy.network import weights_hash
+from stoker.tasks.task import Task
 from stoker_lab.reports.page import Report
 
 Results = dict[str, list[dict[str, Any]]]  # for each row, each seed's figures
@@ -65,12 +68,17 @@ class Job:
         return self.folder / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.json"
 
 
+def policy_version(task: type[Task], folder: Path | None = None) -> str:
+    """A row takes this as its `version` argument, so that results kept for an earlier policy are not reused."""
+    return weights_hash(policy_for(task.spec(), folder).weights).hex()
+
+
 def _work(job: Job) -> list[dict[str, Any]]:
     result = job.row.run(*job.row.arguments, job.seeds)
     return result if job.row.together else [result]
 
 
-def finish(jobs: list[Job], options: Options) -> Iterator[Job]:
+def run_jobs(jobs: list[Job], options: Options) -> Iterator[Job]:
     """Yields each job when its result is in its file."""
     yield from (job for job in jobs if job.file.exists())
     waiting = list({job.file: job for job in jobs if not job.file.exists()}.values())
