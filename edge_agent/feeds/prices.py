@@ -45,10 +45,12 @@ class PriceFeed(Source):
         self._writer, self._currency = writer, str(getattr(site.limits, "currency", ""))
         self._prices: Prices | None = None
         self._logged: Prices | None = None
+        self._usual = 0.0  # the median size of the prices
         self._store = ABStore(site.state_dir / "prices", StoredPrices)
         self._stored = StoredPrices(settings.model_dump_json(exclude_unset=True), (), {})
         if not settings.file and (stored := self._store.load()) and stored.settings == self._stored.settings:
-            self._stored, self._prices = stored, stored.as_prices()
+            self._stored = stored
+            self._use(stored.as_prices())
 
     def at(self, times_s: Array) -> Array:
         """NaN where no price holds."""
@@ -75,10 +77,9 @@ class PriceFeed(Source):
         elif prices.reach_s(time_s) is None:
             first, last = map(self._local, prices.series.utc_s[[0, -1]])
             faults.append(f"no prices are known for now; those that were read are from {first} to {last}")
-        if prices and self._currency in LIKE_EUROS:
-            usual = float(np.nanmedian(np.abs(prices.series.values)))
-            if usual and not LOWEST_USUAL_PRICE < usual < HIGHEST_USUAL_PRICE:
-                faults.append(f"a kWh usually costs {usual:g} {self._currency}; check prices.unit and limits.currency")
+        usual = self._usual
+        if usual and self._currency in LIKE_EUROS and not LOWEST_USUAL_PRICE < usual < HIGHEST_USUAL_PRICE:
+            faults.append(f"a kWh usually costs {usual:g} {self._currency}; check prices.unit and limits.currency")
         if other := self._other_currency():
             faults.append(
                 f"the prices are in {other}, and the fees in {self._currency}; "
@@ -89,16 +90,20 @@ class PriceFeed(Source):
     def _take(self, table: TimeTable) -> None:
         """A file replaces all prices, and a message those from its first on."""
         if self._settings.file:
-            self._prices = prices_in(table, self._settings.column, self._settings.unit)
+            self._use(prices_in(table, self._settings.column, self._settings.unit))
             return
         read = prices_in(table, self._settings.column, self._settings.unit, usual_kwh=1.0)
         news = dict(zip(read.series.utc_s.astype(int).tolist(), read.series.values.tolist(), strict=True))
         first_s = min(news)
         kept = {start: price for start, price in self._stored.prices.items() if 0 < first_s - start <= KEPT_S}
         if (stored := StoredPrices(self._stored.settings, read.currencies, kept | news)) != self._stored:
-            self._stored, self._prices = stored, stored.as_prices()
+            self._stored = stored
+            self._use(stored.as_prices())
             if self._writer:
                 self._writer.write("prices", self._store.save, stored)
+
+    def _use(self, prices: Prices) -> None:
+        self._prices, self._usual = prices, float(np.nanmedian(np.abs(prices.series.values)))
 
     def _other_currency(self) -> str:
         currencies = self._prices.currencies if self._prices else ()

@@ -69,12 +69,16 @@ class Source(ABC):
 
     def _look_at_file(self, file: Path) -> None:
         try:
-            if (stamp := (file.stat().st_mtime_ns, file.stat().st_size)) != self._file_stamp:
+            stat = file.stat()  # its ctime shows a change of permissions too
+            if (stamp := (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)) != self._file_stamp:
                 self._file_stamp = stamp
                 self._take(table_in_file(file, self._reading))
                 self._trouble = ""
-        except (InputError, OSError) as error:
-            self._complain(f"{file}: {error.strerror}" if isinstance(error, OSError) else str(error))
+        except InputError as error:
+            self._complain(str(error))
+        except OSError as error:
+            self._file_stamp = None  # it may come back unchanged, as on a network share
+            self._complain(f"{file}: {error.strerror}")
 
     def _watch_entities(self) -> None:
         from edge_agent.drivers.driver import DriverError
