@@ -13,7 +13,7 @@ from edge_agent.commands.hints import device_hints, judged, point_hints
 from edge_agent.drivers.connections import Connections, Samples
 from edge_agent.drivers.driver import DriverError
 from edge_agent.drivers.settings import Sample
-from edge_agent.local_broker import local_link
+from edge_agent.local_broker import link_faults, local_link
 from edge_agent.points.sensors import Sensors
 from edge_agent.points.settings import Input, Output, points_of, qualified
 from edge_agent.roles.role import own_policy
@@ -27,6 +27,7 @@ from stoker.errors import InputError
 from stoker.settings import suggest
 from stoker.tasks.task import Signal
 
+BROKER_WAIT_S = 10.0
 _ANY = Signal("", -math.inf, math.inf)
 
 
@@ -64,8 +65,7 @@ def _printable(offer: tuple[str, str]) -> str:
 
 def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
     own_policy(site)  # it refuses a policy that could not run
-    if site.file.local_broker:
-        local_link(site, on_message=lambda *_: None)  # it refuses a password or a CA that cannot be read
+    broker_faults = _try_local_broker(site) if site.file.local_broker else []
     signals = {signal.name: signal for signal in site.model.signals}
     inputs = {
         qualified(dwelling, name): (point, signals[name])
@@ -94,22 +94,22 @@ def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
         unanswered = [name for name, driver in connections.driver_of.items() if name in driver.unanswered]
         points = {name: _look(connections, samples, each, signal) for name, (each, signal) in (inputs | extras).items()}
     held = {name: _held(site, output, samples.get(output.point, Sample())) for name, output in outputs.items()}
-    faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
-    price, price_faults = _prices(site) if site.model.feeds else ({}, [])
-    faults += price_faults
+    point_faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
+    price, feed_faults = _prices(site) if site.model.feeds else ({}, [])
+    feed_faults = list(dict.fromkeys(feed_faults + broker_faults))  # each feed on the broker reports it too
     readings = Sensors(site.model, site.dwellings).readings(samples)
     doubts, advice = _ask_task(site, readings) if site.model.commands else ({}, [])
     advice += device_hints(site, unanswered, readable)
-    faults += advice
     names = np.array(list(site.dwellings))
     return price | {
         "signals": {name: points[name]["value"] for name in inputs},
         "points": points,
         "outputs": held,
-        "faults": faults,
-        "advice": advice + price_faults,
+        "faults": point_faults + feed_faults + advice,
+        "advice": advice + feed_faults,
         "doubts": [f"{name} {doubt}".strip() for doubt, which in doubts.items() for name in names[which]]
-        + _doubted_releases(site, outputs, samples),
+        + _doubted_releases(site, outputs, samples)
+        + _doubted_privacy(site),
         "mode": site.file.mode,
     }
 
@@ -128,9 +128,26 @@ def _doubted_releases(site: Site, outputs: dict[str, Output], samples: Samples) 
     ]
 
 
+def _doubted_privacy(site: Site) -> list[str]:
+    unused = sorted(site.file.privacy.model_fields_set & {"clip", "delta", "rounds"})
+    if site.file.privacy.epsilon or not unused:
+        return []
+    return [f"[privacy] has {', '.join(unused)} but no epsilon, so no noise is added"]
+
+
+def _try_local_broker(site: Site) -> list[str]:
+    """It connects, and publishes nothing. Raises InputError if the password or the CA cannot be read."""
+    with closing(local_link(site, on_message=lambda *_: None)) as link:
+        link.start()
+        until_s = time.monotonic() + BROKER_WAIT_S
+        while link.state == "connecting" and time.monotonic() < until_s:
+            time.sleep(0.05)
+        return link_faults(link)
+
+
 def _prices(site: Site) -> tuple[dict[str, Any], list[str]]:
     """What the agent would know now, and the faults."""
-    from edge_agent.feeds.feeds import Feeds  # imported here, to save the service the memory
+    from edge_agent.feeds.feeds import Feeds  # imported here, since only a home needs the readers of files
 
     with closing(Feeds(site)) as feeds:
         feeds.start()

@@ -24,7 +24,7 @@ def forecast(site: SiteArgument, as_json: Json = False) -> None:
 def report(site: Site) -> dict[str, Any]:
     if site.model.commands:
         raise InputError(f"{site.path}: {site.model.name} is a control task, and makes no forecast")
-    saved: dict[str, Any] = read_status(site.state_dir)
+    saved = read_status(site.state_dir)
     freshness = freshness_of(site.path, site.state_dir, Run.of(site), saved)
     why_not = "the agent has reported none" if freshness["running"] else "the agent has not run yet"
     result = saved.get("forecast", {"why_not": why_not}) | freshness

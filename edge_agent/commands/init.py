@@ -18,7 +18,8 @@ from edge_agent.site_reader import load_site
 from stoker.commands import AllowWorse
 from stoker.errors import InputError
 from stoker.forecasts import find_model
-from stoker.policy.folder import CLASSICAL, means_classical, refuse_if_worse
+from stoker.policy.folder import CLASSICAL, means_classical, refuse_if_worse, shipped
+from stoker.tasks.task import Model
 
 _CONTROL = """\
 mode = "shadow"        # decides and logs, and writes nothing; "active" drives the plant
@@ -32,6 +33,9 @@ explore = 0.0          # the largest share of ticks that may try something else;
 _EXPLORE = "learning needs it, say 0.02"
 _EXPLORE_FOR_TWIN = "used only while the log says too little"
 _EXPLORE_FOR_EITHER = "at 0 it learns in a twin, which is better"
+_NO_POLICY = """\
+No policy ships for {task}, so the file names its classical controller.
+To run a policy, make one with `stoker-bench train`, and give its folder as `policy`."""
 _PRICES = """
 # A tariff with limits.import_price and limits.export_price needs no [prices].
 [prices]
@@ -52,7 +56,7 @@ def init(
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Brussels; by default this machine's.")] = None,
     profile: Annotated[str | None, typer.Option(help="A device profile; see `profiles`.")] = None,
     policy: Annotated[
-        Path | None, typer.Option(help="A policy folder, or `classical`; by default the shipped policy.")
+        Path | None, typer.Option(help="A policy folder, or `classical`; by default the shipped policy, if any.")
     ] = None,
     allow_worse: AllowWorse = False,
 ) -> None:
@@ -61,7 +65,8 @@ def init(
         raise InputError(f"{site}: it exists already, and is left as it is")
     if policy and not allow_worse:
         refuse_if_worse(policy)
-    text = site_template(site, task, address, unit, timezone, profile, policy)
+    lacks_policy = not policy and not _has_shipped_policy(find_model(task, site.parent))
+    text = site_template(site, task, address, unit, timezone, profile, Path(CLASSICAL) if lacks_policy else policy)
     site.parent.mkdir(parents=True, exist_ok=True)
     site.write_text(text, "utf-8", "surrogateescape")  # the reader then refuses a name that is not UTF-8
     try:
@@ -70,6 +75,8 @@ def init(
         site.unlink()
         raise
     print(f"Wrote {site}. Enter your device's points, then run: stoker-agent check {site}")
+    if lacks_policy:
+        print(_NO_POLICY.format(task=task))
 
 
 def site_template(
@@ -104,6 +111,14 @@ def site_template(
     ]
     keys = ({"unit": unit} if protocol is MODBUS else example_device(protocol)) | {"profile": profile}
     return "".join([*parts, *starmap(_line, keys.items()), example_points(protocol, model)])
+
+
+def _has_shipped_policy(model: type[Model]) -> bool:
+    try:
+        shipped(model.name)
+    except InputError:
+        return False
+    return True
 
 
 def _line(key: str, value: object, comment: str | None = None) -> str:

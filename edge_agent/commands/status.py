@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from edge_agent.commands.arguments import SiteArgument
+from edge_agent.storage.disk_writer import OVERRIDE
 from edge_agent.storage.status import (
     Run,
     Stamp,
@@ -22,6 +23,7 @@ from stoker.resources import USUAL_STATE_DIR
 from stoker.toml_files import hash_of, read_toml
 
 KEPT_NOTE = "it keeps this release, because its twin expects the newer stable one to cost this plant more"
+PENDING_NOTE = "A manual override is asked for, and the agent has not yet reported that it has taken it up."
 
 
 def status(site: SiteArgument, as_json: Json = False) -> None:
@@ -29,26 +31,27 @@ def status(site: SiteArgument, as_json: Json = False) -> None:
     show(report(site), as_json, as_text)
 
 
-def _settings(path: Path) -> tuple[Path, Run]:
-    """The state folder, and what the site file says now.
+def _read(path: Path) -> tuple[Path, Run, dict[str, Any]]:
+    """The state folder, what the site file says now, and the saved status.
 
     A file that the agent last started with needs no second check, which would take most of this command's time.
     """
     values = read_toml(path)
     state_dir = path.parent / str(values.get("state_dir", USUAL_STATE_DIR))
     with suppress(OSError, ValueError):  # the check below names what is wrong with `state_dir`
-        if (stamp := _stamp(read_status(state_dir))) and stamp.run and stamp.run.settings_hash == hash_of(values):
-            return state_dir, stamp.run
+        saved = read_status(state_dir)
+        if (stamp := _stamp(saved)) and stamp.run and stamp.run.settings_hash == hash_of(values):
+            return state_dir, stamp.run, saved
     from edge_agent.site_reader import load_site
 
     site = load_site(path)
-    return site.state_dir, Run.of(site)
+    return site.state_dir, Run.of(site), read_status(site.state_dir)
 
 
 def report(path: Path) -> dict[str, Any]:
-    state_dir, present = _settings(path)
-    saved: dict[str, Any] = read_status(state_dir)
+    state_dir, present, saved = _read(path)
     freshness, run = freshness_of(path, state_dir, present, saved), _run(present, saved)
+    pending = {"override_pending": (state_dir / OVERRIDE).exists() and not _heeds_override(saved)}
     saved.pop("stamp", None)
     dwellings = {
         entry["dwelling"]: {
@@ -70,8 +73,15 @@ def report(path: Path) -> dict[str, Any]:
     }
     if not freshness["running"]:  # a running agent keeps the mode that it was started in, whatever the file says now
         run = present
-    result = {"task": run.task, "mode": run.mode} | freshness | never_ran | saved
+    result = {"task": run.task, "mode": run.mode} | freshness | pending | never_ran | saved
     return result | dwellings.pop("", {}) | ({"dwellings": dwellings} if dwellings else {})
+
+
+def _heeds_override(saved: dict[str, Any]) -> bool:
+    """Whether the last tick knew of an override. A forecast drives nothing, and has no need to."""
+    if saved.get("handed_back") == "shadow mode":
+        return any(entry.get("override") for entry in saved["entries"])
+    return "manual_override" in saved.get("alarms", ()) or "forecast" in saved
 
 
 def _stamp(saved: dict[str, Any]) -> Stamp | None:
@@ -158,6 +168,7 @@ def as_text(result: dict[str, Any]) -> str:
     lines = [
         f"{result['task']}, {result['mode']} mode; the agent is {'running' if result['running'] else 'not running'}",
         *freshness_lines(result),
+        *([PENDING_NOTE] if result["override_pending"] else []),
     ]
     if not result["policy"]:
         return "\n".join(lines if result["running"] else [*lines, "It has decided nothing yet."])

@@ -65,7 +65,7 @@ def read_home_reports(state_dir: Path) -> dict[str, dict[str, Any]]:
     return _read(state_dir / "home.json").get("dwellings", {})
 
 
-def read_status(state_dir: Path) -> dict[str, object]:
+def read_status(state_dir: Path) -> dict[str, Any]:
     return _read(state_dir / "status.json")
 
 

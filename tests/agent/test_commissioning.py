@@ -126,3 +126,11 @@ def test_a_heartbeat_that_is_refused_fails_the_output_test_and_raises_an_alarm(s
 def test_a_watchdog_key_at_the_end_of_the_file_is_said_to_be_misplaced(site):
     with pytest.raises(InputError, match="watchdog: move this key above the first"):
         site('watchdog = "none"', "", "release = 9 }", 'release = 9 }\nwatchdog = "none"')
+
+
+def test_check_doubts_settings_for_noise_that_have_no_epsilon(site):
+    def doubts(keys):
+        return check.report(site("[signals]", f"[privacy]\n{keys}\n[signals]"))["doubts"]
+
+    assert doubts("rounds = 10\nclip = 2") == ["[privacy] has clip, rounds but no epsilon, so no noise is added"]
+    assert doubts("rounds = 10\nepsilon = 3") == doubts("secure = true") == []

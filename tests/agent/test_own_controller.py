@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from edge_agent import Controller
+from edge_agent.site_reader import load_site
 from stoker.policy.folder import shipped
 
 LEVEL = (Path(__file__).parents[2] / "examples/level.py").read_text()
@@ -94,3 +95,11 @@ def test_a_policy_folder_named_classical_still_runs(site, tmp_path):
 
 def test_a_forecast_has_no_classical_controller(run):
     assert "is a forecast" in run("agent", "init", "--task", "heat-load", "--policy", "classical", status=2).stderr
+
+
+def test_init_names_the_classical_controller_where_no_policy_ships(run, tmp_path):
+    (tmp_path / "level.py").write_text(LEVEL)
+    assert "stoker-bench train" in run("agent", "init", "own.toml", "--task", "level:Level").stdout
+    assert load_site(tmp_path / "own.toml").classical
+    assert "classical" not in run("agent", "init", "tank.toml").stdout
+    assert load_site(tmp_path / "tank.toml").file.policy is None

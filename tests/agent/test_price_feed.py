@@ -23,9 +23,7 @@ timezone = "Europe/Brussels"
 [signals]
 grid_kw = {{ value = 1 }}
 fuse_kw = {{ value = 22 }}
-[local_broker]
-host = "127.0.0.1"
-port = {port}
+{broker}
 [prices]
 """
 HOUR_S = int(time.time()) // 3600 * 3600
@@ -33,7 +31,8 @@ STARTS = [datetime.fromtimestamp(HOUR_S + 3600 * hour, UTC) for hour in range(6)
 
 
 def site_with(folder, prices, port=1):
-    (folder / "site.toml").write_text(SITE.format(port=port) + prices)
+    broker = f'[local_broker]\nhost = "127.0.0.1"\nport = {port}' if port else ""
+    (folder / "site.toml").write_text(SITE.format(broker=broker) + prices)
     return load_site(folder / "site.toml")
 
 
@@ -116,7 +115,7 @@ def test_a_bad_message_leaves_the_earlier_prices(tmp_path, message):
 def test_check_gives_the_present_price_or_a_fault(run, tmp_path, header, days_ago, keys, fault):
     rows = [f"{HOUR_S + 3600 * (hour - 24 * days_ago)},80" for hour in range(6)]
     (tmp_path / "prices.csv").write_text("\n".join([f"start,{header}", *rows]))
-    site_with(tmp_path, f'file = "prices.csv"\n{keys}')
+    site_with(tmp_path, f'file = "prices.csv"\n{keys}', port=None)
     result = json.loads(run("agent", "check", "site.toml", "--json", status=int(bool(fault))).stdout)
     assert fault in result["faults"][0] if fault else result["price"] == 0.08
 
@@ -158,3 +157,24 @@ def test_check_doubts_fees_in_cents_and_a_password_that_cannot_be_read(tmp_path)
     assert [doubt.split()[0] for doubt in check.report(site)["doubts"]] == ["limits.buy_fee", "limits.vat_pct"]
     with pytest.raises(InputError, match=r"local_broker\.password_file"):
         check.report(site_with(tmp_path, 'file = "prices.csv"', port='1\nusername = "a"\npassword_file = "absent"'))
+
+
+@pytest.mark.parametrize("source", ['file = "prices.csv"', 'topic = "prices"'])
+def test_check_says_once_that_the_local_broker_cannot_be_reached(tmp_path, source):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        result = check.report(site_with(tmp_path, source, deaf.getsockname()[1]))
+    assert check.as_text(result).count("fault: the local broker is offline") == 1
+    assert sum("the local broker" in fault for fault in result["faults"]) == 1
+
+
+def test_a_price_file_that_was_away_for_a_while_is_no_fault_once_it_is_back(tmp_path):
+    (file := tmp_path / "prices.json").write_text(json.dumps(records()))
+    site = site_with(tmp_path, 'file = "prices.json"\nunit = "EUR/kWh"')
+    with closing(PriceFeed(site, site.file.prices)) as feed:
+        feed.start()
+        assert not feed.faults(HOUR_S)
+        away = file.rename(tmp_path / "away")
+        wait_for(lambda: feed.faults(HOUR_S), "the fault")
+        away.rename(file)
+        wait_for(lambda: not feed.faults(HOUR_S), "the fault to end", 20)

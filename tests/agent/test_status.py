@@ -13,6 +13,7 @@ import pytest
 
 from hil_tests.needs import need
 from hil_tests.wired.processes import command, wait_for
+from tests.agent.stepped import Running
 
 ROOM = Path(__file__).parents[1] / "released/stored/agents/room"  # its history ends at noon on 10 December 2026
 
@@ -100,6 +101,24 @@ def test_a_forecast_from_old_readings_says_so(device, tmp_path, start, processes
     assert (forecast["stale"], forecast["why_stale"]) == (bool(reasons), reasons) and 0 <= forecast["age_s"] < 120
     processes.stop("agent")
     assert "Out of date: the agent is not running" in run("agent", "forecast", site).stdout
+
+
+@pytest.mark.parametrize("mode", ["active", "shadow"])
+def test_an_override_is_shown_as_pending_until_a_tick_has_taken_it_up(site, run, ask, mode):
+    loaded = site('"active"', f'"{mode}"')
+
+    def tick():
+        running = Running(loaded)
+        running.tick()
+        running.stop()
+
+    tick()
+    assert not ask("status", loaded.path)["override_pending"]
+    run("agent", "override", loaded.path, "on")
+    assert ask("status", loaded.path)["override_pending"]
+    assert "A manual override is asked for" in run("agent", "status", loaded.path).stdout
+    tick()
+    assert not ask("status", loaded.path)["override_pending"]
 
 
 def test_help_and_the_status_of_a_running_agent_do_not_load_numpy(site_file, start):
