@@ -4,14 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from edge_agent.drivers.settings import EntityId, Topic
 from stoker.errors import InputError
 from stoker.series.units import given_unit
 from stoker.series.zones import zone_named
 from stoker.settings import Table
 from stoker.verification.schedule import ONE_DAY_IN
-
-_TOPIC = r"^[^+#\x00$][^+#\x00]{0,199}\Z"
-_Entity = Annotated[str, Field(pattern=r"^[a-z0-9_]+\.[a-z0-9_]+\Z", max_length=255)]
 
 
 class Privacy(Table):
@@ -47,7 +45,7 @@ class LocalBroker(Table):
 
 class HomeAssistant(Table):
     name: str = Field(min_length=1, max_length=64)  # of the device there; each agent on a broker needs its own
-    discovery_prefix: str = Field("homeassistant", pattern=_TOPIC)
+    discovery_prefix: Topic = "homeassistant"
 
 
 class FeedSource(Table):
@@ -60,9 +58,9 @@ class FeedSource(Table):
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
     period_end: bool = False
-    topic: str | None = Field(None, pattern=_TOPIC)
+    topic: Topic | None = None
     device: str | None = None  # a Home Assistant
-    entity: _Entity | Annotated[list[_Entity], Field(min_length=1, max_length=8)] | None = None
+    entity: EntityId | Annotated[list[EntityId], Field(min_length=1, max_length=8)] | None = None
     attribute: str | None = None  # that holds the list; by default all that hold one
 
     @property
@@ -79,7 +77,7 @@ class FeedSource(Table):
         return text
 
     @model_validator(mode="after")
-    def _one(self) -> Self:
+    def _one_source(self) -> Self:
         if sum(each is not None for each in (self.file, self.topic, self.entity)) != 1:
             raise ValueError("give one of `file`, `topic` and `entity`")
         if (self.device is None) != (self.entity is None) or (self.attribute and not self.entity):

@@ -13,11 +13,14 @@ import typer
 
 from edge_agent.commands.arguments import SiteArgument
 from edge_agent.commands.new_file import new_text_file
+from edge_agent.commands.savings_report import report_html
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
 from edge_agent.storage.verify_days import VerifyLog
 from stoker.commands import Json, show
 from stoker.errors import InputError
+from stoker.series.regular import means
+from stoker.series.table import Reading, TimeTable, celsius
 from stoker.verification.saving import Saving, by_day, saving_of, why_left_out
 from stoker.verification.schedule import date_of, midnight_s
 from stoker.wire.messages import VerifyDay
@@ -44,8 +47,6 @@ def savings(
     with ExitStack() as files:  # if one cannot be made, none is
         if out:
             out.mkdir(parents=True, exist_ok=True)
-            from edge_agent.commands.savings_report import report_html  # imported here, to save the service the memory
-
             files.enter_context(new_text_file(out / "report.html")).write(report_html(saving, days, loaded))
         for path in {each.absolute() for each in (csv, out / "days.csv" if out else None) if each}:
             _write_days(days, files.enter_context(new_text_file(path)))
@@ -64,9 +65,6 @@ def _recorded_days(site: Site) -> dict[int, VerifyDay]:
 
 
 def _with_weather(days: dict[int, VerifyDay], path: Path, column: str | None, zone: ZoneInfo) -> dict[int, VerifyDay]:
-    from stoker.series.regular import means  # imported here, to save the service the memory
-    from stoker.series.table import Reading, TimeTable, celsius
-
     table = TimeTable(path, Reading(zone))
     if not column and len(table.names) != 1:
         raise InputError(f"{path}: name the outdoor temperature with --outdoor: {', '.join(table.names)}")

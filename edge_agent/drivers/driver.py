@@ -24,6 +24,7 @@ FAILURES_IN_A_ROW = 3
 LONGEST_BACKOFF = 32  # a silent device is left alone for at most this many of its timeouts
 
 D = TypeVar("D", bound=Device)
+P = TypeVar("P", bound=Point)
 T = TypeVar("T")
 
 
@@ -46,7 +47,7 @@ class Driver(ABC, Generic[D]):
         }
         self.silent: dict[str, str] = {}  # the devices that do not answer, and why
         self.errors = 0  # failed requests
-        self.unanswered: set[str] = set()  # the devices that have left a request so
+        self.unanswered: set[str] = set()  # the devices that have ever left a request unanswered
         self._spare_until_s = 0.0
         self._answered: set[str] = set()  # in this tick
         self._failures, self._silences = Counter[str](), Counter[str]()  # in a row
@@ -94,7 +95,10 @@ class Driver(ABC, Generic[D]):
             result = request()
         except DriverError as error:
             self.errors += 1
-            self._note_answer(name) if isinstance(error, Rejected) else self._note_failure(name, str(error))
+            if isinstance(error, Rejected):
+                self._note_answer(name)
+            else:
+                self._note_failure(name, str(error))
             raise
         self._note_answer(name)
         return result
@@ -120,13 +124,12 @@ class Driver(ABC, Generic[D]):
                     break
         return results
 
-    def read_each(self, points: list[T], read: Callable[[T], Sample]) -> dict[Point, Sample]:
+    def read_each(self, points: list[P], read: Callable[[P], Sample]) -> dict[Point, Sample]:
         """For a protocol with a request for each point."""
-        own = [point for point in points if isinstance(point, Point)]
-        results = self.ask_all((point.device, partial(read, point)) for point in own)
+        results = self.ask_all((point.device, partial(read, point)) for point in points)
         return {
             point: Sample(fault=str(result)) if isinstance(result, DriverError) else result
-            for point, result in zip(own, results, strict=True)
+            for point, result in zip(points, results, strict=True)
         }
 
     def _note_answer(self, name: str) -> None:

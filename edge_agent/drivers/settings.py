@@ -12,6 +12,8 @@ from pydantic import Field, field_validator
 from stoker.settings import Table
 
 Number = Annotated[float, Field(strict=True)]
+Topic = Annotated[str, Field(pattern=r"^[^+#\x00$][^+#\x00]{0,199}\Z")]  # of MQTT, without wildcards
+EntityId = Annotated[str, Field(pattern=r"^[a-z0-9_]+\.[a-z0-9_]+\Z", max_length=255)]  # in Home Assistant
 Mistake = tuple[str, str | float, str]  # a key, another value for it, and why that may be right
 
 

@@ -61,7 +61,7 @@ def join(code: JoinCode, model: str, state_dir: Path) -> Membership:
     unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
     try:
         ca = certificates.first_certificate(_request((code.host, code.port), unverified, "/v1/ca"))
-    except (ValueError, InputError):
+    except ValueError:  # no certificate, or a refusal
         ca = b""
     if not ca or certificates.fingerprint(ca) != code.ca_fingerprint:
         raise InputError(f"the server at {code.host}:{code.port} is not the fleet that made this join code")

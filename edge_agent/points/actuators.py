@@ -147,7 +147,8 @@ class Actuators:
                     self._note_trouble(actuator, _EARLIER_STEP)
                 else:
                     self._write(actuator, state.value)
-                state.since_write_s = (1 - RETRY_SHARE) * output.refresh_s * bool(actuator.trouble) - after_s
+                due_in_s = RETRY_SHARE * output.refresh_s if actuator.trouble else output.refresh_s
+                state.since_write_s = output.refresh_s - due_in_s - after_s  # as of the last tick
             if output.sequence and actuator.trouble:
                 broken.add(output.sequence)
         if self._heartbeat and self._heartbeat.due_s <= after_s:

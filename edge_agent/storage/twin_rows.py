@@ -1,4 +1,4 @@
-"""The end of the stored decision log, as the rows that a twin is fitted to. Only the learner process holds them.
+"""The end of the stored decision log, as the rows that a twin is fitted to.
 
 A row has a tick's signals, and then the commands in force from that tick on. `stoker.twins.log` describes the form.
 For a twin that lives days, `Task.twin_extras` follow.
@@ -75,7 +75,8 @@ class TwinRows:
         self._last_tick[entry.dwelling] = tick
         on_grid, row = abs(periods - tick) <= OFF_GRID, None
         if on_grid or self._every_tick:
-            row = self._row(entry, now.local_s - (not on_grid) * (now.utc_s % self._task.period_s))
+            past_grid_s = 0.0 if on_grid else now.utc_s % self._task.period_s
+            row = self._row(entry, now.local_s - past_grid_s)
         values.extend([math.nan] * (missed * self._width))
         values.extend(row or [math.nan] * self._width)
 

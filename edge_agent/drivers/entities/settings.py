@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
-from edge_agent.drivers.settings import Device, network_address
+from edge_agent.drivers.settings import Device, EntityId, network_address
 from edge_agent.drivers.words import TextPoint
 
 SWITCHES, NUMBERS, SELECTS = ("switch", "input_boolean"), ("number", "input_number"), ("select", "input_select")
@@ -21,7 +21,7 @@ UNITS: dict[str, dict[str, tuple[float, float]]] = {
 
 class Entity(TextPoint):
     location_keys = ("entity", "attribute")
-    entity: str = Field(pattern=r"^[a-z0-9_]+\.[a-z0-9_]+\Z", max_length=255)
+    entity: EntityId
     attribute: str | None = None  # in place of its state
     unit: str | None = None  # the site reader takes it from the end of the signal's or command's name
 

@@ -44,7 +44,8 @@ class Line:
     def ask(self, device: ModbusDevice, request: Callable[[Any], Any], timeout_s: float, repeatable: bool) -> Any:
         """Raises DriverError."""
         self._owed = [(unit, until_s) for unit, until_s in self._owed if until_s > time.monotonic()]
-        for _ in range(sum(unit == device.unit for unit, _ in self._owed) * repeatable):
+        owed = sum(unit == device.unit for unit, _ in self._owed)
+        for _ in range(owed if repeatable else 0):
             self._ask_once(device, request, timeout_s)
         return self._ask_once(device, request, timeout_s)
 

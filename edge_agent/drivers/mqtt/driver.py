@@ -17,7 +17,7 @@ from edge_agent.drivers.settings import Point, Sample
 from stoker.wire.link import Link
 
 MAX_MESSAGE_BYTES = 256 * 1024
-MOST_LISTED = 2000
+MOST_LISTED, MOST_KEYS_LISTED = 2000, 100  # topics, and keys of each
 _RETAINED = "only a retained message of unknown age has come; wait for a new one, or give `time_key`"
 
 
@@ -55,14 +55,11 @@ class Mqtt(Driver[Broker]):
     def write(self, point: Point, value: float) -> None:
         assert isinstance(point, OutputTopic)
         raw, link = point.raw_for(value), self._links[point.device]
-        content: Any = point.word_for(raw) or (int(raw) if raw.is_integer() else raw)
-        for key in reversed(point.key.split(".") if point.key else ()):
-            content = {
-                key: {"true": True, "false": False}.get(content, content) if isinstance(content, str) else content
-            }
-        payload = msgspec.json.encode(content) if point.key else str(content).encode()
-        with self._news:
-            self._news.wait_for(lambda: link.connected, self.timeouts_s[point.device] * (link.state == "connecting"))
+        content = point.word_for(raw) or (int(raw) if raw.is_integer() else raw)
+        payload = _as_json(content, point.key) if point.key else str(content).encode()
+        if link.state == "connecting":
+            with self._news:
+                self._news.wait_for(lambda: link.connected, self.timeouts_s[point.device])
         if not link.connected:
             self.errors += 1
             raise DriverError(f"the broker is {link.state}")
@@ -138,6 +135,14 @@ class Mqtt(Driver[Broker]):
         self._tell()
 
 
+def _as_json(value: str | float, key: str) -> bytes:
+    """The value under a dotted path. The words true and false become JSON's own."""
+    content: object = value == "true" if value in ("true", "false") else value
+    for part in reversed(key.split(".")):
+        content = {part: content}
+    return msgspec.json.encode(content)
+
+
 def _heard_in(point: InputTopic | OutputTopic, content: object, retained: bool) -> Heard:
     """Raises LookupError if the message does not have the point."""
     now_s, key = time.monotonic(), (point.state_key or point.key) if isinstance(point, OutputTopic) else point.key
@@ -188,9 +193,8 @@ def _leaves(content: object, path: str, depth: int) -> list[tuple[str, object]]:
     if not isinstance(content, dict | list):
         return [(path, content)]
     items = content.items() if isinstance(content, dict) else enumerate(content)
-    return [leaf for key, inner in items if depth for leaf in _leaves(inner, f"{path}.{key}".lstrip("."), depth - 1)][
-        :100
-    ]
+    leaves = [leaf for key, inner in items if depth for leaf in _leaves(inner, f"{path}.{key}".lstrip("."), depth - 1)]
+    return leaves[:MOST_KEYS_LISTED]
 
 
 def _quoted(text: str) -> str:

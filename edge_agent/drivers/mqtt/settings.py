@@ -4,10 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from edge_agent.drivers.settings import Device, network_address
+from edge_agent.drivers.settings import Device, Topic, network_address
 from edge_agent.drivers.words import TextPoint
 
-Topic = Annotated[str, Field(pattern=r"^[^+#\x00$][^+#\x00]{0,199}\Z")]
 Key = Annotated[str, Field(min_length=1, max_length=200)]  # a dotted path into JSON
 
 

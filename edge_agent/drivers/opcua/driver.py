@@ -98,7 +98,8 @@ class OpcUa(Driver[OpcServer]):
         single, whole = self._types[point] == ua.VariantType.Float, type(value) is int
         raw = float(f"{value:.7g}") if single else float(value)  # single precision holds 7 digits
         age_s = max(time.time() - data.SourceTimestamp.timestamp(), 0) * self.speed if data.SourceTimestamp else 0.0
-        return point.sample_of(raw, age_s=age_s, step=1.0 if whole else 2e-6 * abs(raw) * single)
+        rounding = 2e-6 * abs(raw) if single else 0.0
+        return point.sample_of(raw, age_s=age_s, step=1.0 if whole else rounding)
 
     def _request(self, name: str, use: Callable[[Client], Awaitable[T]], timeout_s: float | None = None) -> T:
         session = self._sessions[name]
