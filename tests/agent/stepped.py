@@ -8,6 +8,7 @@ import re
 from edge_agent.agent import Agent
 from edge_agent.commands import log
 from edge_agent.ticker import Tick
+from hil_tests.wired.processes import wait_for
 from stoker.clock import Clock
 
 MONDAY_S = 1_861_920_000
@@ -29,7 +30,7 @@ class Running:
         self.site.state_dir.mkdir(exist_ok=True)
         file = self.site.state_dir / "override"
         file.touch() if on else file.unlink()
-        self.agent._writer.overridden = on
+        wait_for(lambda: self.agent._writer.overridden == on, "the writer to see the override")
 
     def stop(self):
         """The log, as `log --csv` gives it."""

@@ -15,7 +15,7 @@ from edge_agent.site_reader import load_site
 from hil_tests.wired.processes import wait_for
 from stoker.clock import Clock
 from tests.agent.quirks import Device
-from tests.agent.stepped import Running
+from tests.agent.stepped import TUESDAY_S, Running
 
 SITE = """
 task = "hot-water-tank"
@@ -132,16 +132,32 @@ def test_scale_registers_wide_values_and_bits():
     device.stop()
 
 
+class JumpingClock(Clock):
+    """Its time passes only in waits, and they end at once."""
+
+    now_s = TUESDAY_S
+
+    def time(self):
+        return self.now_s
+
+    monotonic = time
+
+    def wait_until(self, monotonic_s, stop):
+        self.now_s = max(self.now_s, monotonic_s)
+        return stop.is_set()
+
+
 def test_set_points_and_the_heartbeat_are_kept_alive_between_ticks_until_the_agent_hangs(tank):
     heartbeat = '{ device = "d", table = "holding", register = 200, refresh_s = 50 }'
     device, site = tank(output=", refresh_s = 25", watchdog=heartbeat)
-    agent, stop, hung, counts = Agent(site, Clock(150)), threading.Event(), threading.Event(), []
+    agent, stop, hung, counts = Agent(site, JumpingClock()), threading.Event(), threading.Event(), []
     tick = agent.tick
 
     def hang_in_the_third(each):
         counts.append([sum(write[0] == register for write in device.writes) for register in (100, 200)])
         if len(counts) == 3:
             before = len(device.writes)
+            agent._clock.now_s += 150
             time.sleep(1)
             if len(device.writes) == before:
                 hung.set()
@@ -150,7 +166,7 @@ def test_set_points_and_the_heartbeat_are_kept_alive_between_ticks_until_the_age
     agent.tick = hang_in_the_third
     agent.run(stop, most_ticks=3)
     refreshes, beats = (counts[2][index] - counts[1][index] for index in (0, 1))
-    assert 6 <= refreshes <= 12 and 3 <= beats <= 6 and hung.is_set()  # on a busy machine some come late
+    assert (refreshes, beats) == (12, 6) and hung.is_set()
 
 
 @pytest.mark.parametrize(("failing", "writes"), [("other", [100, 200]), ("d", [])])

@@ -16,14 +16,15 @@ from edge_agent.site_reader import load_site
 from hil_tests.wired.sites import site_text
 from stoker.errors import InputError
 from stoker.tasks.home.task import HomeEnergy
+from tests.agent.stepped import TUESDAY_S
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/home-assistant.toml").read_text()
-HOUR_S = int(time.time()) // 3600 * 3600
+HOUR_S = TUESDAY_S  # a plan depends on the time of day
 
 
-def hourly(time_key, key, values):
+def hourly(time_key, key, values, first_s=HOUR_S):
     return [
-        {time_key: datetime.fromtimestamp(HOUR_S + 3600 * n, UTC).isoformat(), key: v} for n, v in enumerate(values)
+        {time_key: datetime.fromtimestamp(first_s + 3600 * n, UTC).isoformat(), key: v} for n, v in enumerate(values)
     ]
 
 
@@ -47,7 +48,9 @@ def entities():
 
 
 @pytest.fixture
-def site(tmp_path, entities):
+def site(tmp_path, entities, monkeypatch):
+    monkeypatch.setattr("edge_agent.feeds.source.FIRST_WAIT_S", 60)  # for a busy machine
+
     class Api(BaseHTTPRequestHandler):
         def answer(self, found):
             self.send_response(200 if found else 404)
@@ -109,9 +112,15 @@ def test_an_entity_needs_a_home_assistant(site):
         load_site(site)
 
 
-def test_a_shadow_run_shows_the_tariff_the_plan_and_the_saving(run, site):
+def test_check_shows_the_present_price(run, site, entities):
+    this_hour_s = time.time() // 3600 * 3600  # `check` runs on real time
+    entities["sensor.nordpool"]["attributes"]["raw_today"] = hourly("start", "value", [0.01] * 3, this_hour_s)
+    site.write_text(site.read_text().partition("[solar_forecast_kw]")[0])
     assert "price: 0.01 EUR/kWh now" in run("agent", "check", site).stdout
-    run("agent", "run", site, "--ticks", 1)
+
+
+def test_a_shadow_run_shows_the_tariff_the_plan_and_the_saving(run, site):
+    run("agent", "run", site, "--ticks", 1, "--epoch", time.time(), HOUR_S)
     shown = run("agent", "status", site).stdout
     assert "a kWh bought costs 0.16 EUR, and one sold earns 0" in shown and "battery charges from the grid" in shown
     assert "it would have saved 0.00 EUR today" in shown

@@ -23,7 +23,9 @@ def worker_with(folder, days):
         entries.append(Entry(now.isoformat(), "", BATTERY | {"grid_kw": load_kw}, {}, "policy", "", False, 0, feeds))
     (folder / "state").mkdir()
     DecisionLog(folder / "state", 32).append(entries)
-    return Worker(folder, Setup("home-energy", "state", 32, [""], {"export_price": 0}, lockstep=False, in_twin=True))
+    worker = Worker(folder, Setup("home-energy", "state", 32, [""], {"export_price": 0}, lockstep=False, in_twin=True))
+    worker._random.manual_seed(0)
+    return worker
 
 
 def test_with_a_short_log_it_sends_nothing_and_says_why(tmp_path):

@@ -36,17 +36,17 @@ IDENTITY = Identity(
 def boot(tmp_path):
     """Starts an uplink that is never connected; messages are handed to it directly."""
     (tmp_path / "site.toml").write_text(site_text(HotWaterTank, "tcp://127.0.0.1:1"))
-    site, scribes = load_site(tmp_path / "site.toml"), []
+    site, writers = load_site(tmp_path / "site.toml"), []
 
     def boot(judges=False):
-        if scribes:
-            scribes[-1].close()
-        scribes.append(DiskWriter(site.state_dir, Clock(), DecisionLog(site.state_dir, 1)))
-        scribes[-1].start()
-        return Uplink(site, IDENTITY, Clock(), scribes[-1], learns=judges, judges=judges)
+        if writers:
+            writers[-1].close()
+        writers.append(DiskWriter(site.state_dir, Clock(), DecisionLog(site.state_dir, 1)))
+        writers[-1].start()
+        return Uplink(site, IDENTITY, Clock(), writers[-1], learns=judges, judges=judges)
 
     yield boot
-    scribes[-1].close()
+    writers[-1].close()
 
 
 def release(policy, sequence, key=KEY, **changes):

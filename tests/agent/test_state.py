@@ -136,7 +136,7 @@ def test_systemd_hears_of_readiness_and_of_each_completed_tick_only(site, tmp_pa
 
 
 def test_a_crash_in_a_tick_hands_control_back(site, device):
-    agent = Agent(site(), Clock(6000))
+    agent = Agent(site(), Clock(epoch=(time.time(), MONDAY_S)))  # the command depends on the time of day
     agent._record = lambda *_: 1 / 0
     with pytest.raises(ZeroDivisionError):
         agent.run(threading.Event())

@@ -1,6 +1,5 @@
 """A device that learns in a twin: who may, from what, and when it explores. The real agent and learner process."""
 
-import time
 from contextlib import ExitStack
 
 import numpy as np
@@ -25,7 +24,7 @@ from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.policy.network import Layout, forward, new_weights
 from stoker.tasks import TASKS
-from tests.agent.stepped import Running, live, without_feedback
+from tests.agent.stepped import MONDAY_S, Running, live, without_feedback
 
 HEATER = TASKS["thermal-process"]
 THERMOSTAT = """
@@ -152,6 +151,7 @@ def test_a_shadow_site_whose_outputs_cannot_be_read_says_so(heater):
 
 def test_a_device_explores_only_while_its_learner_asks_for_it(heater):
     rig, running = heater(explore=0.5)
+    running.agent._role._control.random = np.random.default_rng(0)
     training = running.agent._role.member._training
     for wanted in (False, True, False, True):
         training.wants_excitation = np.array([wanted])
@@ -181,7 +181,7 @@ def test_a_task_with_choices_learns_from_its_stored_log_within_the_sites_limits(
     def thermostat(features):
         return features * [-1, 0, 1]
 
-    write_past_log(site, make_plant(site.task, 1, 1), thermostat, 1500, time.time())
+    write_past_log(site, make_plant(site.task, 1, 1), thermostat, 1500, MONDAY_S)
     layout, learned = Layout(start), start
     for _ in range(4):
         learned = layout.split(layout.flatten(learned) + free.learn(learned, {})["delta"])
