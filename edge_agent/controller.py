@@ -1,9 +1,10 @@
 """One dwelling's or one machine's controller, for use from Python."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,18 @@ from stoker.control.tick import Actor, Control, Step
 from stoker.policy.folder import means_classical, policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import validate
-from stoker.tasks import find_task
+from stoker.tasks import TASKS, find_task
 from stoker.tasks.task import Handover, Limits, Task
+from stoker.values import Vector, any_agent, of_agent
 
 
 def new_control(task: type[Task], limits: Limits, constants: Sequence[Iterable[str]]) -> Control:
     """The agent, `replay` and `Controller` all get theirs here. `constants` names each dwelling's fixed signals."""
     fixed = [(dwelling, name) for dwelling, names in enumerate(constants) for name in names]
-    return Control(task(len(constants), limits), constants=fixed)
+    control = Control(task(len(constants), limits), constants=fixed)
+    if len(constants) == 1 and task in TASKS.values():  # a user's own task is written for arrays
+        control.make_lone()
+    return control
 
 
 def load_actor(task: type[Task], policy: Path | str | None) -> Actor | None:
@@ -38,7 +43,7 @@ class Decision:
 
     @classmethod
     def of(cls, control: Control, step: Step, agent: int) -> "Decision":
-        return cls(by_name(control.task, step.commands[agent]), *control.explain(step, agent))
+        return cls(by_name(control.task, step.commands, agent), *control.explain(step, agent))
 
 
 class Controller:
@@ -47,6 +52,7 @@ class Controller:
     def __init__(self, control: Control, actor: Actor | None) -> None:
         self.task, self._control, self._actor = control.task, control, actor
         self._signals = [signal.name for signal in self.task.signals]
+        self._value: Callable[[Any], Any] = _number if control.lone else lambda value: np.array([_number(value)])
         self._step: Step | None = None
 
     @classmethod
@@ -62,13 +68,14 @@ class Controller:
         A feed, such as `prices`, is a list with a value for each period from this one on. If something else drove
         the actuators in the last period, give `held`: the commands that they have now, as far as they are known.
         """
-        values = np.array([_number(readings.get(name)) for name in self._signals])
-        given = dict(zip(self._signals, values[:, None], strict=True))
+        given = {name: self._value(readings.get(name)) for name in self._signals}
         for feed in self.task.feeds:
             if (known := readings.get(feed.name)) is not None:
-                given[feed.name] = np.array([[*map(_number, known), *[math.nan] * feed.length][: feed.length]])
-        handover = None if held is None else Handover(np.ones(1, bool), self._commands(held))
-        self._step = self._control.step(given, Moment.of(now), self._actor, handover=handover)
+                curve = _curve(known, feed.length)
+                given[feed.name] = curve if self._control.lone else curve[None]
+        own = self.task.own
+        handover = None if held is None else Handover(own(np.ones(1, bool)), own(self._commands(held)))
+        self._step = self._control.decide(given, Moment.of(now), self._actor, handover=handover)
         return Decision.of(self._control, self._step, 0)
 
     def applied(self, commands: Mapping[str, Any]) -> None:
@@ -77,7 +84,7 @@ class Controller:
 
     @property
     def alarms(self) -> list[str]:
-        alarms = [name for name, raised in self.task.alarms().items() if raised.any()]
+        alarms = [name for name, raised in self.task.alarms().items() if any_agent(raised)]
         if self._control.clock_wrong:
             alarms.append("clock_wrong")
         if self._step and self._control.failed_sensors(self._step.observation, 0):
@@ -88,10 +95,16 @@ class Controller:
         return np.array([[_number(values.get(span.name)) for span in self.task.commands]])
 
 
-def by_name(task: Task, commands: Array) -> dict[str, float]:
+def by_name(task: Task, commands: Vector, agent: int) -> dict[str, float]:
     """One agent's commands, with whole numbers as such."""
-    values = zip(task.commands, commands.tolist(), strict=True)
+    values = zip(task.commands, map(float, of_agent(commands, agent)), strict=True)
     return {span.name: int(value) if value.is_integer() else value for span, value in values}
+
+
+def _curve(known: Iterable[Any], length: int) -> Array:
+    values, curve = list(islice(known, length)), np.full(length, math.nan)
+    curve[: len(values)] = [value if type(value) is float else _number(value) for value in values]
+    return curve
 
 
 def _number(value: Any) -> float:

@@ -29,6 +29,7 @@ from stoker.twins.home.plan import Present, doings, look_ahead, plan
 from stoker.twins.home.saving import Account, saving
 from stoker.twins.home.twin import HomeTwin
 from stoker.twins.log import NoTwin
+from stoker.values import as_batch
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,8 @@ class HomeReporter:
     def add(self, entries: list[Entry], actor: Actor | None) -> None:
         self._entries.extend(entries)
         remembered = {name: each.copy() for name, each in self._task.arrays().items()}
-        self._latest = _Tick(entries, self._task.outlook, remembered, actor)
+        outlook = as_batch(self._task.outlook) if self._task.lone else self._task.outlook
+        self._latest = _Tick(entries, outlook, remembered, actor)
         self._work.set()
 
     def _run(self) -> None:

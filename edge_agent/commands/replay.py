@@ -1,5 +1,6 @@
 """`replay`: what another policy, or other limits, would have decided on the logged readings."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -48,7 +49,7 @@ def compare(site: Site, policy: Path | None, file: IO[str] | None) -> dict[str, 
             decision = controller.step(entry.readings | entry.feeds, datetime.fromisoformat(entry.time), entry.held)
             if entry.applied:
                 controller.applied(entry.applied if entry.written else {})
-            same[decision.commands == entry.commands] += 1
+            same[_alike(decision.commands, entry.commands)] += 1
             sources[decision.source] += 1
             again = decision.commands | {"source": decision.source, "reason": decision.reason}
             yield row_of(entry) | {f"replayed_{key}": value for key, value in again.items()}
@@ -56,3 +57,10 @@ def compare(site: Site, policy: Path | None, file: IO[str] | None) -> dict[str, 
     write_csv(rows(), file)
     counts = {f"by_{source}": count for source, count in sources.items()}
     return {"decisions": same.total(), "same_pct": 100 * same[True] / same.total()} | counts
+
+
+def _alike(commands: dict[str, float], logged: dict[str, float]) -> bool:
+    """Apart from rounding, which differs between a dwelling alone and one in a batch."""
+    return commands.keys() == logged.keys() and all(
+        math.isclose(value, logged[name], rel_tol=1e-6, abs_tol=1e-4) for name, value in commands.items()
+    )

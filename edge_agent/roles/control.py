@@ -26,6 +26,7 @@ from stoker.control.screening import FROZEN
 from stoker.control.tick import Step
 from stoker.policy.network import pack
 from stoker.tasks.task import Handover
+from stoker.values import any_agent
 
 log = logging.getLogger(__name__)
 
@@ -182,7 +183,7 @@ class ControlRole(Role[Remembered]):
         feeds = {name: values[0].round(5).tolist() for name, values in situation.feeds.items()}
         for index, name in enumerate(self._names):
             decision = Decision.of(self._control, step, index)
-            faults = zip(self.task.signals, step.observation.faults[:, index].tolist(), strict=True)
+            faults = zip(self.task.signals, step.observation.faults[index].tolist(), strict=True)
             entry = Entry(
                 time=time,
                 dwelling=name,
@@ -196,9 +197,9 @@ class ControlRole(Role[Remembered]):
                 frozen=[signal.name for signal, fault in faults if fault == FROZEN],
             )
             if handover and handover.which[index]:
-                entry.held = dict(by_name(self.task, handover.held[index]))
+                entry.held = dict(by_name(self.task, handover.held, index))
             if applied is not None and not (entry.written and (applied[index] == step.commands[index]).all()):
-                entry.applied = dict(by_name(self.task, applied[index]))
+                entry.applied = dict(by_name(self.task, applied, index))
             entries.append(entry)
         return entries
 
@@ -211,7 +212,7 @@ class ControlRole(Role[Remembered]):
             outcome.faults += self.task.advice(index)
         outcome.faults += self._actuators.troubles
         if self._site.active:  # in shadow mode the plant does not answer the commands, so these would be false
-            outcome.alarms = {name: bool(which.any()) for name, which in self.task.alarms().items()}
+            outcome.alarms = {name: any_agent(which) for name, which in self.task.alarms().items()}
         outcome.alarms |= {
             "clock_wrong": self._control.clock_wrong,
             "fallback": bool(step.fell_back.any()),

@@ -6,49 +6,83 @@ soon as it changes.
 """
 
 from collections.abc import Iterable
+from math import inf, nan
 
 import numpy as np
 
-from stoker.arrays import Array, Arrays
 from stoker.control.state import State, stored
 from stoker.tasks.task import Signal, Task
+from stoker.values import (
+    Value,
+    Values,
+    Vector,
+    all_agents,
+    any_agent,
+    elements,
+    elementwise_tuple,
+    known,
+    missing,
+    where,
+)
 
 GOOD, MISSING, IMPLAUSIBLE, FROZEN = range(4)
 FAULT_WORDS = ("", "missing", "implausible", "frozen")
 
 
 class Screen(State):
-    last: Array = stored("last_values")  # (agents, signals): the last plausible value
-    stuck_s: Array = stored("stuck_s")  # for how long it should have moved, since it last did
+    """Its vectors have an element for each signal."""
+
+    last: Vector = stored("last_values")  # the last plausible value
+    stuck_s: Vector = stored("stuck_s")  # for how long it should have moved, since it last did
 
     def __init__(self, signals: tuple[Signal, ...], agents: int, constants: Iterable[tuple[int, str]]) -> None:
         """`constants` are the agents and signals that are given as fixed values, and so are never frozen."""
         super().__init__(agents)
-        self.last = np.full((agents, len(signals)), np.nan, order="F")
-        self.stuck_s = np.zeros((agents, len(signals)), order="F")
-        self._rows = {signal.name: row for row, signal in enumerate(signals)}
-        self._low, self._high = np.array([[[s.low] for s in signals], [[s.high] for s in signals]], float)
-        self._frozen_s = np.array([[signal.frozen_s] * agents for signal in signals], float)
+        self._names = [signal.name for signal in signals]
+        self.last = np.full((agents, len(signals)), nan, order="F")
+        self.stuck_s = np.zeros_like(self.last)
+        limits = np.array([[(signal.low, signal.high, signal.frozen_s) for signal in signals]] * agents, float)
+        self._low, self._high, self._frozen_s = map(np.asfortranarray, np.moveaxis(limits, -1, 0))
+        self._freezable = [(column, signal.name) for column, signal in enumerate(signals) if signal.frozen_s < inf]
         for agent, name in constants:
-            self._frozen_s[self._rows[name], agent] = np.inf
+            self._frozen_s[agent, self._names.index(name)] = inf
 
-    def plausible(self, readings: Arrays) -> tuple[Array, Array]:
-        """The values as (signals, agents), with NaN outside their range; and their faults so far."""
-        values = np.array([readings[name] for name in self._rows], float)
-        in_range = (values >= self._low) & (values <= self._high)
-        return np.where(in_range, values, np.nan), np.where(in_range, GOOD, IMPLAUSIBLE - np.isnan(values))
+    def make_lone(self) -> None:
+        super().make_lone()
+        self._low, self._high, self._frozen_s = (each[0].tolist() for each in (self._low, self._high, self._frozen_s))
 
-    def unfrozen(self, task: Task, values: Array, faults: Array, elapsed_s: float) -> tuple[Array, Array]:
-        """The same without the values that are frozen. A gap neither clears a stuck sensor nor counts against it."""
-        present = faults == GOOD
-        changed = present & (values != self.last.T)
-        counted_s = present * elapsed_s
-        for name, weight in task.should_move(self.by_name(values), self.by_name(changed), elapsed_s).items():
-            counted_s[self._rows[name]] *= weight
-        stuck_s = np.where(changed, 0.0, self.stuck_s.T + counted_s)
-        self.last, self.stuck_s = np.where(present, values, self.last.T).T, stuck_s.T
-        frozen = present & (stuck_s >= self._frozen_s)
-        return np.where(frozen, np.nan, values), np.where(frozen, FROZEN, faults)
+    def plausible(self, readings: Values) -> tuple[Values, Vector, Values]:
+        """The values, with NaN outside their range; their faults so far; and which differ from the last."""
+        given = [readings[name] for name in self._names]
+        values, faults, changed, self.last = elementwise_tuple(
+            _plausible, given if self._lone else np.array(given, float).T, self._low, self._high, self.last
+        )
+        return self._by_name(values), faults, self._by_name(changed)
 
-    def by_name(self, rows: Array) -> Arrays:
-        return dict(zip(self._rows, rows, strict=True))
+    def unfrozen(self, task: Task, values: Values, faults: Vector, changed: Values, elapsed_s: float) -> Values:
+        """The values that are not frozen, which are marked in `faults`.
+
+        A gap neither clears a stuck sensor nor counts against it.
+        """
+        weights, trusted = task.should_move(values, changed, elapsed_s), values.copy()
+        stuck_s, frozen_s = elements(self.stuck_s), elements(self._frozen_s)
+        for column, name in self._freezable:
+            present = known(values[name])
+            counted_s = present * elapsed_s * weights.get(name, 1)
+            stuck_s[column] = where(changed[name], 0.0, stuck_s[column] + counted_s)
+            if any_agent(frozen := present & (stuck_s[column] >= frozen_s[column])):
+                trusted[name] = where(frozen, nan, values[name])
+                elements(faults)[column] = where(frozen, FROZEN, elements(faults)[column])
+        return trusted
+
+    def _by_name(self, vector: Vector) -> Values:
+        return dict(zip(self._names, elements(vector), strict=False))
+
+
+def _plausible(value: Value, low: Value, high: Value, last: Value) -> tuple[Value, Value, Value, Value]:
+    """The value, its fault, whether it changed, and the last plausible value."""
+    in_range = (value >= low) & (value <= high)
+    if all_agents(in_range):
+        return value, in_range * GOOD, value != last, value
+    fault = where(in_range, GOOD, IMPLAUSIBLE - missing(value))
+    return where(in_range, value, nan), fault, in_range & (value != last), where(in_range, value, last)

@@ -1,6 +1,7 @@
-"""One control tick for a batch of agents, without I/O. The field, the wired bench and training all run this."""
+"""One control tick for a batch of agents or a lone one, without I/O. The field, the bench and training all run this."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +15,26 @@ from stoker.control.state import State, stored
 from stoker.control.timekeeping import Timekeeper
 from stoker.policy import distribution
 from stoker.tasks.task import Handover, Task
+from stoker.values import (
+    Value,
+    Values,
+    Vector,
+    all_agents,
+    all_finite,
+    any_agent,
+    any_element,
+    as_batch,
+    elementwise,
+    for_elements,
+    minimum,
+    not_,
+    number,
+    of_agent,
+    where,
+)
 
 SAVED_EXPLORATION = 4.0  # unused exploration that an agent can save up, in ticks
+_LOWEST_FEATURE, _HIGHEST_FEATURE = np.array(-1, np.float32), np.array(1, np.float32)
 
 Actor = Callable[[Array], Array]  # normalised features -> the actor's outputs
 
@@ -25,14 +44,14 @@ class Observation:
     """What the agents know before they act."""
 
     now: Moment
-    readings: Arrays  # NaN where a reading cannot be trusted
-    faults: Array  # (signals, agents)
+    readings: Values  # NaN where a reading cannot be trusted
+    faults: Vector  # of each signal
     features: Array  # (agents, features), within -1..1
-    mask: Array
-    reward: Array  # for the period that just ended
-    usable: Array  # the policy may act
+    mask: Vector
+    reward: Value  # for the period that just ended
+    usable: Value  # the policy may act
     follows: bool  # the tick before this one was a period ago
-    taken_over: Array | None  # after a handover, the best knowledge of what the actuators had
+    taken_over: Vector | None  # after a handover, the best knowledge of what the actuators had
 
 
 @dataclass(slots=True)
@@ -41,18 +60,18 @@ class Step:
 
     observation: Observation
     outputs: Array  # of the actor
-    action: Array
-    sampled: Array  # the action was drawn from the policy's distribution
-    explored: Array  # and is not its best
-    by_policy: Array  # the policy proposed; otherwise the fallback did
-    commands: Array
-    rule: Array  # index in the task's rules, or -1
+    action: Value | Vector
+    sampled: Value  # the action was drawn from the policy's distribution
+    explored: Value  # and is not its best
+    by_policy: Value  # the policy proposed; otherwise the fallback did
+    commands: Vector
+    rule: Value  # index in the task's rules, or -1
     trouble: str  # why no agent's policy could act, if that is so
-    fell_back: Array  # a fault, and not a choice, left the decision to the fallback
+    fell_back: Value  # a fault, and not a choice, left the decision to the fallback
 
 
 class _Exploration(State):
-    credit: Array = stored("explore_credit")
+    credit: Value = stored("explore_credit")
 
 
 class Control:
@@ -68,14 +87,26 @@ class Control:
         self._seed = seed
         self._time, self._exploration = Timekeeper(task.agents), _Exploration(task.agents)
         self._screen = Screen(task.signals, task.agents, constants)
-        self._required = np.array([[not signal.optional] for signal in task.signals])
+        self._required = [not signal.optional for signal in task.signals]
         self._no_outputs = np.full((task.agents, task.outputs()), np.nan, np.float32)
         self._unknown_feeds = {
             feed.name: np.broadcast_to(np.float32("nan"), (task.agents, feed.length)) for feed in task.feeds
         }
         self._nobody = np.zeros(task.agents, bool)
         spans = np.array([(span.low, span.high) for span in task.features], np.float32)
-        self._centre, self._gain = spans.mean(axis=1, keepdims=True), 2 / np.diff(spans)
+        self._centre, self._gain = spans.mean(axis=1), 2 / (spans[:, 1] - spans[:, 0])
+        self.lone = False
+
+    def make_lone(self) -> None:
+        """From a batch of one to a lone agent, whose tick is several times as fast. Its task must be written for that.
+
+        `stoker.values` describes both forms. `step` goes on taking and giving a batch's.
+        """
+        for part in (self.task, self._screen, self._exploration):
+            part.make_lone()
+        self._no_outputs, self._nobody = self._no_outputs[0], of_agent(self._nobody, 0)
+        self._unknown_feeds = {name: curves[0] for name, curves in self._unknown_feeds.items()}
+        self.lone = True
 
     @cached_property
     def random(self) -> "np.random.Generator":
@@ -85,6 +116,18 @@ class Control:
     def step(
         self, readings: Arrays, now: Moment, actor: Actor | None, trouble: str = "", handover: Handover | None = None
     ) -> Step:
+        """`decide`, on arrays with a row for each agent, even if there is a lone one."""
+        if not self.lone:
+            return self.decide(readings, now, actor, trouble, handover)
+        values = {name: each[0] if each.ndim > 1 else each.item() for name, each in readings.items()}
+        handover = handover and Handover(of_agent(handover.which, 0), of_agent(handover.held, 0))
+        step = self.decide(values, now, actor, trouble, handover)
+        seen = step.observation
+        return as_batch(step, observation=as_batch(seen, now=seen.now, follows=seen.follows), trouble=step.trouble)
+
+    def decide(
+        self, readings: Values, now: Moment, actor: Actor | None, trouble: str = "", handover: Handover | None = None
+    ) -> Step:
         """A whole tick. With `trouble`, such as a missed deadline, the fallback acts.
 
         Without an actor, the fallback is the controller of choice, and only a bad reading counts as a fault.
@@ -93,11 +136,12 @@ class Control:
         outputs = self._no_outputs.copy()
         if actor is not None and not trouble:
             try:
-                outputs[:] = actor(observation.features)
+                outputs[...] = actor(observation.features[None] if self.lone else observation.features)
             except Exception as error:  # whatever a policy does, the plant stays under control
                 trouble = f"the policy failed: {error}"
-        by_policy = observation.usable & np.isfinite(outputs).all(axis=1)
-        outputs[~by_policy] = 0
+        by_policy = observation.usable & all_finite(outputs)
+        if not all_agents(by_policy):
+            outputs[not_(by_policy)] = 0
         action, sampled, explored = self._choose(outputs, observation.mask if self.task.choices else None)
         commands, rule = self.act(observation, action, by_policy)
         return Step(
@@ -110,56 +154,56 @@ class Control:
             commands=commands,
             rule=rule,
             trouble=trouble,
-            fell_back=self._lacks_reading(observation.faults) if actor is None else ~by_policy,
+            fell_back=self._lacks_reading(observation.faults) if actor is None else not_(by_policy),
         )
 
-    def perceive(self, readings: Arrays, now: Moment, handover: Handover | None = None) -> Observation:
-        task, screen = self.task, self._screen
-        time = self._time.advance(now, task.period_s)
-        if time.shift_s:
-            task.shift_times(time.shift_s)
+    def perceive(self, readings: Values, now: Moment, handover: Handover | None = None) -> Observation:
+        task, (now, elapsed_s, shift_s) = self.task, self._time.advance(now, self.task.period_s)
+        if shift_s:
+            task.shift_times(shift_s)
 
-        values, faults = screen.plausible(readings)
-        taken_over = task.take_over(screen.by_name(values), handover, time.elapsed_s) if handover else None
-        values, faults = screen.unfrozen(task, values, faults, time.elapsed_s)
-        trusted = screen.by_name(values)
+        values, faults, changed = self._screen.plausible(readings)
+        taken_over = task.take_over(values, handover, elapsed_s) if handover else None
+        trusted = self._screen.unfrozen(task, values, faults, changed, elapsed_s)
         for feed in task.feeds:
             trusted[feed.name] = unknown = self._unknown_feeds[feed.name]
             if (given := readings.get(feed.name)) is not None:
                 trusted[feed.name] = np.where((given >= feed.low) & (given <= feed.high), given, unknown)
 
-        task.advance(trusted, time.now, time.elapsed_s)
-        features = (np.array(task.observe(trusted, time.now, time.elapsed_s), np.float32) - self._centre) * self._gain
+        task.advance(trusted, now, elapsed_s)
+        features = (np.array(task.observe(trusted, now, elapsed_s), np.float32).T - self._centre) * self._gain
         mask = task.mask(trusted)
         # int8 arithmetic turns NaN into ordinary-looking output, so it must be caught here.
-        usable = ~self._lacks_reading(faults) & np.isfinite(features.sum(axis=0)) & mask.any(axis=1)
-        features = np.fmin(np.fmax(features, -1), 1).T
-        follows = abs(time.elapsed_s / task.period_s - 1) < 0.5
-        return Observation(time.now, trusted, faults, features, mask, task.reward(trusted), usable, follows, taken_over)
+        usable = not_(self._lacks_reading(faults)) & all_finite(features) & any_element(mask)
+        features = np.fmin(np.fmax(features, _LOWEST_FEATURE), _HIGHEST_FEATURE)
+        follows = abs(elapsed_s / task.period_s - 1) < 0.5
+        return Observation(now, trusted, faults, features, mask, task.reward(trusted), usable, follows, taken_over)
 
-    def act(self, observation: Observation, action: Array, by_policy: Array) -> tuple[Array, Array]:
+    def act(self, observation: Observation, action: Value | Vector, by_policy: Value) -> tuple[Vector, Value]:
         """The only way to a command: the policy's or the fallback's proposal, through the filter."""
         proposed = self.task.command(action)
-        if not by_policy.all():
-            proposed = np.where(by_policy[:, None], proposed, self.task.fallback(observation.readings, observation.now))
+        if not all_agents(by_policy):
+            proposed = where(
+                for_elements(by_policy), proposed, self.task.fallback(observation.readings, observation.now)
+            )
         return self.task.filter(observation.readings, proposed)
 
     def explain(self, step: Step, agent: int) -> tuple[str, str]:
         """The source and the reason of one agent's decision."""
-        task = self.task
-        ruled = task.rules[step.rule[agent]].reason if step.rule[agent] >= 0 else ""
-        if not step.by_policy[agent]:
+        task, rule = self.task, of_agent(step.rule, agent)
+        ruled = task.rules[rule].reason if rule >= 0 else ""
+        if not of_agent(step.by_policy, agent):
             cause = self._why_fallback(step, agent)
             return "fallback", f"{cause}; {ruled}" if ruled else cause
         if ruled:
             return "safety", ruled
-        what = task.choices[step.action[agent]] if task.choices else "these values"
-        return "policy", f"the policy {'explored' if step.explored[agent] else 'chose'} {what}"
+        what = task.choices[of_agent(step.action, agent)] if task.choices else "these values"
+        return "policy", f"the policy {'explored' if of_agent(step.explored, agent) else 'chose'} {what}"
 
     def failed_sensors(self, observation: Observation, agent: int) -> dict[str, str]:
         """The optional signals that cannot be trusted, and why. Some may be missing without a fault."""
         failed = {}
-        faults, last = observation.faults[:, agent].tolist(), self._screen.last[agent].tolist()
+        faults, last = of_agent(observation.faults, agent), of_agent(self._screen.last, agent)
         for signal, fault, last_value in zip(self.task.signals, faults, last, strict=True):
             # One that has never had a value is not wired, and a counter has none after a gap.
             excused = fault == MISSING and (math.isnan(last_value) or signal.intermittent or signal.counted)
@@ -183,38 +227,39 @@ class Control:
         """Each agent takes over all that the agent in its entry of `rows` remembers."""
         self.load({name: array[rows] for name, array in self.arrays().items()})
 
-    def _lacks_reading(self, faults: Array) -> Array:
-        return ((faults > 0) & self._required).any(axis=0)
+    def _lacks_reading(self, faults: Vector) -> Value:
+        return any_element(elementwise(operator.mul, faults, self._required))
 
     def _why_fallback(self, step: Step, agent: int) -> str:
-        if not step.fell_back[agent]:
+        if not of_agent(step.fell_back, agent):
             return "the classical controller runs in place of a policy"
         task, observation = self.task, step.observation
-        faults = zip(task.signals, observation.faults[:, agent].tolist(), strict=True)
+        faults = zip(task.signals, of_agent(observation.faults, agent), strict=True)
         causes = [f"{signal.name} is {FAULT_WORDS[fault]}" for signal, fault in faults if fault and not signal.optional]
         lacking = [
             f"no {f.name} are known"
             for f in task.feeds
-            if not f.optional and np.isnan(observation.readings[f.name][agent, 0])
+            if not f.optional and np.isnan(np.atleast_2d(observation.readings[f.name])[agent, 0])
         ]
         if cause := ", ".join(causes or lacking) or step.trouble:
             return cause
-        return "the policy's output is not finite" if observation.mask[agent].any() else "the mask is empty"
+        return "the policy's output is not finite" if any(of_agent(observation.mask, agent)) else "the mask is empty"
 
-    def _choose(self, outputs: Array, mask: Array | None) -> tuple[Array, Array, Array]:
+    def _choose(self, outputs: Array, mask: Vector | None) -> tuple[Value | Vector, Value, Value]:
         """The best action, or a sample while the budget lasts. Only a sample that differs is charged."""
-        best = distribution.best(outputs, mask)
-        if not np.count_nonzero(self.explore):
-            return best, self._nobody, self._nobody
-        credit = np.minimum(self._exploration.credit + self.explore, SAVED_EXPLORATION)
-        sampled = (credit >= 1) & (np.asarray(self.explore) > 0)
-        action = np.where(sampled, distribution.sample(outputs, mask, self.random, self.narrowing).T, best.T).T
-        differs = sampled if mask is None else action != best
-        self._exploration.credit = credit - differs
-        return action, sampled, differs
+        action = best = distribution.best(outputs, mask)
+        sampled = differs = self._nobody
+        if any_agent(self.explore):
+            explore = float(np.squeeze(self.explore)) if self.lone else self.explore
+            credit = minimum(self._exploration.credit + explore, SAVED_EXPLORATION)
+            sampled = (credit >= 1) & (explore > 0)
+            action = where(sampled, distribution.sample(outputs, mask, self.random, self.narrowing).T, best.T).T
+            differs = sampled if mask is None else number(action != best)
+            self._exploration.credit = credit - differs
+        return action.tolist() if self.lone else action, sampled, differs
 
 
 def compared_figures(task: Task, step: Step) -> Arrays:
     """The values of a tick by whose means releases are compared."""
     own = {"interventions": task.intervenes[step.rule] | step.fell_back, "reward": step.observation.reward}
-    return task.indicators(step.observation.readings) | own
+    return {name: np.atleast_1d(value) for name, value in task.indicators(step.observation.readings).items()} | own

@@ -1,39 +1,33 @@
 """Small steps of signal processing that pass over missing readings, which are NaN."""
 
-import numpy as np
-
-from stoker.arrays import Array
+from stoker.values import Curve, Value, known_or, maximum, minimum, missing, where, within
 
 
-def within(values: Array, low: Array | float, high: Array | float) -> Array:
-    """Clips, ignoring a bound that is NaN. A value that is NaN gives the lower bound."""
-    return np.fmin(np.fmax(values, low), high)
+def clip(value: Value, low: float, high: float) -> Value:
+    """A value that is NaN stays so."""
+    return minimum(maximum(value, low), high)
 
 
-def known_or(values: Array, others: Array | float) -> Array:
-    return np.where(np.isnan(values), others, values)
+def slot_mean(curve: Curve) -> Value:
+    """For one agent, `mean` takes three times as long."""
+    return curve.sum(axis=-1) / curve.shape[-1]
 
 
-def row_means(values: Array) -> Array:
-    """Over the last axis. For one agent, `mean` takes three times as long."""
-    return values.sum(axis=-1) / values.shape[-1]
-
-
-def low_pass(smooth: Array, reading: Array, share: float) -> tuple[Array, Array]:
+def low_pass(smooth: Value, reading: Value, share: float) -> tuple[Value, Value]:
     """A smoothed value moved a share of the way to a reading, and the size of that move."""
     step = known_or(share * (reading - smooth), 0.0)
-    return np.where(np.isnan(smooth), reading, smooth + step), step
+    return known_or(smooth + step, reading), step
 
 
-def integrate(total: Array, amount: Array, limit: float, keep: float = 1.0) -> Array:
+def integrate(total: Value, amount: Value, limit: float, keep: float = 1.0) -> Value:
     """A bounded integral, of which a share is kept in each tick."""
     return within(keep * total + known_or(amount, 0.0), -limit, limit)
 
 
-def drift(anchor: Array, expected: Array, changed: Array) -> tuple[Array, Array]:
+def drift(anchor: Value, expected: Value, changed: Value) -> tuple[Value, Value]:
     """How far a model of a signal has moved since the signal's reading last changed.
 
     `anchor` is what the model gave then. Returns the new anchor, and the distance from it.
     """
-    anchor = np.where(changed | np.isnan(anchor), expected, anchor)
-    return anchor, np.abs(expected - anchor)
+    anchor = where(changed | missing(anchor), expected, anchor)
+    return anchor, abs(expected - anchor)

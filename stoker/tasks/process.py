@@ -1,5 +1,6 @@
 """The base of tasks that have a cost and a classical controller: the industrial ones, and users' own."""
 
+import operator
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -7,8 +8,21 @@ import numpy as np
 
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
-from stoker.tasks.arithmetic import within
 from stoker.tasks.task import Handover, Limits, Rule, Span, Task, Tuning
+from stoker.values import (
+    Value,
+    Values,
+    Vector,
+    any_element,
+    elementwise,
+    elementwise_tuple,
+    for_elements,
+    known,
+    known_or,
+    missing,
+    where,
+    within,
+)
 
 
 class Process(Task):
@@ -60,85 +74,106 @@ class Process(Task):
         super().__init__(agents, limits)
         self.low, self.high = np.array([(span.low, span.high) for span in self.commands], float).T
         self._safe = np.array(self.safe, float) if self.safe else self.low
-        self._max_step = np.array(self.max_step or np.inf)
+        self._max_step = np.broadcast_to(np.array(self.max_step or np.inf), self.low.shape)
         self.memory: Arrays = {"last": np.tile(self._safe, (agents, 1))}
         self.memory["change"] = np.zeros_like(self.last)
 
+    def make_lone(self) -> None:
+        arrays = self.arrays()
+        super().make_lone()
+        self.load(arrays)
+        self.low, self.high = self.low.tolist(), self.high.tolist()
+        self._safe, self._max_step = self._safe.tolist(), self._max_step.tolist()
+
     @property
-    def last(self) -> Array:
+    def last(self) -> Vector:
         """The commands that acted in the last period."""
         return self.memory["last"]
 
     @property
-    def change(self) -> Array:
+    def change(self) -> Vector:
         """How those differed from the ones before."""
         return self.memory["change"]
 
     @abstractmethod
-    def cost(self, readings: Arrays) -> Array:
+    def cost(self, readings: Values) -> Value:
         """Of the period that ended; never negative, and about 1 when things go badly. `last` acted in it."""
 
     @abstractmethod
-    def classical(self, readings: Arrays) -> Array:
+    def classical(self, readings: Values) -> Vector:
         """The tuned classical controller: (agents, commands). NaN, where it lacks a reading, gives `safe`."""
 
-    def bounds(self, readings: Arrays) -> tuple[Array, Array]:
+    def bounds(self, readings: Values) -> tuple[Vector, Vector]:
         """The lowest and highest commands that keep the state within its limits. NaN is no bound."""
         return self.low, self.high
 
-    def actuators(self, readings: Arrays, held: Array, elapsed_s: float) -> Array:
+    def actuators(self, readings: Values, held: Vector, elapsed_s: float) -> Vector:
         """What the actuators have, from the outputs as read (`held`) and from the readings. NaN where unknown."""
         return held
 
-    def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
+    def observe(self, readings: Values, now: Moment, elapsed_s: float) -> list[Value]:
         return [readings[span.name] for span in self.features]
 
-    def reward(self, readings: Arrays) -> Array:
+    def reward(self, readings: Values) -> Value:
         return -self.cost(readings)
 
-    def command(self, action: Array) -> Array:
+    def command(self, action: Array) -> Vector:
         if self.choices:  # the command is the number of the choice
             return action[:, None].astype(float)
         return self.smoothed(self.low + (within(action, -1, 1) + 1) / 2 * (self.high - self.low))
 
-    def smoothed(self, wanted: Array) -> Array:
-        return wanted + self.smoothing * (self.last - wanted)
+    def smoothed(self, wanted: Vector) -> Vector:
+        return elementwise(lambda new, last: new + self.smoothing * (last - new), wanted, self.last)
 
-    def fallback(self, readings: Arrays, now: Moment) -> Array:
-        commands = np.asarray(self.classical(readings), float).reshape(self.agents, -1)
-        return np.where(np.isnan(commands), self._safe, commands)
+    def fallback(self, readings: Values, now: Moment) -> Vector:
+        commands = self.own(np.asarray(self.classical(readings), float).reshape(self.agents, -1))
+        return elementwise(known_or, commands, self._safe)
 
-    def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
-        last, broken = self.last, np.isnan(proposed)
-        ranged = within(np.where(broken, self._safe, proposed), self.low, self.high)
-        paced = within(ranged, last - self._max_step, last + self._max_step)
-        bounded = within(within(paced, *self.bounds(readings)), self.low, self.high)
+    def filter(self, readings: Values, proposed: Vector) -> tuple[Vector, Value]:
+        last = self.last
+        bounded, held_back, broken, paced = elementwise_tuple(
+            _project, proposed, self._safe, self.low, self.high, last, self._max_step, *self.bounds(readings)
+        )
         commands = self.whole(bounded)
-        self.memory["last"], self.memory["change"] = commands, commands - last
-        rule = np.where((paced != ranged).any(axis=1), 1, -1)
-        rule[broken.any(axis=1)] = 2
-        rule[(bounded != paced).any(axis=1)] = 0
-        return commands, rule
+        self.memory["last"], self.memory["change"] = commands, elementwise(operator.sub, commands, last)
+        return commands, where(
+            any_element(held_back), 0, where(any_element(broken), 2, where(any_element(paced), 1, -1))
+        )
 
     def applied(self, commands: Array) -> None:
-        self._correct(np.where(np.isnan(commands), self.last - self.change, commands))
+        before = elementwise(operator.sub, self.last, self.change)
+        self._correct(elementwise(known_or, self.own(commands), before))
 
-    def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
-        found = self.actuators(readings, handover.held, elapsed_s)
-        known = handover.which[:, None] & ~np.isnan(found)
-        self._correct(np.where(known, within(found, self.low, self.high), self.last))
-        return np.where(known, self.last, np.nan)
+    def take_over(self, readings: Values, handover: Handover, elapsed_s: float) -> Vector:
+        def in_range(found: Value, low: Value, high: Value) -> Value:
+            return where(for_elements(handover.which) & known(found), within(found, low, high), np.nan)
 
-    def _correct(self, last: Array) -> None:
-        self.memory["last"], self.memory["change"] = last, self.change + (last - self.last)
+        found = elementwise(in_range, self.actuators(readings, handover.held, elapsed_s), self.low, self.high)
+        self._correct(elementwise(known_or, found, self.last))
+        return found
+
+    def _correct(self, last: Vector) -> None:
+        change = elementwise(lambda new, old, change: change + (new - old), last, self.last, self.change)
+        self.memory["last"], self.memory["change"] = last, change
 
     def arrays(self) -> Arrays:
-        return super().arrays() | self.memory
+        memory = {name: np.array([each], float) for name, each in self.memory.items()} if self.lone else self.memory
+        return super().arrays() | memory
 
     def load(self, arrays: Arrays) -> None:
         super().load(arrays)
-        self.memory |= {name: arrays[name] for name in self.memory.keys() & arrays.keys()}
+        self.memory |= {name: self.own(arrays[name]) for name in self.memory.keys() & arrays.keys()}
 
-    def whole(self, commands: Array) -> Array:
+    def whole(self, commands: Vector) -> Vector:
         """Round the commands that only take whole numbers."""
         return commands.round() if self.choices else commands
+
+
+def _project(
+    proposed: Value, safe: Value, low: Value, high: Value, last: Value, max_step: Value, least: Value, most: Value
+) -> tuple[Value, Value, Value, Value]:
+    """The command; and whether the state's bounds changed it, it was not a number, and it changed too fast."""
+    ranged = within(known_or(proposed, safe), low, high)
+    paced = within(ranged, last - max_step, last + max_step)
+    bounded = within(within(paced, least, most), low, high)
+    return bounded, bounded != paced, missing(proposed), paced != ranged

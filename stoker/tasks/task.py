@@ -12,6 +12,7 @@ from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.control.state import State
 from stoker.settings import Table
+from stoker.values import Value, Values, Vector
 
 Tuning = dict[str, float | dict[str, float]]  # a learner's settings, by name
 
@@ -64,8 +65,8 @@ class Rule:
 class Handover:
     """Someone else drove these agents' actuators in the last period: the plant's own controller, or a person."""
 
-    which: Array
-    held: Array  # (agents, commands): what the actuators have now; NaN where that cannot be read
+    which: Value
+    held: Vector  # the commands: what the actuators have now; NaN where that cannot be read
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,9 @@ class Task(Model):
 
     A tick calls `should_move`, `advance`, `observe`, `mask` and `reward`, then `command` or `fallback`, and last
     `filter`. A missing reading is NaN in all of them, and none of them changes the readings.
+
+    The built-in tasks also run as a lone agent, and so are written with `stoker.values`. A user's own is only ever
+    given arrays.
     """
 
     rules: ClassVar[tuple[Rule, ...]] = ()
@@ -184,13 +188,25 @@ class Task(Model):
         self.limits = limits or self.limits_type()
         self.state = self.state_type(agents)
         self.intervenes = np.array([rule.intervention for rule in self.rules] + [False])  # index -1: no rule
+        self.lone = False
+        self._all_choices = np.ones((agents, len(self.choices) or 1), bool)
+
+    def make_lone(self) -> None:
+        """From a batch of one to a lone agent."""
+        self.lone = True
+        self.state.make_lone()
+        self._all_choices = self.own(self._all_choices)
+
+    def own(self, rows: Array) -> Value | Vector:
+        """An array with a row for each agent, in the form that this task works on."""
+        return rows[0].tolist() if self.lone else rows
 
     @classmethod
     def outputs(cls) -> int:
         """A logit for each choice, or a mean and a spread for each command."""
         return len(cls.choices) or 2 * len(cls.actions())
 
-    def should_move(self, readings: Arrays, changed: Arrays, elapsed_s: float) -> Arrays:
+    def should_move(self, readings: Values, changed: Values, elapsed_s: float) -> Values:
         """For each signal, how much the last period counts towards its `frozen_s` if it has not changed.
 
         That is 0 where the plant explains a steady reading, and 1 for a signal that is left out. These readings
@@ -198,37 +214,37 @@ class Task(Model):
         """
         return {}
 
-    def advance(self, readings: Arrays, now: Moment, elapsed_s: float) -> None:
+    def advance(self, readings: Values, now: Moment, elapsed_s: float) -> None:
         """Take a tick's readings into the state. `elapsed_s` is 0 after a gap, in which anything may have happened."""
 
     @abstractmethod
-    def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
+    def observe(self, readings: Values, now: Moment, elapsed_s: float) -> list[Value]:
         """Each feature, in its own unit. Nothing that the filter uses may be set here."""
 
     @abstractmethod
-    def reward(self, readings: Arrays) -> Array:
+    def reward(self, readings: Values) -> Value:
         """The reward for the period that these readings end."""
 
-    def mask(self, readings: Arrays) -> Array:
+    def mask(self, readings: Values) -> Vector:
         """Which choices the policy has: (agents, choices) booleans. By default it has all."""
-        return np.ones((self.agents, len(self.choices) or 1), bool)
+        return self._all_choices.copy()
 
     @abstractmethod
-    def command(self, action: Array) -> Array:
+    def command(self, action: Value | Vector) -> Vector:
         """The commands that the policy's actions stand for: (agents, commands)."""
 
     @abstractmethod
-    def fallback(self, readings: Arrays, now: Moment) -> Array:
+    def fallback(self, readings: Values, now: Moment) -> Vector:
         """The commands of the classical rule, from whatever readings are left."""
 
     @abstractmethod
-    def filter(self, readings: Arrays, proposed: Array) -> tuple[Array, Array]:
+    def filter(self, readings: Values, proposed: Vector) -> tuple[Vector, Value]:
         """Safe commands for any proposal, and the index in `rules` of the rule that decided, or -1."""
 
     def applied(self, commands: Array) -> None:
         """What became of the filter's commands after the outputs' own limits. NaN where none reached the plant."""
 
-    def take_over(self, readings: Arrays, handover: Handover, elapsed_s: float) -> Array:
+    def take_over(self, readings: Values, handover: Handover, elapsed_s: float) -> Vector:
         """Go on from what the actuators really have, and return that as well as it is known."""
         return handover.held
 
@@ -257,10 +273,10 @@ class Task(Model):
         """What running has shown to be wrong in the site file, and what to set instead."""
         return []
 
-    def alarms(self) -> Arrays:
+    def alarms(self) -> Values:
         """For each alarm, which agents have it."""
         return {}
 
-    def indicators(self, readings: Arrays) -> Arrays:
+    def indicators(self, readings: Values) -> Values:
         """Costs of the last period, between 0 and 1. Their daily means decide whether a release is kept."""
         return {}

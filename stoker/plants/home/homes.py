@@ -38,7 +38,7 @@ class _HomesState(State):
     loaded: Array = stored("loaded")
     by: Array = stored("by")  # when the appliance must have finished, counted likewise
     running: Array = stored("running")  # the periods that it still runs
-    flows_kw: Array = stored("flows_kw", 0.0, (len(FLOWS),))
+    flows_kw: Array = stored("flows_kw", 0.0, len(FLOWS))
 
 
 class Homes(Plant):

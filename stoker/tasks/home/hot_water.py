@@ -1,11 +1,19 @@
 """The heat pump's own hot-water tank. Its limits, filter and disinfection are those of the task `hot-water-tank`."""
 
-import numpy as np
+from math import nan
 
-from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.tasks.tank.base import SIGNALS, Tank
 from stoker.tasks.tank.limits import ACCEPT, ASK
+from stoker.values import (
+    Curve,
+    Value,
+    Values,
+    Vector,
+    filled,
+    vector,
+    where,
+)
 
 TANK_SIGNALS = tuple(signal for signal in SIGNALS if signal.name.startswith("tank_"))
 NEARLY_CHEAPEST = 0.02  # as a share of the price
@@ -17,17 +25,17 @@ class OwnTank(Tank):
     name, signals = "own-tank", SIGNALS
 
     @staticmethod
-    def readings_in(readings: Arrays) -> Arrays:
+    def readings_in(readings: Values) -> Values:
         """It has no circuit to watch, and no flow meter."""
-        unknown = np.full(len(readings["tank_top_c"]), np.nan)
+        unknown = filled(readings["tank_top_c"], nan)
         return {signal.name: readings.get(signal.name, unknown) for signal in SIGNALS}
 
-    def observe(self, readings: Arrays, now: Moment, elapsed_s: float) -> list[Array]:
+    def observe(self, readings: Values, now: Moment, elapsed_s: float) -> list[Value]:
         return []
 
-    def reward(self, readings: Arrays) -> Array:
-        return np.zeros(self.agents)
+    def reward(self, readings: Values) -> Value:
+        return filled(readings["tank_top_c"], 0.0)
 
-    def command(self, action: Array) -> Array:
+    def command(self, action: Curve) -> Vector:
         """`action` is what heat costs in each later hour, against the coming one. It heats in the cheapest."""
-        return np.where(action.min(axis=1) > -NEARLY_CHEAPEST, float(ASK), float(ACCEPT))[:, None]
+        return vector([where(action.min(axis=-1) > -NEARLY_CHEAPEST, float(ASK), float(ACCEPT))])
