@@ -58,7 +58,7 @@ def test_a_shadow_log_has_what_the_plants_own_controller_did(on_plant):
 def test_the_log_and_the_task_have_the_command_after_an_outputs_own_rate(on_plant):
     rig, running = on_plant("thermal-process", lambda text: text.replace("release", "max_change_per_s = 50\nrelease"))
     live(rig, running, 30)
-    assert running.agent._role.task.memory["last"] == pytest.approx(rig.history[-1].commands, abs=1e-3)
+    assert running.agent._role.task.arrays()["last"] == pytest.approx(rig.history[-1].commands, abs=1e-3)
     rows = running.stop()
     assert [float(row["heater_v"]) for row in rows] == pytest.approx([s.commands[0, 0] for s in rig.history], abs=1e-3)
     assert replay.compare(running.site, None, None)["same_pct"] == 100

@@ -1,6 +1,7 @@
 """Real outboxes against real intake, with a policy as the model, and messages lost at will."""
 
 import sqlite3
+from functools import partial
 from types import SimpleNamespace
 
 import msgspec
@@ -10,10 +11,12 @@ import pytest
 from coordinator.federation import cohort_scheduler
 from coordinator.overview import overview
 from coordinator.store.schema import FORMAT
+from edge_agent.fleet import outbox
 from edge_agent.fleet.budget import Budget, Privacy
 from edge_agent.fleet.outbox import Outbox, OutboxState
 from stoker.policy.network import unpack
-from stoker.privacy.sums import NoiseShare
+from stoker.privacy.masker import Masker
+from stoker.privacy.sums import KEEP, NoiseShare
 from stoker.wire.messages import Call, Offer, open_down, open_up
 
 NAMES = "abcdef"
@@ -106,7 +109,8 @@ def test_a_failed_cohort_opens_nothing_and_the_next_has_new_keys_and_all_the_wor
 
 
 @pytest.fixture
-def sharing(desk, devices):
+def sharing(desk, devices, monkeypatch):
+    monkeypatch.setattr(outbox, "Masker", partial(Masker, entropy=np.random.default_rng(0).bytes))
     for name in NAMES:
         devices.start(name, shares_noise=True)
         devices.boxes[name].add(desk.current().weights_hash, devices.delta, 0.0, NoiseShare(cost=4.0, step=1e-4))
@@ -121,6 +125,8 @@ def test_shared_noise_reaches_the_policy_and_work_without_noise_never_reaches_th
     desk.turn(days=1)
     moved = desk.flat() - before
     signed = (moved * np.sign(sharing.delta))[moved != 0]
+    sent = round(KEEP * len(moved))
+    signed = np.pad(signed, (0, sent - len(signed)))  # the release rounds the smallest changes to zero
     assert signed.mean() == pytest.approx(1e-4, rel=0.75)
     # Any four of the six hide one delta, whose norm is the step times the root of the coordinates.
     assert signed.std() == pytest.approx((6 / 4 / 4.0 * len(signed)) ** 0.5 * 1e-4 / 6, rel=0.1)
