@@ -32,7 +32,7 @@ ALARMS = {
     "output_failed": Alarm(
         "urgent",
         "An output does not obey",
-        "An output does not take the value that the agent writes.",
+        "An output, or the heartbeat, does not take the value that the agent writes.",
         f"{_STATUS} names it. Check its wiring, and that the equipment accepts remote commands.",
     ),
     "device_silent": Alarm(

@@ -14,7 +14,7 @@ from coordinator.federation.aggregation import Aggregation
 from coordinator.federation.attendance import FEWEST_ACTIVE
 from coordinator.federation.strategy import Contribution, Strategy, from_group, in_group
 from stoker.arrays import Array, Arrays
-from stoker.policy.distribution import kl
+from stoker.policy.distribution import kl_from
 from stoker.policy.network import Layout, forward, weights_hash
 from stoker.wire import codec
 from stoker.wire.refusals import Busy, Stale
@@ -33,12 +33,11 @@ class Base:
         self._moved_weights = self.layout.split(self._moved)
         stride = max(len(probes["features"]) // KL_PROBES, 1)
         self._features = probes["features"][::stride]
-        self._mask = probes["mask"][::stride] if "mask" in probes else None
-        self._outputs = forward(weights, self._features)
+        self._kl = kl_from(forward(weights, self._features), probes["mask"][::stride] if "mask" in probes else None)
 
     def kl(self, delta: Array) -> float:
         np.add(self.flat, delta, out=self._moved)
-        return kl(forward(self._moved_weights, self._features), self._outputs, self._mask)
+        return self._kl(forward(self._moved_weights, self._features))
 
 
 @dataclass(frozen=True)

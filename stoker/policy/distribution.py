@@ -1,6 +1,7 @@
 """What an actor's outputs mean. With a mask they are logits; without one, the means and log spreads of a Gaussian."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -35,13 +36,22 @@ def sample(outputs: Array, mask: Array | None, random: "np.random.Generator", na
     return mean + narrowing * np.exp(log_spread) * random.standard_normal(mean.shape, np.float32)
 
 
-def kl(outputs: Array, others: Array, mask: Array | None) -> float:
-    """The mean of KL(outputs ‖ others)."""
+def kl_from(others: Array, mask: Array | None) -> Callable[[Array], float]:
+    """The mean of KL(outputs ‖ others), as a function of the outputs."""
     if mask is None:
-        (mean, log_spread), (other_mean, other_log_spread) = _gaussian(outputs), _gaussian(others)
-        squares = (np.exp(2 * log_spread) + (mean - other_mean).astype(float) ** 2) / np.exp(2 * other_log_spread)
-        terms = other_log_spread - log_spread + (squares - 1) / 2
+        other_mean, other_log_spread = _gaussian(others)
+        other_variance = np.exp(2 * other_log_spread)
     else:
-        log_probs = log_softmax(outputs, mask)
-        terms = np.exp(log_probs) * (log_probs - log_softmax(others, mask))
-    return max(float(terms.sum()) / len(terms), 0.0)
+        other_log_probs = log_softmax(others, mask)
+
+    def kl(outputs: Array) -> float:
+        if mask is None:
+            mean, log_spread = _gaussian(outputs)
+            squares = (np.exp(2 * log_spread) + (mean - other_mean).astype(float) ** 2) / other_variance
+            terms = other_log_spread - log_spread + (squares - 1) / 2
+        else:
+            log_probs = log_softmax(outputs, mask)
+            terms = np.exp(log_probs) * (log_probs - other_log_probs)
+        return max(float(terms.sum()) / len(terms), 0.0)
+
+    return kl

@@ -1,4 +1,4 @@
-"""What a control task defines. Every method works on a batch of agents, with numpy alone and no I/O."""
+"""What a control task defines. Every method works on a batch of agents, and does no I/O."""
 
 import hashlib
 from abc import ABC, abstractmethod
