@@ -73,7 +73,7 @@ class Controller:
             if (known := readings.get(feed.name)) is not None:
                 curve = _curve(known, feed.length)
                 given[feed.name] = curve if self._control.lone else curve[None]
-        own = self.task.own
+        own = self.task.in_own_form
         handover = None if held is None else Handover(own(np.ones(1, bool)), own(self._commands(held)))
         self._step = self._control.decide(given, Moment.of(now), self._actor, handover=handover)
         return Decision.of(self._control, self._step, 0)

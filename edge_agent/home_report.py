@@ -85,7 +85,7 @@ class HomeReporter:
     def add(self, entries: list[Entry], actor: Actor | None) -> None:
         self._entries.extend(entries)
         remembered = {name: each.copy() for name, each in self._task.arrays().items()}
-        outlook = as_batch(self._task.outlook) if self._task.lone else self._task.outlook
+        outlook = as_batch(self._task.outlook) if self._task.is_lone_agent else self._task.outlook
         self._latest = _Tick(entries, outlook, remembered, actor)
         self._work.set()
 

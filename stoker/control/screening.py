@@ -57,6 +57,8 @@ class Screen(State):
         values, faults, changed, self.last = elementwise_tuple(
             _plausible, given if self._lone else np.array(given, float).T, self._low, self._high, self.last
         )
+        if not self._lone:  # or a task that changes its readings in place would hide that they are frozen
+            self.last = self.last.copy("F")
         return self._by_name(values), faults, self._by_name(changed)
 
     def unfrozen(self, task: Task, values: Values, faults: Vector, changed: Values, elapsed_s: float) -> Values:

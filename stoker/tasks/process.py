@@ -123,14 +123,14 @@ class Process(Task):
         return self.smoothed(self.low + (within(action, -1, 1) + 1) / 2 * (self.high - self.low))
 
     def smoothed(self, wanted: Vector) -> Vector:
-        return elementwise(lambda new, last: new + self.smoothing * (last - new), wanted, self.last)
+        return elementwise(lambda last, new: new + self.smoothing * (last - new), self.last, wanted)
 
     def fallback(self, readings: Values, now: Moment) -> Vector:
-        commands = self.own(np.asarray(self.classical(readings), float).reshape(self.agents, -1))
+        commands = self.in_own_form(np.asarray(self.classical(readings), float).reshape(self.agents, -1))
         return elementwise(known_or, commands, self._safe)
 
     def filter(self, readings: Values, proposed: Vector) -> tuple[Vector, Value]:
-        last = self.last
+        last, proposed = self.last, proposed if self.is_lone_agent else np.asarray(proposed, float)
         bounded, held_back, broken, paced = elementwise_tuple(
             _project, proposed, self._safe, self.low, self.high, last, self._max_step, *self.bounds(readings)
         )
@@ -141,14 +141,15 @@ class Process(Task):
         )
 
     def applied(self, commands: Array) -> None:
-        before = elementwise(operator.sub, self.last, self.change)
-        self._correct(elementwise(known_or, self.own(commands), before))
+        before, commands = elementwise(operator.sub, self.last, self.change), commands.clip(self.low, self.high)
+        self._correct(elementwise(known_or, self.in_own_form(commands), before))
 
     def take_over(self, readings: Values, handover: Handover, elapsed_s: float) -> Vector:
         def in_range(found: Value, low: Value, high: Value) -> Value:
             return where(for_elements(handover.which) & known(found), within(found, low, high), np.nan)
 
-        found = elementwise(in_range, self.actuators(readings, handover.held, elapsed_s), self.low, self.high)
+        shown = np.broadcast_to(self.actuators(readings, handover.held, elapsed_s), (self.agents, len(self.commands)))
+        found = elementwise(in_range, self.in_own_form(shown), self.low, self.high)
         self._correct(elementwise(known_or, found, self.last))
         return found
 
@@ -157,12 +158,14 @@ class Process(Task):
         self.memory["last"], self.memory["change"] = last, change
 
     def arrays(self) -> Arrays:
-        memory = {name: np.array([each], float) for name, each in self.memory.items()} if self.lone else self.memory
+        memory = (
+            {name: np.array([each], float) for name, each in self.memory.items()} if self.is_lone_agent else self.memory
+        )
         return super().arrays() | memory
 
     def load(self, arrays: Arrays) -> None:
         super().load(arrays)
-        self.memory |= {name: self.own(arrays[name]) for name in self.memory.keys() & arrays.keys()}
+        self.memory |= {name: self.in_own_form(arrays[name]) for name in self.memory.keys() & arrays.keys()}
 
     def whole(self, commands: Vector) -> Vector:
         """Round the commands that only take whole numbers."""

@@ -188,18 +188,18 @@ class Task(Model):
         self.limits = limits or self.limits_type()
         self.state = self.state_type(agents)
         self.intervenes = np.array([rule.intervention for rule in self.rules] + [False])  # index -1: no rule
-        self.lone = False
+        self.is_lone_agent = False
         self._all_choices = np.ones((agents, len(self.choices) or 1), bool)
 
     def make_lone(self) -> None:
         """From a batch of one to a lone agent."""
-        self.lone = True
+        self.is_lone_agent = True
         self.state.make_lone()
-        self._all_choices = self.own(self._all_choices)
+        self._all_choices = self.in_own_form(self._all_choices)
 
-    def own(self, rows: Array) -> Value | Vector:
+    def in_own_form(self, rows: Array) -> Value | Vector:
         """An array with a row for each agent, in the form that this task works on."""
-        return rows[0].tolist() if self.lone else rows
+        return rows[0].tolist() if self.is_lone_agent else rows
 
     @classmethod
     def outputs(cls) -> int:

@@ -1,6 +1,7 @@
 """A lone agent, on plain numbers, decides and remembers the same as a batch of one on arrays."""
 
 import math
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from stoker.control.tick import Control, compared_figures
 from stoker.plants import make_plant
 from stoker.tasks import TASKS
 from stoker.tasks.arithmetic import clip
-from stoker.tasks.task import Handover
+from stoker.tasks.process import Process
+from stoker.tasks.task import Handover, Signal, Span
 from stoker.tasks.thermal_process import ThermalProcess
 
 NUMBERS = st.floats(-1e6, 1e6, width=32) | st.sampled_from([math.nan, 0.0, 0.5, 1.5, -2.5])
@@ -110,5 +112,40 @@ class OwnHeater(ThermalProcess):
 
 
 def test_only_a_built_in_task_runs_on_plain_numbers():
-    assert Controller.load("thermal-process").task.lone
-    assert not Controller.load(f"{__name__}:OwnHeater", "classical").task.lone
+    assert Controller.load("thermal-process").task.is_lone_agent
+    assert not Controller.load(f"{__name__}:OwnHeater", "classical").task.is_lone_agent
+
+
+class Careless(Process):
+    """It gives lists in place of arrays, and changes its readings."""
+
+    name, period_s, max_step = "careless", 1.0, (1, 1)
+    signals, commands = (Signal("x", 0, 10, frozen_s=5),), (Span("u", 0, 100), Span("v", 0, 100))
+
+    def cost(self, readings):
+        return readings["x"]
+
+    def classical(self, readings):
+        readings["x"] -= 2
+        return [50.0, 50.0]
+
+    def actuators(self, readings, held, elapsed_s):
+        return [20.0, 30.0]
+
+
+def test_a_users_task_may_give_lists_and_change_its_readings():
+    controller, start = Controller.load(f"{__name__}:Careless", "classical"), datetime(2026, 1, 1, tzinfo=UTC)
+    assert controller.step({"x": 5}, start, held={}).commands == {"u": 21, "v": 31}
+    decisions = [controller.step({"x": 5}, start + timedelta(seconds=tick)) for tick in range(1, 8)]
+    assert "x is frozen" in decisions[-1].reason
+
+
+@pytest.mark.parametrize("name", ["thermal-process", "smart-grid", "assembly-line", "hot-water-tank", "home-energy"])
+@pytest.mark.parametrize("value", [1e200, -1e200, "text"])
+def test_control_goes_on_after_an_absurd_applied_command(name, value):
+    controller, start = Controller.load(name), datetime(2026, 1, 1, tzinfo=UTC)
+    readings = {signal: each[0].tolist() for signal, each in make_plant(TASKS[name], 1, 101).readings().items()}
+    for tick in range(3):
+        commands = controller.step(readings, start + timedelta(seconds=tick * controller.task.period_s)).commands
+        assert all(span.low <= commands[span.name] <= span.high for span in controller.task.commands)
+        controller.applied(dict.fromkeys(commands, value))

@@ -61,8 +61,8 @@ def sweep(task, lone, acted, data):
         assert np.isfinite(step.observation.features).all()
         assert all(control.explain(step, 0))
         proposed = np.array([[data.draw(ANYTHING) for _ in task.commands]])
-        trusted = {name: control.task.own(values) for name, values in step.observation.readings.items()}
-        assert_within_limits(task, np.atleast_2d(control.task.filter(trusted, control.task.own(proposed))[0]))
+        trusted = {name: control.task.in_own_form(values) for name, values in step.observation.readings.items()}
+        assert_within_limits(task, np.atleast_2d(control.task.filter(trusted, control.task.in_own_form(proposed))[0]))
 
 
 @each_task

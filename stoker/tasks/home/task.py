@@ -255,12 +255,12 @@ class HomeEnergy(Task):
         state.export_stopped = sent.export_allowed == 0
 
     def applied(self, commands: Array) -> None:
-        state, sent, applied = self.state, all_commands(self.state.sent), all_commands(self.own(commands))
+        state, sent, applied = self.state, all_commands(self.state.sent), all_commands(self.in_own_form(commands))
         state.appliance_left_s *= not_((sent.appliance_start > 0) & not_(applied.appliance_start > 0))
         boosted = applied.boost > 0
         state.boost_held_s = where(boosted == state.boosted, state.boost_held_s, BOOST_HELD_S)
         state.boosted = boosted
-        self._note_sent(self.own(commands))
+        self._note_sent(self.in_own_form(commands))
         self._tank.applied(all_commands(commands).hot_water[:, None])
 
     def shift_times(self, shift_s: float) -> None:

@@ -112,7 +112,7 @@ class Tank(Task):
         return vector([state.charge]), rule
 
     def applied(self, commands: Array) -> None:
-        state, charge = self.state, self.own(commands[:, 0])
+        state, charge = self.state, self.in_own_form(commands[:, 0])
         state.disinfection.running &= charge == state.charge
         state.charge, state.asked = charge, charge == ASK
 

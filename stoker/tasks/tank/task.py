@@ -111,10 +111,10 @@ class HotWaterTank(Tank):
 
     def make_lone(self) -> None:
         super().make_lone()
-        self._least_run_min = self.own(self._least_run_min)
+        self._least_run_min = self.in_own_form(self._least_run_min)
 
     def note_minimum_times(self, least_s: Array) -> None:
-        self._least_run_min = maximum(self.own(least_s) / 60, self.limits.min_run_min)
+        self._least_run_min = maximum(self.in_own_form(least_s) / 60, self.limits.min_run_min)
 
     def advance(self, readings: Values, now: Moment, elapsed_s: float) -> None:
         self.state.sizes.advance(self.state.thermometers.last_c, readings, self.state.charge, elapsed_s)
