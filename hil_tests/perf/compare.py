@@ -1,5 +1,6 @@
 """`perf`: both sides take turns, and each figure is the best of several, since other work can only slow it."""
 
+import gc
 import logging
 import os
 import subprocess
@@ -70,6 +71,7 @@ def compare(python: Path, note: Callable[[str], None]) -> dict[str, Any]:
             result[name], result[f"peer_{theirs}"] = map(best, zip(*turns, strict=True))
         result["update_bytes"] = float(np.mean(federation.update_bytes))
     note("a running agent")
+    gc.freeze()  # this process serves the plant, and a collection of all that training left would stall its replies
     ratios = {
         "step_ratio": result["peer_predict_us"] / result["step_us"],
         "update_bytes_ratio": result["peer_update_bytes"] / result["update_bytes"],
