@@ -80,7 +80,7 @@ class Trust(Strategy):
         (member,), norm = contribution.members, contribution.norm
         unit = contribution.delta / np.float32(max(norm, 1e-30))
         if self._sum is None:
-            self._sum = sum((self.standings[n].vote_weight * v for n, v in self.latest.items()), np.zeros_like(unit))
+            self._sum = sum((self.standings[n].vote_weight * v for n, v in self.latest.items()), np.zeros(len(unit)))
         standing = self.standings.setdefault(member, Standing())
         habit = self.habits.setdefault(member, np.zeros_like(unit))
         novel = unit - habit
