@@ -24,6 +24,8 @@ from stoker.values import (
     within,
 )
 
+LARGEST_APPLIED = 1e15  # whatever an actuator shows, its square must not overflow
+
 
 class Process(Task):
     """A subclass gives `name`, `period_s`, `signals`, `commands`, `plant`, `cost` and `classical`.
@@ -141,7 +143,8 @@ class Process(Task):
         )
 
     def applied(self, commands: Array) -> None:
-        before, commands = elementwise(operator.sub, self.last, self.change), commands.clip(self.low, self.high)
+        before = elementwise(operator.sub, self.last, self.change)
+        commands = commands.clip(-LARGEST_APPLIED, LARGEST_APPLIED)
         self._correct(elementwise(known_or, self.in_own_form(commands), before))
 
     def take_over(self, readings: Values, handover: Handover, elapsed_s: float) -> Vector:
