@@ -52,7 +52,7 @@ class Controller:
     def __init__(self, control: Control, actor: Actor | None) -> None:
         self.task, self._control, self._actor = control.task, control, actor
         self._signals = [signal.name for signal in self.task.signals]
-        self._value: Callable[[Any], Any] = _number if control.lone else lambda value: np.array([_number(value)])
+        self._value: Callable[[Any], Any] = _number if self.task.is_lone_agent else _batch_of_one
         self._step: Step | None = None
 
     @classmethod
@@ -72,7 +72,7 @@ class Controller:
         for feed in self.task.feeds:
             if (known := readings.get(feed.name)) is not None:
                 curve = _curve(known, feed.length)
-                given[feed.name] = curve if self._control.lone else curve[None]
+                given[feed.name] = curve if self.task.is_lone_agent else curve[None]
         own = self.task.in_own_form
         handover = None if held is None else Handover(own(np.ones(1, bool)), own(self._commands(held)))
         self._step = self._control.decide(given, Moment.of(now), self._actor, handover=handover)
@@ -105,6 +105,10 @@ def _curve(known: Iterable[Any], length: int) -> Array:
     values, curve = list(islice(known, length)), np.full(length, math.nan)
     curve[: len(values)] = [value if type(value) is float else _number(value) for value in values]
     return curve
+
+
+def _batch_of_one(value: Any) -> Array:
+    return np.array([_number(value)])
 
 
 def _number(value: Any) -> float:

@@ -95,7 +95,6 @@ class Control:
         self._nobody = np.zeros(task.agents, bool)
         spans = np.array([(span.low, span.high) for span in task.features], np.float32)
         self._centre, self._gain = spans.mean(axis=1), 2 / (spans[:, 1] - spans[:, 0])
-        self.lone = False
 
     def make_lone(self) -> None:
         """From a batch of one to a lone agent, whose tick is several times as fast. Its task must be written for that.
@@ -106,7 +105,6 @@ class Control:
             part.make_lone()
         self._no_outputs, self._nobody = self._no_outputs[0], of_agent(self._nobody, 0)
         self._unknown_feeds = {name: curves[0] for name, curves in self._unknown_feeds.items()}
-        self.lone = True
 
     @cached_property
     def random(self) -> "np.random.Generator":
@@ -117,7 +115,7 @@ class Control:
         self, readings: Arrays, now: Moment, actor: Actor | None, trouble: str = "", handover: Handover | None = None
     ) -> Step:
         """`decide`, on arrays with a row for each agent, even if there is a lone one."""
-        if not self.lone:
+        if not self.task.is_lone_agent:
             return self.decide(readings, now, actor, trouble, handover)
         values = {name: each[0] if each.ndim > 1 else each.item() for name, each in readings.items()}
         handover = handover and Handover(of_agent(handover.which, 0), of_agent(handover.held, 0))
@@ -133,10 +131,10 @@ class Control:
         Without an actor, the fallback is the controller of choice, and only a bad reading counts as a fault.
         """
         observation = self.perceive(readings, now, handover)
-        outputs = self._no_outputs.copy()
+        outputs, features = self._no_outputs.copy(), observation.features
         if actor is not None and not trouble:
             try:
-                outputs[...] = actor(observation.features[None] if self.lone else observation.features)
+                outputs[...] = actor(features[None] if self.task.is_lone_agent else features)
             except Exception as error:  # whatever a policy does, the plant stays under control
                 trouble = f"the policy failed: {error}"
         by_policy = observation.usable & all_finite(outputs)
@@ -249,14 +247,15 @@ class Control:
         """The best action, or a sample while the budget lasts. Only a sample that differs is charged."""
         action = best = distribution.best(outputs, mask)
         sampled = differs = self._nobody
+        is_lone = self.task.is_lone_agent
         if any_agent(self.explore):
-            explore = float(np.squeeze(self.explore)) if self.lone else self.explore
+            explore = float(np.squeeze(self.explore)) if is_lone else self.explore
             credit = minimum(self._exploration.credit + explore, SAVED_EXPLORATION)
             sampled = (credit >= 1) & (explore > 0)
             action = where(sampled, distribution.sample(outputs, mask, self.random, self.narrowing).T, best.T).T
             differs = sampled if mask is None else number(action != best)
             self._exploration.credit = credit - differs
-        return action.tolist() if self.lone else action, sampled, differs
+        return action.tolist() if is_lone else action, sampled, differs
 
 
 def compared_figures(task: Task, step: Step) -> Arrays:

@@ -140,6 +140,8 @@ def _battery(
 ) -> list[Value]:
     """Dearer hours need all that is stored (the hold margin), or more, even after losses (the fill margin)."""
     now, soon = outlook.now, slice(0, 72)
+    if not any_agent(has_battery := now["battery_kwh"] > 0):
+        return [now["battery_pct"] / 100, *[has_battery] * 4]
     (stored_kwh, free_kwh), loss = held_kwh, (buy[..., :1] * (EFFICIENCY**-2 - 1)).astype(np.float32)
     dearer, deficit_kw, surplus_kw = buy[..., soon] - buy[..., :1], deficit_kw[..., soon], surplus_kw[..., soon]
     rate_kw = for_elements(minimum(now["battery_max_kw"], 0.7 * limits.peak_kw), np.float32)
@@ -148,7 +150,7 @@ def _battery(
     hold, fill = (STEP_H * needed_kw.cumsum(axis=-1).max(axis=-1) for needed_kw in (hold_kw, fill_kw))
     sun_kwh = STEP_H * (surplus_kw * (sold_dearer[..., soon] < -SAME))[..., :40].sum(axis=-1)
     margins = hold - stored_kwh, fill - stored_kwh, sun_kwh - free_kwh
-    return [now["battery_pct"] / 100, free_kwh, *(each * (now["battery_kwh"] > 0) for each in margins)]
+    return [now["battery_pct"] / 100, free_kwh, *(each * has_battery for each in margins)]
 
 
 def _stored_and_free_kwh(limits: HomeLimits, now: Values) -> tuple[Value, Value]:
@@ -165,6 +167,8 @@ def _battery_shares(
     They count on a load that comes in spells, and leave filling to the last of equally cheap periods.
     """
     now, soon = outlook.now, slice(0, 72)
+    if not any_agent(has_battery := now["battery_kwh"] > 0):
+        return [has_battery] * 6
     largest_kwh = inf if limits.battery_sells else LARGEST_KWH  # one that trades has a use for all its room
     (stored_kwh, free_kwh), size_kwh = held_kwh, within(now["battery_kwh"], 1e-3, largest_kwh)
     bought_kwh = np.asarray(minimum(now["battery_efficiency"], EFFICIENCY), np.float32) ** -2  # for one that comes out
@@ -197,7 +201,7 @@ def _battery_shares(
         refill = where(surplus_kw > 0.5, sell[..., soon], buy[..., soon]).min(axis=-1) * bought_kwh
         sell_gain = minimum(at_slot(sell, 0) - refill - 0.02, at_slot(sell, 0) - sell[..., :24].max(axis=-1) + 0.02)
     dear_in_h = where(any_slot(pays), STEP_H * pays.argmax(axis=-1), 12)
-    return [where(now["battery_kwh"] > 0, each, 0) for each in (hold, fill, gain, dear_in_h, sun, sell_gain)]
+    return [where(has_battery, each, 0) for each in (hold, fill, gain, dear_in_h, sun, sell_gain)]
 
 
 def _car(limits: HomeLimits, outlook: Outlook, dearer: Curve, net_kw: Curve, surplus_kw: Curve) -> list[Value]:
