@@ -22,6 +22,7 @@ from hil_tests.wired.rig import Rig
 from hil_tests.wired.server import PlantServer
 from hil_tests.wired.sites import site_text
 from stoker.clock import DAY_S, Clock
+from stoker.errors import InputError
 from stoker.plants import make_plant
 from stoker.policy.folder import policy_for
 from stoker.policy.network import Layout
@@ -34,6 +35,7 @@ from stoker.wire import codec
 from stoker.wire.messages import NO_PARENT, Ack, Day, Health, Orders, Step, Update, sealed_size
 
 _READ_INPUTS, _WRITES = 4, (6, 16)
+FEWEST_READS = 4  # the first two periods are not timed
 
 
 def loop_timing(
@@ -72,7 +74,11 @@ def loop_timing(
             _logged(processes.log("plant"), r"release (\d+)"),
         )
     reads = np.array([at for at, function in requests if function == _READ_INPUTS])
-    writes = np.array([at for at, function in requests if function in _WRITES and at > reads[0]])
+    writes = np.array([at for at, function in requests if function in _WRITES and reads.size and at > reads[0]])
+    if len(reads) < FEWEST_READS or not writes.size:
+        raise InputError(
+            f"the agent ran too few ticks in {seconds:g} s; give it longer, or a machine that is less busy"
+        )
     waits_ms = 1000 * (writes - reads[np.searchsorted(reads, writes) - 1])
     errors_ms = 1000 * np.abs(np.diff(reads[2:]) - task.period_s / speed)
     lags_ms = [1000 * (used[version] - made[version]) for version in used.keys() & made.keys() if version > 2]

@@ -57,7 +57,7 @@ def test_the_three_tasks_run_and_learn_at_their_real_period_under_one_coordinato
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("mine:Task", "1 / 0", "cannot load mine:Task: ZeroDivisionError"),
+        ("mine:Task", "\n1 / 0", "cannot load mine:Task: ZeroDivisionError: division by zero (mine.py, line 2)"),
         ("mine:Task", "Task = 3", "is not a task"),
         (
             "mine:Task",
