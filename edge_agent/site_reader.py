@@ -20,13 +20,13 @@ from stoker.tasks.task import Span
 from stoker.toml_files import hash_of, read_toml
 
 
-def load_site(path: Path) -> Site:
-    return _Reader(path).site()
+def load_site(path: Path, values: dict[str, Any] | None = None) -> Site:
+    """`values` take the place of the file's own."""
+    return _Reader(path, read_toml(path) if values is None else values).site()
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        values = read_toml(path)
+    def __init__(self, path: Path, values: dict[str, Any]) -> None:
         self._path, self._hash = path, hash_of(values)
         self._file = validate(SiteFile, values, path)
         try:

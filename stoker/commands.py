@@ -27,6 +27,7 @@ Epoch = Annotated[
 ]
 Lockstep = Annotated[Path | None, typer.Option(help="For benches: take the time from this file, which a plant moves.")]
 
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 _PRIORITY = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 
 
@@ -111,7 +112,7 @@ def show(result: dict[str, Any], as_json: bool, text: Callable[[dict[str, Any]],
 
 def stop_on_signals() -> threading.Event:
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         # Set the event from a new thread, since the main one may hold its lock when the signal arrives.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop

@@ -93,6 +93,7 @@ def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
             samples |= connections.read(awaited)
         unanswered = [name for name, driver in connections.driver_of.items() if name in driver.unanswered]
         points = {name: _look(connections, samples, each, signal) for name, (each, signal) in (inputs | extras).items()}
+        watchdog_doubts = _doubted_watchdog(site, connections)
     held = {name: _held(site, output, samples.get(output.point, Sample())) for name, output in outputs.items()}
     point_faults = [f"{name}: {found['fault']}" for name, found in (points | held).items() if found["fault"]]
     price, feed_faults = _prices(site) if site.model.feeds else ({}, [])
@@ -109,6 +110,7 @@ def report(site: Site, wait_s: float = 0) -> dict[str, Any]:
         "advice": advice + feed_faults,
         "doubts": [f"{name} {doubt}".strip() for doubt, which in doubts.items() for name in names[which]]
         + _doubted_releases(site, outputs, samples)
+        + watchdog_doubts
         + _doubted_privacy(site),
         "mode": site.file.mode,
     }
@@ -126,6 +128,14 @@ def _doubted_releases(site: Site, outputs: dict[str, Output], samples: Samples) 
         and sample.raw is not None
         and not output.point.holds(sample, output.release)
     ]
+
+
+def _doubted_watchdog(site: Site, connections: Connections) -> list[str]:
+    """It is no fault, since a heartbeat may be write-only."""
+    if not site.watchdog or (point := site.watchdog.point).pushed or point.device in connections.silent:
+        return []
+    fault = connections.read([point])[point].fault
+    return [f"watchdog cannot be read ({fault}); `test-output` shows whether it can be written"] if fault else []
 
 
 def _doubted_privacy(site: Site) -> list[str]:
@@ -157,7 +167,7 @@ def _prices(site: Site) -> tuple[dict[str, Any], list[str]]:
 def _ask_task(site: Site, readings: Arrays) -> tuple[Arrays, list[str]]:
     """The task's doubts about these readings, and its advice from all that the agent has seen so far."""
     control = site.new_control()
-    if saved := control_store(site.state_dir).load():
+    if saved := control_store(site.state_dir, control.task.name).load():
         recall_control(saved, control, list(site.dwellings))
     advice = [text for agent in range(control.task.agents) for text in control.task.advice(agent)]
     return control.task.doubts(readings), list(dict.fromkeys(advice))

@@ -1,5 +1,6 @@
 """`test-output`: drive outputs by hand, while no agent runs."""
 
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ from edge_agent.points.writing import put
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
 from edge_agent.storage.status import exclusive
-from stoker.commands import Json, show, stop_on_signals
+from stoker.commands import STOP_SIGNALS, Json, show, stop_on_signals
 from stoker.errors import InputError
 from stoker.settings import suggest
 
@@ -39,13 +40,23 @@ def test_output(
     loaded = load_site(site)
 
     def confirm(question: str) -> bool:
-        return not stop.is_set() and (yes or typer.confirm(question, err=True))
+        return not stop.is_set() and (yes or _ask(question))
 
     with exclusive(loaded.state_dir):
         stop = stop_on_signals()
         outcomes = drive_each(loaded, output, value, confirm, lambda least: stop.wait(max(seconds, least)))
     show(outcomes, as_json)
     raise typer.Exit(any(outcome.startswith("failed") for outcome in outcomes.values()))
+
+
+def _ask(question: str) -> bool:
+    """Nothing is driven while it waits for the answer, so a signal may end the command at once."""
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in STOP_SIGNALS}
+    try:
+        return typer.confirm(question, err=True)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def drive_each(

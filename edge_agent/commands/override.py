@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 import typer
 
 from edge_agent.commands.arguments import SiteArgument
-from edge_agent.site_reader import load_site
+from edge_agent.hand_back import state_dir_of
 from edge_agent.storage.disk_writer import OVERRIDE
 from stoker.files import make_folder, write_atomic
 
 
 def override(site: SiteArgument, state: Annotated[Literal["on", "off"], typer.Argument(help="on or off.")]) -> None:
     """Give the plant control from the next tick until switched off again. It lasts over restarts."""
-    folder = load_site(site).state_dir
+    folder = state_dir_of(site)
     if state == "on":
         make_folder(folder)
         write_atomic(folder / OVERRIDE, b"")

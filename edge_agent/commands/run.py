@@ -8,6 +8,7 @@ import typer
 
 from edge_agent.agent import Agent
 from edge_agent.commands.arguments import SiteArgument
+from edge_agent.hand_back import hand_back_earlier, note_driving
 from edge_agent.site_reader import load_site
 from edge_agent.storage.status import exclusive
 from stoker.clock import clock_for
@@ -33,6 +34,10 @@ def run(
     stop = stop_on_signals()
     loaded = load_site(site)
     with exclusive(loaded.state_dir):
-        counters = Agent(loaded, clock_for(speed, epoch, lockstep)).run(stop, ticks)
+        hand_back_earlier(loaded)
+        agent = Agent(loaded, clock_for(speed, epoch, lockstep))
+        if loaded.active:
+            note_driving(loaded)
+        counters = agent.run(stop, ticks)
     if as_json:
         show(counters, as_json)

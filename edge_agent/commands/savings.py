@@ -58,7 +58,9 @@ def _recorded_days(site: Site) -> dict[int, VerifyDay]:
     """They stay readable after `[verify]` has been taken out again."""
     days = by_day(VerifyLog(site.state_dir).read())
     if not days and not site.file.verify:
-        raise InputError(f"{site.path}: verify: add this table and restart the agent, so that days are handed back")
+        at_home = "; `status` shows a home's saving without that" if site.model.name == "home-energy" else ""
+        advice = f"add this table and restart the agent, so that days are handed back{at_home}"
+        raise InputError(f"{site.path}: verify: {advice}")
     if not (site.verify_meter or site.meter or any(each.meter_kwh for each in days.values())):
         raise InputError(f"{site.path}: verify.meter: this device reads no meter; ask the one that does, or name it")
     return days

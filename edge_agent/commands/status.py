@@ -112,7 +112,9 @@ def freshness_of(path: Path, state_dir: Path, present: Run, saved: dict[str, Any
         reasons.append(
             f"the agent has written nothing for {duration(age_s)}; it hangs, or its disk is full or read-only"
         )
-    if running and run.settings_hash != present.settings_hash:
+    if run.task != present.task:
+        reasons.append(f"this is from a site with the task {run.task}, which has the same state_dir")
+    elif running and run.settings_hash != present.settings_hash:
         reasons.append(f"{path.name} has changed since the agent started; restart the agent to apply it")
     return {
         "running": running,

@@ -10,6 +10,7 @@ from edge_agent.controller import Decision, by_name
 from edge_agent.drivers.connections import Connections, Samples
 from edge_agent.fleet.daily_metrics import DailyMetrics
 from edge_agent.fleet.member import Member
+from edge_agent.hand_back import note_handed_back
 from edge_agent.points.actuators import Actuators
 from edge_agent.points.settings import points_of, qualified
 from edge_agent.roles.role import Outcome, Role, Situation
@@ -50,7 +51,7 @@ class ControlRole(Role[Remembered]):
         self._daily_metrics = DailyMetrics(task)
         self.days, self.periods = self._daily_metrics.days, self._daily_metrics.periods
         self.counters.update(policy=0, safety=0, fallback=0, starts=1)
-        self.store, self._outputs_store = control_store(site.state_dir), outputs_store(site.state_dir)
+        self.store, self._outputs_store = control_store(site.state_dir, task.name), outputs_store(site.state_dir)
         state_bytes = sum(array.nbytes for array in self._control.arrays().values())
         self._save_s = max(SAVE_S, DAY_S * state_bytes / SAVED_BYTES_A_DAY)
         if whole := self.store.load():
@@ -139,6 +140,7 @@ class ControlRole(Role[Remembered]):
                 log.error("control was not handed back at %s", failure)
             if not failures:
                 log.info("control is handed back")
+                self._writer.write("handed back", note_handed_back, self._site.state_dir)
 
     @property
     def _manual(self) -> bool:

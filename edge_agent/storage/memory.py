@@ -1,5 +1,6 @@
 """What the control loop remembers over a restart: the task's state, the outputs' timers and budgets, and counters."""
 
+import logging
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,8 @@ from edge_agent.storage.ab_store import ABStore
 from edge_agent.storage.verify_days import OpenDay
 from stoker.control.tick import Control
 from stoker.policy.network import unpack
+
+log = logging.getLogger(__name__)
 
 
 class Remembered(msgspec.Struct):
@@ -21,8 +24,13 @@ class Remembered(msgspec.Struct):
     verify_day: OpenDay | None = None
 
 
-def control_store(state_dir: Path) -> ABStore[Remembered]:
-    return ABStore(state_dir / "control", Remembered)
+def control_store(state_dir: Path, task: str) -> ABStore[Remembered]:
+    """If the folder holds another task's state, this one's is kept beside it."""
+    own, usual = (ABStore(state_dir / stem, Remembered) for stem in (f"control-{task}", "control"))
+    if (saved := usual.load()) and saved.task != task:
+        log.warning("%s holds the state and the log of %s too; give each site its own state_dir", state_dir, saved.task)
+        return own
+    return usual
 
 
 def outputs_store(state_dir: Path) -> ABStore[Remembered]:
@@ -32,8 +40,6 @@ def outputs_store(state_dir: Path) -> ABStore[Remembered]:
 
 def recall_control(saved: Remembered, control: Control, dwellings: list[str]) -> None:
     """Dwellings are matched by name, so adding one to the site file costs the others nothing."""
-    if saved.task != control.task.name:
-        return
     rows = [index for index, name in enumerate(dwellings) if name in saved.dwellings]
     saved_rows = [saved.dwellings.index(dwellings[index]) for index in rows]
     arrays = {name: array.copy() for name, array in control.arrays().items()}

@@ -39,6 +39,14 @@ def test_check_doubts_sensors_that_are_swapped(site, device):
     assert "may be swapped" in check.report(site())["doubts"][0]
 
 
+def test_check_doubts_a_watchdog_that_the_device_lacks(site):
+    def doubts(register):
+        point = f'{{ device = "tank", table = "holding", register = {register}, type = "uint16" }}'
+        return check.report(site('"none"', point))["doubts"]
+
+    assert not doubts(101) and "watchdog cannot be read" in doubts(201)[0]
+
+
 def test_exit_statuses(run, site_file, device):
     file = site_file()
     signals = json.loads(run("agent", "check", file, "--json").stdout)["signals"]

@@ -1,0 +1,67 @@
+"""The plant gets control back after a crash, whatever has happened to the site file."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from edge_agent.storage.memory import control_store
+from hil_tests.wired.processes import wait_for
+
+SHADOW, TYPO, MOVED = ('"active"', '"shadow"'), ("mode =", "explor = 0\nmode ="), ("register = 100", "register = 101")
+HOME = """task = "home-energy"
+limits = { import_price = 0.3, export_price = 0 }
+signals = { grid_kw = { value = 1 }, fuse_kw = { value = 20 } }
+"""
+
+
+@pytest.fixture
+def driving(site_file, device, processes):
+    processes.start("agent", "agent", "run", site_file())
+    wait_for(lambda: device.holding[100] != 9, "the first command")
+
+
+@pytest.mark.parametrize("change", [SHADOW, TYPO, MOVED])
+def test_release_frees_what_a_killed_agent_drove(driving, site_file, device, processes, run, change):
+    processes.kill("agent")
+    assert "The plant has control" in run("agent", "release", site_file(*change)).stdout
+    assert (device.holding[100], device.holding[101]) == (9, 0)
+
+
+def test_a_start_in_shadow_mode_frees_it_once(driving, site_file, device, processes, run):
+    processes.kill("agent")
+    run("agent", "run", site_file(*SHADOW), "--ticks", 1)
+    assert device.holding[100] == 9
+    device.holding[100] = 5
+    run("agent", "run", site_file(*SHADOW), "--ticks", 1)
+    assert device.holding[100] == 5
+
+
+def test_after_a_clean_exit_shadow_mode_writes_nothing(site_file, device, run):
+    run("agent", "run", site_file(), "--ticks", 1)
+    device.requests.clear()
+    assert "nothing was written" in run("agent", "release", site_file(*SHADOW)).stdout and not device.writes
+
+
+def test_a_typo_does_not_keep_the_override_from_a_running_agent(driving, site_file, run, tmp_path):
+    run("agent", "override", site_file(*TYPO), "on")
+    assert (tmp_path / "state/override").exists()
+
+
+def test_another_task_in_the_same_folder_leaves_the_state_alone(site_file, run, tmp_path):
+    run("agent", "run", site_file(), "--ticks", 1)
+    before = control_store(tmp_path / "state", "hot-water-tank").load()
+    (other := tmp_path / "other.toml").write_text(HOME)
+    for _ in range(2):
+        assert "its own state_dir" in run("agent", "run", other, "--ticks", 1).stderr
+    assert before and control_store(tmp_path / "state", "hot-water-tank").load() == before
+    assert "the task home-energy" in run("agent", "status", site_file()).stdout
+
+
+def test_ctrl_c_ends_the_question_of_test_output(site_file, device):
+    command = [sys.executable, "-m", "edge_agent.cli", "test-output", site_file()]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as asking:
+        assert asking.stderr.read(5) == b"Write"
+        asking.send_signal(signal.SIGINT)
+        assert asking.wait(30) != 0 and not device.writes
