@@ -29,6 +29,8 @@ class Source(ABC):
     def __init__(self, site: Site, settings: FeedSource, key: str, message: str) -> None:
         """`key` is its table in the site file, and `message` what a fault calls one."""
         self._site, self._settings, self._key, self._message = site, settings, key, Path(message)
+        if settings.entity:
+            self._message = Path(", ".join(settings.entities))
         zone = zone_named(settings.timezone) if settings.timezone else site.zone
         self._reading = Reading(zone, settings.date_order, settings.decimal, settings.encoding, settings.period_end)
         self._link: Link | None = None
@@ -89,11 +91,13 @@ class Source(ABC):
         device = self._site.devices[name]
         assert isinstance(device, HomeAssistantServer)
         while not self._closing.is_set():
+            found, entity = {}, settings.entities[0]
             try:
                 server = Entities({name: device}, self._site.model.period_s)
-                found = {entity: server.attributes(name, entity, settings.attribute) for entity in settings.entities}
+                for entity in settings.entities:
+                    found[entity] = server.attributes(name, entity, settings.attribute)
             except (DriverError, InputError) as error:
-                self._complain(f"{', '.join(settings.entities)}: {error}")
+                self._complain(f"{entity}: {error}")
                 self._heard.set()
             else:
                 self._take_message("", msgspec.json.encode(found))

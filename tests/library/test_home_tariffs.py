@@ -61,3 +61,9 @@ def test_the_currency_does_not_change_the_decision(rate, quarter):
         return Controller.load("home-energy", limits=limits).step(HOME | {"prices": rate * curve}, FRIDAY).commands
 
     assert decide(rate) == pytest.approx(decide(1), abs=0.3)
+
+
+@pytest.mark.parametrize("limits", [{"peak_price": 10}, {"time_of_use": [{"fee": -8}]}, {"import_price": 27}])
+def test_any_amount_that_looks_like_cents_is_doubted(limits):
+    (doubt,) = HomeLimits(**limits).doubts()
+    assert next(iter(limits)) in doubt and not HomeLimits().doubts()

@@ -88,6 +88,13 @@ def test_gaps_are_neither_learned_from_nor_counted():
     assert 0 < reckon(rows).total < reckon(lived()[1][1]).total
 
 
+def test_a_meter_with_the_wrong_sign_is_doubted():
+    rows = lived()[1][1].copy()
+    assert not HomeTwin(rows, LIMITS).doubts
+    rows[:, COLUMNS.index("grid_kw")] *= -1
+    assert "grid_kw is positive on import" in HomeTwin(rows, LIMITS).doubts[-1]
+
+
 def test_it_says_why_a_log_gives_no_twin_or_only_part_of_one():
     rows = lived()[1][1].copy()
     with pytest.raises(NoTwin, match="3 whole days of readings and prices"):

@@ -78,7 +78,8 @@ class Tariff(Limits):
 
     def doubts(self) -> list[str]:
         """Settings that look like cents, or like a share in place of a percentage."""
-        amounts = {name: getattr(self, name) or 0.0 for name in ("buy_fee", "sell_fee", "import_price", "export_price")}
+        amounts = {name: value for name, value in self if name.endswith(("_fee", "_price")) and value}
+        amounts |= {f"time_of_use.{index}.fee": each.fee for index, each in enumerate(self.time_of_use)}
         found = [
             f"limits.{name} is {amount:g} {self.currency} for a kWh; is that in cents?"
             for name, amount in amounts.items()

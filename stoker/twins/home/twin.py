@@ -14,6 +14,7 @@ from stoker.twins.log import NoTwin
 from stoker.values import known_or
 
 LEAST_DAYS = 7  # to learn from
+NOISE_KW = 0.1  # by which meters disagree
 LEAST_KNOWN = 0.8  # of the periods of a day that is learned from
 
 
@@ -36,6 +37,11 @@ class HomeTwin:
             load_kw = load_kw - add(devices)
         price = history.at["prices"] if limits.is_dynamic else np.zeros(history.length)
         self.known: Array = np.isfinite(load_kw + price)  # for each period
+        if _is_mostly_negative(load_kw, history.has("solar_kw")):
+            self.doubts.append(
+                "the meter often shows more export than sun and battery explain. Check that grid_kw is positive on "
+                "import, battery_kw on charging, and that solar_kw covers all panels"
+            )
 
         # Sun that no meter of its own has read shows as a load below zero.
         solar_kw = np.where(np.isnan(load_kw), np.nan, solar_kw + (-load_kw).clip(0))
@@ -131,3 +137,9 @@ def side_by_side(
         weekday = start.weekday()
     assert start
     return {name: np.concatenate([home[name] for home in homes]) for name in homes[0]}, start
+
+
+def _is_mostly_negative(load_kw: Array, sun_is_metered: bool) -> bool:
+    """Over a day or more. Sun without a meter of its own explains a load below zero, but only by day."""
+    known_kw = load_kw[np.isfinite(load_kw)]
+    return len(known_kw) >= SLOTS and float(np.mean(known_kw < -NOISE_KW)) > (0.25 if sun_is_metered else 0.7)
