@@ -28,6 +28,7 @@ _SECRET = (*(f"keys/{name}" for name in _KEYS), "broker/broker.key")
 class Restored(NamedTuple):
     over: Literal["empty folder", "sound store", "damaged store"]  # a missing store counts as damaged
     revoked: list[str]  # the devices that are revoked afterwards
+    models: dict[str, str]  # what became of each model's releases
 
 
 def back_up(fleet: Fleet, file: Path) -> None:
@@ -74,13 +75,13 @@ def restore_backup(root: Path, file: Path) -> Restored:
         _write_missing(root, files)
         if sound := _is_sound(root / "fleet.db"):
             with closing(Fleet(root)) as fleet:
-                _merge(fleet, saved)
+                models = _merge(fleet, saved)
         else:
-            _rebuild(root, saved, scratch / "rebuilt.db")
+            models = _rebuild(root, saved, scratch / "rebuilt.db")
     with closing(Fleet(root)) as fleet:
         brokers.refresh(fleet)
         revoked = sorted(fleet.store.devices.where(revoked=True).names())
-    return Restored("sound store" if sound else "damaged store" if occupied else "empty folder", revoked)
+    return Restored("sound store" if sound else "damaged store" if occupied else "empty folder", revoked, models)
 
 
 def _read_archive(file: Path) -> dict[str, bytes]:
@@ -112,10 +113,10 @@ def _is_sound(file: Path) -> bool:
     return True
 
 
-def _rebuild(root: Path, saved: Path, rebuilt: Path) -> None:
+def _rebuild(root: Path, saved: Path, rebuilt: Path) -> dict[str, str]:
     """Replace a damaged or missing store. The new one appears whole, since a running coordinator takes it at once."""
     with closing(Fleet(root, Store(rebuilt, create=True))) as fleet:
-        _merge(fleet, saved, salvage.read(root / "fleet.db"))
+        models = _merge(fleet, saved, salvage.read(root / "fleet.db"))
         fleet.store.empty_log()
     write_atomic(root / "restored.db", rebuilt.read_bytes())
     stamp = time.time_ns()
@@ -123,14 +124,17 @@ def _rebuild(root: Path, saved: Path, rebuilt: Path) -> None:
         part.rename(root / f"damaged-{stamp}-{part.name}")
     (root / "restored.db").rename(root / "fleet.db")
     sync_folder(root)
+    return models
 
 
-def _merge(fleet: Fleet, saved: Path, remains: salvage.Remains | None = None) -> None:
-    """Add what the backup knows to the store, and release the backup's policies again."""
+def _merge(fleet: Fleet, saved: Path, remains: salvage.Remains | None = None) -> dict[str, str]:
+    """Add what the backup knows to the store, and release the backup's policies again. Says what became of each."""
     store, now_s = fleet.store, time.time()
     salvage.attach_backup(store, saved)
     with closing(Store(saved)) as backup, fleet.transaction():
-        salvage.add_backup(store, now_s)
+        kept = {model: why for model in backup.models.names() if (why := _why_keep(store, backup, model))}
+        outcomes = {model: f"it keeps its present releases, since {why}" for model, why in kept.items()}
+        salvage.add_backup(store, now_s, kept)
         if remains:
             _add_remains(fleet, remains)
         revocations.mark(fleet, backup.devices.where(revoked=True).names())
@@ -138,13 +142,25 @@ def _merge(fleet: Fleet, saved: Path, remains: salvage.Remains | None = None) ->
         revocations.reconcile(fleet)
         for name in set(store.invites.names()) & set(store.devices.names()):
             store.invites.where(name=name).delete()
-        for model in backup.models.names():
+        for model in sorted(backup.models.names() - kept.keys()):
             fleet.forget()
             (stable,) = backup.releases.where(model=model, channel="stable").newest(1)
             (candidate,) = backup.releases.where(model=model, channel="candidate").newest(1)
             lineage = fleet.lineage(model)
             lineage.release("stable", unpack(stable.weights), f"restored version {stable.sequence}", now_s)
             lineage.restart(unpack(candidate.weights), f"restored version {candidate.sequence}", now_s, stable=False)
+            outcomes[model] = f"the backup's stable, version {stable.sequence}, is released to all devices again"
+    return outcomes
+
+
+def _why_keep(store: Store, backup: Store, model: str) -> str:
+    """A restore must not undo what an operator has done since the backup to keep a policy off the plants."""
+    if store.models.where(name=model, paused=True).count():
+        return "it is paused or pinned"
+    (stable,) = backup.releases.where(model=model, channel="stable").newest(1)
+    if store.releases.where(model=model, sequence=stable.sequence, withdrawn=True).count():
+        return f"the backup's stable, version {stable.sequence}, was rolled back"
+    return ""
 
 
 def _add_remains(fleet: Fleet, remains: salvage.Remains) -> None:

@@ -67,6 +67,8 @@ def backup(folder: Dir, file: Annotated[Path, typer.Argument(help="The .tar.gz f
 
 def restore(folder: Dir, file: Annotated[Path, typer.Argument(help="A file from `backup`.")]) -> None:
     """Restore a backup into an empty folder, or over the same fleet, even while it runs."""
-    over, revoked = restore_backup(folder, file)
+    over, revoked, models = restore_backup(folder, file)
     print(f"Restored {folder}. {_AFTER_RESTORE[over]}")
+    for model, outcome in models.items():
+        print(f"{model}: {outcome}.")
     print(f"Revoked devices: {', '.join(revoked) or 'none'}.")

@@ -1,7 +1,7 @@
 """Fills a store from a backup, and from what can still be read of a damaged one."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -83,8 +83,8 @@ def attach_backup(store: Store, file: Path) -> None:
     store.run("ATTACH ? AS saved", str(file))
 
 
-def add_backup(store: Store, now_s: float) -> None:
-    """Add the attached backup's rows to the store, and take its models' state."""
+def add_backup(store: Store, now_s: float, kept_models: Collection[str]) -> None:
+    """Add the attached backup's rows to the store, and take the state of its models, other than the kept ones."""
     # Devices refuse a version that is not above all that they have seen, including versions made after the
     # backup, which may be lost. The time in seconds is above them all.
     floor = max([int(now_s), *(model.next_sequence for model in store.models)])
@@ -92,7 +92,8 @@ def add_backup(store: Store, now_s: float) -> None:
     history = ("days", "verify_days", "releases", "updates", "refusals", "events", "alarms", "counters")
     for table in ("devices", *history):
         store.run(f"INSERT OR IGNORE INTO {table} SELECT * FROM saved.{table}")
-    store.run("INSERT OR REPLACE INTO models SELECT * FROM saved.models")
+    marks = ", ".join("?" * len(kept_models))
+    store.run(f"INSERT OR REPLACE INTO models SELECT * FROM saved.models WHERE name NOT IN ({marks})", *kept_models)
     store.models.raise_to(next_sequence=floor)
 
 

@@ -162,3 +162,12 @@ def test_a_running_coordinator_moves_to_the_restored_store(tmp_path, processes, 
         "stolen": True,
     }
     assert "Traceback" not in processes.log("coordinator")
+
+
+@pytest.mark.parametrize(("action", "why"), [("pin", "paused or pinned"), ("rollback", "was rolled back")])
+def test_a_restore_does_not_undo_a_pin_or_a_rollback(desk, saved, run, action, why):
+    run("coordinator", action, desk.root, "classical")
+    before = overview(desk.fleet)["models"]
+    assert why in run("coordinator", "restore", desk.root, saved).stdout
+    desk.reopen()
+    assert overview(desk.fleet)["models"] == before
