@@ -13,6 +13,7 @@ import numpy as np
 from stoker.arrays import Array
 from stoker.clock import Moment
 from stoker.control.tick import Actor, Control, Step
+from stoker.errors import InputError
 from stoker.policy.folder import means_classical, policy_for
 from stoker.policy.runtime import Runtime
 from stoker.settings import validate
@@ -92,7 +93,10 @@ class Controller:
         return alarms
 
     def _commands(self, values: Mapping[str, Any]) -> Array:
-        return np.array([[_number(values.get(span.name)) for span in self.task.commands]])
+        names = [span.name for span in self.task.commands]
+        if unknown := values.keys() - names:
+            raise InputError(f"{self.task.name} has no command {min(unknown)!r}, only {', '.join(names)}")
+        return np.array([[_number(values.get(name)) for name in names]])
 
 
 def by_name(task: Task, commands: Vector, agent: int) -> dict[str, float]:

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from stoker.arrays import Array, Arrays
+from stoker.errors import InputError
 from stoker.learning import mirrored
 from stoker.learning import networks as nn
 from stoker.learning.learner import Learned, Learner, numpy_generator, weights_of
@@ -39,6 +40,11 @@ class Settings:
     ticks: int = 40  # that each run adds for an update
     rate: float = 2e-3
     least_spread: float = 0.3  # see `WhitenedDelta`
+
+    def tuned_for(self, task: type[Task]) -> Self:
+        if unknown := task.twin_tuning.keys() - vars(self).keys():
+            raise InputError(f"{task.name}: twin_tuning has no {min(unknown)!r}, only {', '.join(vars(self))}")
+        return replace(self, **task.twin_tuning)
 
 
 @dataclass
@@ -72,7 +78,7 @@ class TwinLearner(Learner):
     @classmethod
     def for_device(cls, model: type[Model], layout: Layout, limits: Limits | None) -> Self:
         assert issubclass(model, Task)
-        return cls(model, limits, layout, 1, Settings(**model.twin_tuning))
+        return cls(model, limits, layout, 1, Settings().tuned_for(model))
 
     def learn(self, start: Array, experience: Arrays, random: torch.Generator, rate_scale: float = 1.0) -> Learned:
         generator = numpy_generator(random)

@@ -24,6 +24,10 @@ class GymPlant(Sites):
         super().__init__(agents, seed, test)
         env: Any = task.env
         self.period_s, self._signals = task.period_s, [signal.name for signal in task.signals]
+        if not (isinstance(env, str) or callable(env)):
+            raise InputError(
+                f"{task.name}: give `env` as a class, a function or a name, so that each site gets its own"
+            )
         try:
             self._envs = [gymnasium.make(env) if isinstance(env, str) else env() for _ in range(agents)]
         except gymnasium.error.Error as error:
@@ -46,7 +50,9 @@ class GymPlant(Sites):
         safe = np.ones(self.agents, bool)
         for site, env in enumerate(self._envs):
             action = commands[site].astype(env.action_space.dtype).reshape(env.action_space.shape or ())[()]
-            observation, _, terminated, truncated, info = env.step(action)
+            if len(result := env.step(action)) != 5:
+                raise InputError("the environment's step must give observation, reward, terminated, truncated and info")
+            observation, _, terminated, truncated, info = result
             safe[site] = env.action_space.contains(action) and not info.get("unsafe")
             self._state[site] = self._reset(env) if terminated or truncated else np.ravel(observation)
         return safe

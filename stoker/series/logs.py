@@ -37,6 +37,12 @@ def read_log(path: Path, columns: Columns, period_s: float, reading: Reading) ->
     sites = {}
     for site, prefix in prefixes.items():
         wanted = [name for name in names if name not in columns.optional or table.has_numbers(prefix + name)]
+        for name in columns.commands:
+            if name in wanted and table.matching(f"{prefix}decided_{name}") and not table.has_numbers(prefix + name):
+                raise InputError(
+                    f"{site}: the column {name} is empty, so the log does not show what the plant was given. "
+                    "In shadow mode, the output needs a `feedback` point in the site file"
+                )
         found = {name: table.series(prefix + name) for name in wanted}
         longest = max(found.values(), key=lambda series: len(series.utc_s))
         ticks_s = _ticks_s(longest, period_s, site)

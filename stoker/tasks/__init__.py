@@ -2,17 +2,21 @@
 
 import re
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from traceback import extract_tb
+
+import numpy as np
 
 from stoker.errors import InputError
 from stoker.tasks.assembly_line import AssemblyLine
 from stoker.tasks.gymnasium_stand_in import resolve_without_simulator
 from stoker.tasks.home.task import HomeEnergy
+from stoker.tasks.process import Process
 from stoker.tasks.smart_grid import SmartGrid
 from stoker.tasks.tank.paper import PaperTank
 from stoker.tasks.tank.task import HotWaterTank
-from stoker.tasks.task import Task
+from stoker.tasks.task import Signal, Span, Task
 from stoker.tasks.thermal_process import ThermalProcess
 from stoker.wire.messages import NAME_PATTERN
 
@@ -56,7 +60,22 @@ def find_task(name: str, folder: Path = Path()) -> type[Task]:
         raise InputError(f"{name} lacks {', '.join(lacking)}")
     if not re.fullmatch(NAME_PATTERN, task.name) or task.name in TASKS:
         raise InputError(f"{name}: its name must be its own, of a-z, 0-9, - and _, not {task.name!r}")
+    if mistake := next(_mistakes(task), ""):
+        raise InputError(f"{name}: {mistake}")
+    return task
+
+
+def _mistakes(task: type[Task]) -> Iterator[str]:
+    """In what a user's task declares."""
+    for key, kind in (("signals", Signal), ("commands", Span), ("features", Span)):
+        if not isinstance(given := getattr(task, key), Sequence) or not all(isinstance(each, kind) for each in given):
+            yield f"{key} must be a tuple of {kind.__name__}; with only one, put a comma after it"
     for span in (*task.features, *task.commands):
         if not 0 < span.high - span.low < float("inf"):
-            raise InputError(f"{name}: {span.name} needs a finite range, with low below high")
-    return task
+            yield f"{span.name} needs a finite range, with low below high"
+    for key in ("max_step", "safe"):
+        if np.size(getattr(task, key, ())) not in (0, 1, len(task.commands)):
+            yield f"{key} needs a value for each of the {len(task.commands)} commands"
+    unread = {span.name for span in task.features} - {signal.name for signal in task.signals}
+    if unread and task.observe is Process.observe:
+        yield f"the feature {min(unread)} is no signal, so `observe` must compute the features"

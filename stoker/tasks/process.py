@@ -128,8 +128,15 @@ class Process(Task):
         return elementwise(lambda last, new: new + self.smoothing * (last - new), self.last, wanted)
 
     def fallback(self, readings: Values, now: Moment) -> Vector:
+        """A missing reading must not stay in an integrator for good, so what turns NaN in `memory` is put back."""
+        before = {name: np.copy(each) for name, each in self._users_memory().items()}
         commands = self.in_own_form(np.asarray(self.classical(readings), float).reshape(self.agents, -1))
+        for name, each in self._users_memory().items():
+            self.memory[name] = known_or(each, before.get(name, 0.0))
         return elementwise(known_or, commands, self._safe)
+
+    def _users_memory(self) -> Arrays:
+        return {name: each for name, each in self.memory.items() if name not in ("last", "change") and _is_float(each)}
 
     def filter(self, readings: Values, proposed: Vector) -> tuple[Vector, Value]:
         last, proposed = self.last, proposed if self.is_lone_agent else np.asarray(proposed, float)
@@ -173,6 +180,10 @@ class Process(Task):
     def whole(self, commands: Vector) -> Vector:
         """Round the commands that only take whole numbers."""
         return commands.round() if self.choices else commands
+
+
+def _is_float(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
 
 
 def _project(

@@ -4,6 +4,7 @@
 2. The log must hold experiments. While a command only follows the readings, no model can tell its effect from theirs,
    and all members may be wrong in the same way. Changes of a set point are experiments, and so is excitation.
 3. The members must agree on what the command does to a signal that costs.
+4. The logged commands must be in the task's own units.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ LEAST_SKILL = 0.5
 LEAST_SET_POINT_CHANGES = 3
 LEAST_FREEDOM, AMPLE_FREEDOM = 0.24, 0.55
 MOST_DISAGREEMENT = 0.5
+LEAST_REACH = 0.011  # of a command's largest value; a share that is logged in place of a percentage reaches 0.01
+MOST_BEYOND = 0.1  # the share of logged commands that may lie beyond their range, by this share of its width
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,13 @@ class Check:
     skill: Array  # for each moved signal, over the horizon on held-out stretches: 1 is exact, and 0 is "it stays"
     freedom: Array  # for each command: the share of its changes that did not follow from the readings
     disagreement: Array  # for each command: how far the members differ on its effect, as a share of that effect
+    misscaled: str  # which logged command is not in the task's units, if any
 
     @property
     def known(self) -> Array:
         """The commands whose effect the log shows."""
         agreed = (self.freedom >= LEAST_FREEDOM) & (self.disagreement <= MOST_DISAGREEMENT)
-        return agreed & (self.skill.max() >= LEAST_SKILL)
+        return agreed & (self.skill.max() >= LEAST_SKILL) & (not self.misscaled)
 
     @property
     def wants_excitation(self) -> bool:
@@ -43,6 +47,8 @@ class Check:
 
     def doubt(self, twin: Twin) -> str:
         """What the log does not show, or nothing."""
+        if self.misscaled:
+            return self.misscaled
         names = np.array([span.name for span in twin.task.commands])
         if unmoved := ", ".join(names[self.freedom < LEAST_FREEDOM]):
             return (
@@ -62,7 +68,22 @@ def check(twin: Twin, random: np.random.Generator) -> Check:
     missed = ((predicted.mean(axis=1) - logged) ** 2).sum(axis=(0, 1))
     drifted = ((logged - logged[0]) ** 2).sum(axis=(0, 1))
     skill = (drifted - missed) / (drifted + 1e-9)
-    return Check(horizon, skill, _freedom(twin, random), _disagreement(twin, horizon, random))
+    freedom = _freedom(twin, random)
+    return Check(horizon, skill, freedom, _disagreement(twin, horizon, random), _misscaled(twin, freedom))
+
+
+def _misscaled(twin: Twin, freedom: Array) -> str:
+    """A command that never moves freely may stay near 0, since it is not learned."""
+    logged = twin.log.values[twin.steps, len(twin.task.signals) :].T
+    for span, values, is_free in zip(twin.task.commands, logged, freedom >= LEAST_FREEDOM, strict=True):
+        beyond = np.maximum(span.low - values, values - span.high) > MOST_BEYOND * (span.high - span.low)
+        stays_small = is_free and np.abs(values).max() < LEAST_REACH * max(-span.low, span.high)
+        if stays_small or beyond.mean() > MOST_BEYOND:
+            return (
+                f"the log has {span.name} from {values.min():.3g} to {values.max():.3g}, and the task from "
+                f"{span.low:g} to {span.high:g}. Is it in another unit?"
+            )
+    return ""
 
 
 def held_out_runs(twin: Twin, ticks: int, random: np.random.Generator) -> tuple[Array, Array]:

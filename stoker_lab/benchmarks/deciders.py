@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from traceback import extract_tb
 
 import numpy as np
 
@@ -49,9 +50,13 @@ def by_users(name: str) -> Decider:
                 own_readings = {signal: values[site].tolist() for signal, values in observation.readings.items()}
                 given = controllers[site](own_readings)
                 proposed[site, : len(names)] = [given[each] for each in names] if isinstance(given, Mapping) else given
+                if np.isnan(proposed[site, : len(names)]).all():
+                    raise ValueError(f"it gave {given}, although its readings were good")
         except Exception as error:  # it is the user's code
-            wanted = ", ".join(names)
-            raise InputError(f"{name}, which must return {wanted}, failed: {type(error).__name__}: {error}") from error
+            frames = extract_tb(error.__traceback__)[1:]
+            place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+            cause = f"{type(error).__name__}: {error}{place}"
+            raise InputError(f"{name}, which must return {', '.join(names)}, failed: {cause}") from error
         return task.filter(observation.readings, proposed)[0], observation.reward
 
     return decide

@@ -26,7 +26,7 @@ from stoker_lab.commands import Seed, TaskName
 from stoker_lab.commands.buildings import Climate, Dwellings, Equipped, HeatPump, fitted, question_from, read_flats
 from stoker_lab.commands.files import DateOrder, Decimal, Encoding, Timezone, reading
 from stoker_lab.commands.limits import Limit, limits_from
-from stoker_lab.commands.own_task import explains_own_task
+from stoker_lab.commands.own_task import check_on_log, explains_own_task
 from stoker_lab.reports.progress import progress
 
 if TYPE_CHECKING:
@@ -134,6 +134,7 @@ def _learn_for_process(
         for site, each in read_log(log, columns, kind.period_s, options).items()
     }
     _refuse_too_many(sites)
+    check_on_log(kind, max(sites.values(), key=len))
 
     from stoker_lab.logs import learning
     from stoker_lab.logs.report import write_report

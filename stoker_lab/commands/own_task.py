@@ -5,18 +5,19 @@ import sys
 from collections.abc import Callable
 from functools import wraps
 from traceback import walk_tb
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from stoker.arrays import Arrays
+from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.forecasts import find_model
-from stoker.plants import make_plant
+from stoker.plants import YEAR_START, make_plant
 from stoker.tasks.process import Process
 from stoker.tasks.task import Model
+from stoker.twins.log import readings_of
 
 SEED, CHECKED_TICKS = 101, 100
 _ARRAYS = "Each reading is an array with an entry for each site, so use numpy, such as np.where in place of `if`"
@@ -53,12 +54,30 @@ def _own_modules(task: type[Model]) -> set[str]:
     return {name for name in modules if name.partition(".")[0] not in {"stoker", *sys.stdlib_module_names}}
 
 
+def _is_users(kind: type[Model]) -> TypeGuard[type[Process]]:
+    return issubclass(kind, Process) and not kind.__module__.startswith("stoker.")
+
+
+def check_on_log(kind: type[Model], rows: Array) -> None:
+    """For a task without a simulator, some of a log's rows take the place of sites."""
+    if not _is_users(kind):
+        return
+    required = [index for index, signal in enumerate(kind.signals) if not signal.optional]
+    rows = rows[np.isfinite(rows[:, required]).all(axis=1)]
+    if len(rows) < CHECKED_TICKS:  # too few for a twin, which says so
+        return
+    readings = readings_of(kind, rows[np.linspace(0, len(rows) - 1, CHECKED_TICKS, dtype=int)])
+    _check_shapes(task := kind(CHECKED_TICKS), readings, YEAR_START)
+    if np.any((costs := np.asarray(task.cost(readings))) < 0):
+        raise InputError(f"{kind.name}: its cost must never be negative, and was {np.nanmin(costs):.3g}")
+
+
 def check_own_task(kind: type[Model], agents: int) -> None:
     """Runs a user's classical controller for a moment, so that a mistake shows before any training.
 
     It has a plant of its own, and so changes no later result. Other tasks are left alone.
     """
-    if not issubclass(kind, Process) or kind.__module__.startswith("stoker."):
+    if not _is_users(kind):
         return
     plant, control = make_plant(kind, agents, SEED), Control(kind(agents))
     _check_shapes(kind(agents), plant.readings(), plant.now)

@@ -137,7 +137,7 @@ class Experiment:
                 return home_twin_learner.HomeTwinLearner(limits, layout, agents, home_settings)
             if not task.twin_learner:
                 raise InputError(f"--learner twin: {task.name} has no twin")
-            twin_settings = twin_learner.Settings(**task.twin_tuning | self.tuning)
+            twin_settings = replace(twin_learner.Settings().tuned_for(task), **self.tuning)
             return twin_learner.TwinLearner(task, limits, layout, agents, twin_settings)
         if self.learner != "ppo":
             shared = {"gamma": task_tuning.get("gamma", 0.99)} | task_tuning.get("off_policy", {})

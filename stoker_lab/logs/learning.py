@@ -48,8 +48,8 @@ def learn(
     on_round: Callable[[int], None],
 ) -> Outcome:
     """Without `start` it begins from a copy of the logged commands. Raises InputError if no log gives a sound twin."""
-    random = np.random.default_rng(seed)
-    fitter = TwinLearner(task, limits, Layout(start or {}), 1, SETTINGS)
+    random, settings = np.random.default_rng(seed), SETTINGS.tuned_for(task)
+    fitter = TwinLearner(task, limits, Layout(start or {}), 1, settings)
     fitter.fit([rows[-MOST_TICKS:] for rows in logs.values()], random)
     named = dict(zip(logs, fitter.sites, strict=True))
     doubts = {name: site.doubt for name, site in named.items() if site.doubt}
@@ -59,7 +59,7 @@ def learn(
     features, masks, actions = _replayed([twin for twin, _ in sites.values()])
     start = start or copy_of(task, features, actions, random)
     layout = Layout(start)
-    learner = TwinLearner(task, limits, layout, 1, SETTINGS)
+    learner = TwinLearner(task, limits, layout, 1, settings)
     learner.sites, flat, snapshots = fitter.sites, layout.flatten(start)[None], [start]
     for done in range(1, rounds + 1):
         flat = flat + learner.improve(flat, random, rate_scale=1 - (done - 1) / rounds).deltas

@@ -50,3 +50,8 @@ def test_a_simulated_fleet_promotes_what_its_twins_learn():
     actions = [each.action for each in federation.decisions]
     assert actions.index("approve") < actions.index("promote")
     assert learned["score"] > 1.2 * frozen["score"] and learned["unsafe_commands"] == federation.unsafe_commands == 0
+
+
+@pytest.mark.parametrize("factor", [0.01, 10])
+def test_a_log_with_commands_in_another_unit_gives_no_policy(learn, factor):
+    assert "another unit" in learn(logged(1000) * [1, 1, 1, factor], status=2).stderr

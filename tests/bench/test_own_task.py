@@ -1,15 +1,19 @@
 """Mistakes in a user's own task give one message that says where they are."""
 
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
+from edge_agent import Controller
 from examples.level import Level
+from stoker.control.tick import Control
 from stoker.errors import InputError
 from stoker.plants import make_plant
 from stoker_lab.benchmarks.deciders import by_classical
 from stoker_lab.benchmarks.process import run_costs
-from stoker_lab.commands.own_task import check_own_task
+from stoker_lab.commands.own_task import check_on_log, check_own_task
+from tests.library.oven import Oven, logged
 
 LEVEL = (Path(__file__).parents[2] / "examples/level.py").read_text()
 CLASSICAL = 'return 50 - 400 * readings["level_m"]'
@@ -76,3 +80,45 @@ def test_a_cost_that_gives_no_score_is_refused_with_its_own_cause(factor, messag
     task = level_with(cost=lambda self, readings: factor * abs(readings["level_m"]))
     with pytest.raises(InputError, match=message):
         run_costs(task(1), by_classical, 101)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ('(Span("pump_pct", 0, 100),)', '(Span("pump_pct", 0, 100))', "put a comma after it"),
+        ("max_step = (40,)", "max_step = (40, 40)", "max_step needs a value for each"),
+        ("max_step = (40,)", 'features = (Span("error_m", -1, 1),)', "`observe` must compute"),
+        ("env = Basin", "env = Basin()", "give `env` as a class"),
+        ("0.0, False, False,", "0.0, False,", "terminated, truncated and info"),
+        ("10 * readings[", "np.nan * readings[", "although its readings were good"),
+        ('10 * readings["outflow_l_s"]', 'readings["outflow"]', "KeyError: 'outflow' (mine.py, line "),
+    ],
+)
+def test_a_slip_is_named(run, tmp_path, right, wrong, message):
+    write_with_mistake(tmp_path, right, wrong)
+    refused = run("bench", "evaluate", "mine:Level", "--policy", "mine:with_feedforward", "--agents", 1, status=2)
+    assert message in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"cost": lambda self, r: r["oven_c"] - r["wanted_c"]}, "negative"),
+        ({"classical": lambda *_: None}, "must return"),
+    ],
+)
+def test_a_task_without_a_simulator_is_checked_on_its_log(changes, message):
+    check_on_log(Oven, rows := logged(300))
+    with pytest.raises(InputError, match=message):
+        check_on_log(type("Mine", (Oven,), changes), rows)
+
+
+def test_a_missing_reading_does_not_stay_in_an_integrator():
+    controller, start = Controller(Control(Oven()), None), datetime(2030, 1, 1, tzinfo=UTC)
+    valves = [
+        controller.step({"oven_c": oven_c, "wanted_c": 60, "feed_c": 20}, start + timedelta(seconds=2 * tick))
+        for tick, oven_c in enumerate([None, 50, None, 50])
+    ]
+    assert [each.commands["valve_pct"] for each in valves] == pytest.approx([0, 60.6, 0, 61.2])
+    with pytest.raises(InputError, match="no command 'valve'"):
+        controller.applied({"valve": 3})
