@@ -5,6 +5,7 @@ An active agent keeps a copy of its site file in the state folder, until it has 
 
 import logging
 import os
+import tomllib
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from edge_agent.storage.status import is_running
 from stoker.errors import InputError
 from stoker.files import write_atomic
 from stoker.resources import USUAL_STATE_DIR
-from stoker.toml_files import read_toml
+from stoker.toml_files import MAX_BYTES, read_toml
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +26,19 @@ DRIVING = "driving.toml"
 
 def state_dir_of(path: Path) -> Path:
     """A mistake elsewhere in the site file does not matter, if an agent runs on that folder or has crashed there."""
-    folder = path.parent / str(read_toml(path).get("state_dir", USUAL_STATE_DIR))
-    return folder if is_running(folder) or os.access(folder / DRIVING, os.F_OK) else load_site(path).state_dir
+    try:
+        values = read_toml(path)
+    except InputError:
+        values = _state_dir_line(path)
+    folder = path.parent / str(values.get("state_dir", USUAL_STATE_DIR))
+    return folder if is_running(folder) or (folder / DRIVING).exists() else load_site(path).state_dir
+
+
+def _state_dir_line(path: Path) -> dict[str, object]:
+    """That one key, from a file that is not valid as a whole."""
+    with suppress(OSError, ValueError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return tomllib.loads("".join(line for line in file.readlines(MAX_BYTES) if line.startswith("state_dir")))
+    return {}
 
 
 def note_driving(site: Site) -> None:

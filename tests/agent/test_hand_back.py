@@ -22,11 +22,21 @@ def driving(site_file, device, processes):
     wait_for(lambda: device.holding[100] != 9, "the first command")
 
 
-@pytest.mark.parametrize("change", [SHADOW, TYPO, MOVED])
+@pytest.mark.parametrize("change", [SHADOW, TYPO, MOVED, ("mode =", "mode")])
 def test_release_frees_what_a_killed_agent_drove(driving, site_file, device, processes, run, change):
     processes.kill("agent")
     assert "The plant has control" in run("agent", "release", site_file(*change)).stdout
     assert (device.holding[100], device.holding[101]) == (9, 0)
+
+
+def test_release_finds_the_state_folder_in_a_file_that_is_not_toml(site_file, device, processes, run):
+    elsewhere = "mode =", 'state_dir = "elsewhere"  # a comment\nmode ='
+    processes.start("agent", "agent", "run", site_file(*elsewhere))
+    wait_for(lambda: device.holding[100] != 9, "the first command")
+    processes.kill("agent")
+    run("agent", "release", site_file(*elsewhere, "[signals]", "[signals"))
+    assert device.holding[100] == 9
+    assert "not valid TOML" in run("agent", "release", site_file(*elsewhere, "[signals]", "[signals"), status=2).stderr
 
 
 def test_a_start_in_shadow_mode_frees_it_once(driving, site_file, device, processes, run):
