@@ -72,3 +72,8 @@ def test_a_released_agents_commands_count_only_if_they_were_written(read):
 def test_a_log_that_lacks_a_column_or_is_too_slow_is_refused(read, header, step_s, cause):
     with pytest.raises(InputError, match=cause):
         read(header, [(step_s * t, 50, 1) for t in range(5)])
+
+
+def test_a_shadow_log_without_feedback_is_refused_with_its_cause(read):
+    with pytest.raises(InputError, match="needs a `feedback` point"):
+        read("oven_c,valve_pct,decided_valve_pct", [(2 * tick, 50 + tick, "", 30) for tick in range(9)])
