@@ -81,4 +81,5 @@ def _saving_against_discomfort(report: Report, results: Results) -> None:
                     ax.scatter(np.mean(x), np.mean(y), s=60, color=colour, label=label)
             ax.set(title=f"{size} dwellings", xlabel="cold tapping minutes, %", xlim=(1.5, 10), ylim=(-1, 13))
             ax.set_ylabel("primary energy saved, %")
-        axes[0].legend(ncols=2, loc="upper left")
+        if axes[0].collections:  # `--only` may leave it empty
+            axes[0].legend(ncols=2, loc="upper left")
