@@ -79,5 +79,6 @@ def _run_side_by_side(group: Array, wall_s: Array) -> bool:
     for rows in _rows_of(group):
         steps = np.diff(np.sort(wall_s[rows]))
         if len(steps) >= 2 and steps.sum() > np.ptp(wall_s) / 2:
-            series += rows[-1] - rows[0] == len(steps) or np.abs(steps / max(np.median(steps), 1e-9) - 1).mean() < 0.1
+            is_regular = np.abs(steps / max(np.median(steps), 1e-9) - 1).mean() < 0.1
+            series += bool(is_regular or rows[-1] - rows[0] == len(steps))
     return series >= 2 and 2 * series > group.max()

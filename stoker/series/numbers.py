@@ -32,7 +32,7 @@ def is_numeric(texts: Sequence[str]) -> bool:
 def only_rises(values: Array) -> bool:
     """Whether it is a running total. Only the first readings decide, so later data cannot change the answer."""
     steps = np.diff(values[values > 0][:200])
-    return len(steps) >= 48 and (steps < 0).mean() < 0.02 and (steps > 0).sum() >= 12
+    return bool(len(steps) >= 48 and (steps < 0).mean() < 0.02 and (steps > 0).sum() >= 12)
 
 
 def mark_shown(texts: Iterable[str]) -> str | None:
@@ -65,7 +65,8 @@ def parse_numbers(texts: Sequence[str], mark: str | None) -> tuple[Array, str]:
                     raise CellError(row, f"{text[:40]!r} {error}") from None
         values = np.array([known[text] for text in texts])
     if (huge := np.abs(values) > 1e15).any():
-        raise CellError(int(huge.argmax()), f"{texts[huge.argmax()][:40]!r} is too large")
+        row = int(huge.argmax())
+        raise CellError(row, f"{texts[row][:40]!r} is too large")
     return np.where(np.isin(values, _SENTINELS), np.nan, values), "".join(units)
 
 

@@ -34,7 +34,7 @@ def _equipment(kind: str, dwellings: int, random: np.random.Generator) -> Equipm
         coils=between(0.8, 1.25),
         circuit=between(0.7, 1.4),
         tank_losses=between(0.7, 1.6),
-        least_run_min=random.choice([0, 10, 15], p=[0.65, 0.3, 0.05]),
+        least_run_min=int(random.choice([0, 10, 15], p=[0.65, 0.3, 0.05])),
     )
     match kind:
         case "large tanks":
@@ -50,7 +50,7 @@ def _equipment(kind: str, dwellings: int, random: np.random.Generator) -> Equipm
         case "weak pump":
             return replace(usual, heat_pump=between(0.55, 0.85))
         case "cool":
-            return replace(usual, supply_c=random.choice([55, 58, 60, 60, 62]), tanks=between(0.9, 1.6))
+            return replace(usual, supply_c=int(random.choice([55, 58, 60, 60, 62])), tanks=between(0.9, 1.6))
         case "any":
             usual = replace(usual, heat_pump=between(0.7, 2.5), coils=between(0.45, 1.8), circuit=between(0.6, 2))
             return replace(usual, tanks=1.0, tank_l=sizes(60, 300), supply_c=random.uniform(58, 70))
@@ -62,5 +62,5 @@ def _with_sensors(equipment: Equipment, random: np.random.Generator) -> Equipmen
         equipment = replace(equipment, top_sensor=random.uniform(0, 0.5), lower_sensor=random.uniform(1.5, 2.6))
     if random.random() < 0.4:
         step_k = random.choice([0, 0.1, 0.5, 1], p=[0.4, 0.2, 0.3, 0.1])
-        equipment = replace(equipment, sensor_noise_k=random.uniform(0, 0.3), sensor_step_k=step_k)
+        equipment = replace(equipment, sensor_noise_k=random.uniform(0, 0.3), sensor_step_k=float(step_k))
     return replace(equipment, flow_meters=random.random() < 0.65)

@@ -71,7 +71,7 @@ class History:
         visits = list(self._spells(known_or(need_kwh, self.at["car_plugged"])))
         for (first, end), (next_first, _) in zip(visits, [*visits[1:], (self.length + SLOTS, 0)], strict=False):
             taken_kwh, charged = STEP_H * car_kw[first:end].sum(), np.flatnonzero(car_kw[first:end] > TAKES_NOTHING_KW)
-            needed = charged.max(initial=0) + 1
+            needed = int(charged.max(initial=0)) + 1
             if end > self.last_tick:  # it is still there, and may take more
                 full = not car_kw[self.last_tick - 1] > TAKES_NOTHING_KW and len(charged) > 0
                 taken_kwh += known_or(need_kwh, (not full) * max(limits.car_usual_kwh - taken_kwh, 0))[self.last_tick]

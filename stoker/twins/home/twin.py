@@ -130,7 +130,7 @@ def side_by_side(
         whole, first = twin.whole_days, -latest
         if random:
             weekdays = (twin.start.weekday() + whole) % 7
-            first = random.choice(np.flatnonzero((weekdays == weekday) | (weekday not in weekdays.tolist())))
+            first = int(random.choice(np.flatnonzero((weekdays == weekday) | (weekday not in weekdays.tolist()))))
         chosen = whole[(first + np.arange(days)) % len(whole)]
         start = start or twin.start + timedelta(days=int(chosen[0]))
         homes.append(twin.living(chosen))
