@@ -13,10 +13,9 @@ from edge_agent.drivers.connections import Connections
 from edge_agent.points.actuators import Actuators
 from edge_agent.site import Site
 from edge_agent.site_reader import load_site
-from edge_agent.storage.status import is_running
+from edge_agent.storage.status import is_running, named_state_dir
 from stoker.errors import InputError
 from stoker.files import write_atomic
-from stoker.resources import USUAL_STATE_DIR
 from stoker.toml_files import MAX_BYTES, read_toml
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ def state_dir_of(path: Path) -> Path:
         values = read_toml(path)
     except InputError:
         values = _state_dir_line(path)
-    folder = path.parent / str(values.get("state_dir", USUAL_STATE_DIR))
+    folder = named_state_dir(path, values)
     return folder if is_running(folder) or (folder / DRIVING).exists() else load_site(path).state_dir
 
 

@@ -12,6 +12,7 @@ from edge_agent.storage.status import (
     Run,
     Stamp,
     is_running,
+    named_state_dir,
     plan_text,
     price_text,
     read_home_reports,
@@ -19,7 +20,6 @@ from edge_agent.storage.status import (
 )
 from stoker.clock import DAY_S
 from stoker.commands import Json, show
-from stoker.resources import USUAL_STATE_DIR
 from stoker.toml_files import hash_of, read_toml
 
 KEPT_NOTE = "it keeps this release, because its twin expects the newer stable one to cost this plant more"
@@ -37,7 +37,7 @@ def _read(path: Path) -> tuple[Path, Run, dict[str, Any]]:
     A file that the agent last started with needs no second check, which would take most of this command's time.
     """
     values = read_toml(path)
-    state_dir = path.parent / str(values.get("state_dir", USUAL_STATE_DIR))
+    state_dir = named_state_dir(path, values)
     with suppress(OSError, ValueError):  # the check below names what is wrong with `state_dir`
         saved = read_status(state_dir)
         if (stamp := _stamp(saved)) and stamp.run and stamp.run.settings_hash == hash_of(values):

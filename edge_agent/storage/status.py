@@ -16,6 +16,7 @@ import msgspec
 from edge_agent.storage.disk_writer import MIN_INTERVAL_S
 from stoker.errors import InputError
 from stoker.files import make_folder, write_atomic
+from stoker.resources import USUAL_STATE_DIR
 
 if TYPE_CHECKING:
     from edge_agent.site import Site
@@ -49,6 +50,11 @@ class Stamp(msgspec.Struct):
         """Real seconds. None if the machine has restarted since."""
         age_s = _uptime_s() - self.uptime_s
         return age_s if self.boot_id == _boot_id() and age_s >= 0 else None
+
+
+def named_state_dir(site: Path, values: dict[str, Any]) -> Path:
+    """The folder that a site file's values name, before they are checked."""
+    return site.parent / str(values.get("state_dir", USUAL_STATE_DIR))
 
 
 def write_status(state_dir: Path, run: Run, status: dict[str, object]) -> None:

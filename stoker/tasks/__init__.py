@@ -8,7 +8,7 @@ from traceback import extract_tb
 
 import numpy as np
 
-from stoker.errors import InputError
+from stoker.errors import InputError, place_of
 from stoker.tasks.assembly_line import AssemblyLine
 from stoker.tasks.gymnasium_stand_in import resolve_without_simulator
 from stoker.tasks.home.task import HomeEnergy
@@ -37,13 +37,8 @@ def import_users(name: str, folder: Path) -> object:
             advice = "; install it, or, if only the simulator needs it, import it inside the simulator's methods"
         raise InputError(f"cannot load {name}: {error}{advice}") from error
     except Exception as error:  # it is the user's code, and may raise anything
-        raise InputError(f"cannot load {name}: {type(error).__name__}: {error}{_place(error)}") from error
-
-
-def _place(error: Exception) -> str:
-    """The line of the user's file at which its import stopped. A SyntaxError names its line itself."""
-    lines = (each for each in extract_tb(error.__traceback__) if each.name == "<module>")
-    return next((f" ({Path(each.filename).name}, line {each.lineno})" for each in lines), "")
+        place = place_of(each for each in extract_tb(error.__traceback__) if each.name == "<module>")
+        raise InputError(f"cannot load {name}: {type(error).__name__}: {error}{place}") from error
 
 
 def find_task(name: str, folder: Path = Path()) -> type[Task]:

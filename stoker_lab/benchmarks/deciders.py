@@ -9,7 +9,7 @@ import numpy as np
 from stoker.arrays import Array, Arrays
 from stoker.clock import Moment
 from stoker.control.tick import Actor, Control
-from stoker.errors import InputError
+from stoker.errors import InputError, place_of
 from stoker.tasks import import_users
 
 Decider = Callable[[Control, Arrays, Moment], tuple[Array, Array]]  # gives the commands and the last reward
@@ -53,9 +53,7 @@ def by_users(name: str) -> Decider:
                 if np.isnan(proposed[site, : len(names)]).all():
                     raise ValueError(f"it gave {given}, although its readings were good")
         except Exception as error:  # it is the user's code
-            frames = extract_tb(error.__traceback__)[1:]
-            place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
-            cause = f"{type(error).__name__}: {error}{place}"
+            cause = f"{type(error).__name__}: {error}{place_of(extract_tb(error.__traceback__)[1:])}"
             raise InputError(f"{name}, which must return {', '.join(names)}, failed: {cause}") from error
         return task.filter(observation.readings, proposed)[0], observation.reward
 
